@@ -1,0 +1,145 @@
+"""The options that users write, the same in YAML and in Python."""
+
+import re
+from datetime import timedelta
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_PART = r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d) ?"
+
+
+def seconds(value: object) -> object:
+    """`90s`, `1h30m`, a `timedelta` or a number of seconds."""
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, str) and re.fullmatch(f"(?:{_PART})+", text := value.strip().lower()):
+        return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text))
+    if isinstance(value, bool) or (isinstance(value, str) and not re.fullmatch(r"\d+(\.\d+)?", value)):
+        raise ValueError(f"{value!r} is not a duration. Write it like 500ms, 90s, 2m, 4h or 7d")
+    return value
+
+
+Seconds = Annotated[
+    float,
+    Field(gt=0, le=3650 * 86400),
+    BeforeValidator(seconds),
+    WithJsonSchema({"type": ["string", "number"], "description": "A duration such as 500ms, 90s, 2m, 4h or 7d."}),
+]
+
+Models = Annotated[
+    list[str],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else [] if value is None else value),
+    WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}}),
+]
+"""A model's name, or several: fallbacks, in order."""
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, use_attribute_docstrings=True)
+
+
+class Backoff(Strict):
+    initial: Seconds = 1
+    factor: float = Field(default=2, ge=1, le=100)
+    max: Seconds = 60
+
+    def delay(self, failures: int) -> float:
+        """The wait after that many failures."""
+        return min(self.initial * self.factor ** min(failures - 1, 64), max(self.max, self.initial))
+
+
+class Budget(Strict):
+    tokens: int | None = Field(default=None, gt=0, le=10**15)
+    usd: float | None = Field(default=None, gt=0, le=10**9)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: Any) -> Any:
+        """The command line's form: `50000`, `200k`, `$2`, `2usd`, `tokens=50000,usd=2`."""
+        if isinstance(value, bool) or not isinstance(value, str | int):
+            return value
+        found: dict[str, float] = {}
+        for part in re.split(r",(?!\d{3}\b)", re.sub(r"[\s_]", "", str(value).lower())):
+            if usd := re.fullmatch(r"(?:\$|usd[=:])([\d.]+)|([\d.]+)(?:usd|\$)", part):
+                found["usd"] = float(usd[1] or usd[2])
+            elif tokens := re.fullmatch(r"(?:tokens[=:])?(\d+(?:\.\d+(?=[km]))?)([km]?)(?:tokens)?", part):
+                found["tokens"] = round(float(tokens[1]) * {"": 1, "k": 1e3, "m": 1e6}[tokens[2]])
+            else:
+                raise ValueError(f"{value!r} is not a budget. Write it like 50000, 200k, 2usd or tokens=50000,usd=2")
+        return found
+
+
+class ReviewPolicy(Strict):
+    """When a person must see a task's output. With neither `below` nor `when`, always."""
+
+    below: float | None = Field(default=None, ge=0, le=1)
+    """Ask when the confidence is under this, or missing."""
+    when: str | None = None
+    """Ask when this `${{ }}` expression over `output`, `input` and `confidence` holds."""
+    deadline: Seconds | None = None
+    otherwise: Literal["approve", "reject"] = "reject"
+    """The decision taken at the deadline."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _always(cls, value: Any) -> Any:
+        if isinstance(value, str) and value.lower() != "always":
+            raise ValueError("write `always`, or a mapping with below, when, deadline or otherwise")
+        return {} if isinstance(value, str) else value
+
+
+class SubagentOptions(Strict):
+    description: str = ""
+    model: Models = []
+    max_retries: int = Field(default=2, ge=0, le=100)
+    backoff: Backoff = Backoff()
+    timeout: Seconds = 600
+    """For one attempt."""
+    budget: Budget | None = None
+    """For each of its tasks."""
+    max_turns: int = Field(default=20, ge=1, le=10_000)
+    review: ReviewPolicy | None = None
+    delegates: list[str] = []
+    """The subagents that its model may hand work to."""
+
+
+class Delegation(Strict):
+    max_depth: int = Field(default=5, ge=0, le=50)
+    max_tasks: int = Field(default=1000, ge=0, le=100_000)
+
+
+class Allow(Strict):
+    """What the built-in tools may reach. Folders are relative to the project."""
+
+    folders: list[str] = []
+    hosts: list[str] = []
+
+
+class McpServer(Strict):
+    """`${NAME}` in any string stands for that variable of the worker, so that no secret is frozen."""
+
+    command: Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = []
+    args: list[str] = []
+    env: dict[str, str] = {}
+    url: str | None = None
+    headers: dict[str, str] = {}
+    approval: list[str] = []
+    """Names or patterns of its tools that a person must approve."""
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("give either `command` or `url`")
+        return self
+
+
+class TeamOptions(Strict):
+    description: str = ""
+    model: Models = []
+    concurrency: int = Field(default=8, ge=1, le=500)
+    budget: Budget | None = None
+    delegation: Delegation = Delegation()
+    allow: Allow = Allow()
+    mcp: dict[str, McpServer] = {}
