@@ -1,0 +1,111 @@
+"""Finds personal data and credentials in text, by their shape.
+
+Three rules hold for every pattern here. It uses no `\\b`, which Chinese text lacks. Its repeats are bounded, or
+possessive and tried once a run, so hostile text costs linear time. And a match longer than `REACH` still matches
+when its end is cut off, so an excerpt needs to look no further than that.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+Span: TypeAlias = tuple[int, int, str]
+"""Start, end, and what to write there instead."""
+
+REACH = 1024
+
+# In JSON text a word also starts after `\n` or `\uXXXX`, though the character before it is a letter or digit.
+WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=\\u[0-9a-fA-F]{4}))"
+# Not the tail of a decimal, a UUID or an id such as ORD-13812345678.
+_NUMBER_START = rf"{WORD_START}(?<![0-9]\.)(?<![A-Za-z0-9][-_])"
+_NUMBER_END = r"(?![A-Za-z0-9]|[-.][0-9]|-[0-9a-f]{4})"
+
+PHONE_WORDS = r"(?:phone|mobile|(?<![a-z])(?:tel|cell|fax)|whatsapp|电话|手机)(?:[ _-]?(?:number|no)|号码?)?"
+
+_LETTERS = r"A-Za-z0-9\u00c0-\u024f\u0370-\u052f"
+_EMAIL = re.compile(
+    rf"(?!(?<=\\)[nrt])[{_LETTERS}_][{_LETTERS}._%+'-]{{0,63}}+@(?![0-9]x\.)"  # logo@2x.png is a file
+    rf"(?:[{_LETTERS}-]{{1,63}}+\.){{1,8}}[A-Za-z\u0430-\u044f]{{2,24}}"
+)
+_URL_PASSWORD = re.compile(r"://[^\s:/@\"]{0,256}+:([^\s/\"]{1,512})@")
+_KEY = re.compile(
+    rf"(?=[sprghxAeBb-]){WORD_START}(?:"
+    r"sk-(?=[\w-]{0,200}?[0-9A-Z])[\w-]{16,}+|[spr]k_(?:live|test)_\w{10,}+|gh[pousr]_\w{20,}+|github_pat_\w{20,}+"
+    r"|glpat-[\w-]{16,}+|gsk_\w{20,}+|hf_[A-Za-z0-9]{30,}+|xox[a-z]-[\w-]{10,}+|xai-\w{20,}+"
+    r"|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,}+|eyJ[\w-]{15,}+(?:\.[\w-]*+){0,4}"
+    r"|[Bb]earer[ ]{1,4}(?P<token>(?=[a-z.-]{0,20}+[\w~+/])[\w.~+/-]{8,}+=*+)"
+    r"|-----BEGIN[ A-Z]{1,24}PRIVATE KEY(?s:.*?)(?:-----END[ A-Z]{1,48}-----|\Z))",
+    re.ASCII,
+)
+_KEY_HINT = re.compile(r"k[-_]|gh[pousr]_|_pat_|glpat|hf_|xox|xai-|A[KS]IA|AIza|eyJ|earer |-----B")
+_NUMBER_HINT = re.compile(r"[0-9](?:[ ().-]{0,2}[0-9]){6}")
+_NAMED_PHONE = re.compile(
+    rf"{PHONE_WORDS}(?:[\s\"'\\:\uff1a=.#是为-]|is){{0,6}}+(\+?\(?[0-9](?:[ ().-]{{0,2}}[0-9]){{6,14}})(?![0-9])",
+    re.IGNORECASE,
+)
+_DATE = re.compile(r"(?:19|20)\d\d[-.][01]\d[-.][0-3]\d(?!\d)")
+_MONEY_BEFORE = re.compile(
+    r"(?:[$€£¥\uffe5]|USD|CNY|RMB|EUR|revenue|amount|total|sales|profit|收入|营收|金额|利润|总额)"
+    r"(?:[\s\"':\uff1a=为是达约]|of|was|is){0,6}\Z",
+    re.IGNORECASE,
+)
+_MONEY_AFTER = re.compile(r" ?(?:[元股]|[美欧港日]元|USD|CNY|RMB|EUR|yuan|dollars|bytes|in revenue)")
+
+
+def _is_card(found: re.Match[str]) -> bool:
+    digits = [int(digit) for digit in found[0] if digit.isdigit()]
+    doubled = sum(sum(divmod(2 * digit, 10)) for digit in digits[-2::-2])
+    return (doubled + sum(digits[::-2])) % 10 == 0
+
+
+def _is_mobile(found: re.Match[str]) -> bool:
+    """Eleven bare digits are also tens of billions. They are a figure when round, or next to a word of money."""
+    text, (start, end) = found.string, found.span()
+    return not found[0].isdigit() or not (
+        found[0].endswith("000000")
+        or _MONEY_BEFORE.search(text, max(0, start - 20), start)
+        or _MONEY_AFTER.match(text, end)
+    )
+
+
+def _is_international(found: re.Match[str]) -> bool:
+    """Not a signed figure such as +1234567.89 or +25000000."""
+    number = found[0]
+    if number[1:].isdigit():
+        return len(number) > 10 and not number.endswith("000000")
+    return not re.fullmatch(r"\+\d+\.\d+|\+\d{1,3}(?:[ .]\d{3}){2}", number)
+
+
+_NUMBERS: list[tuple[str, re.Pattern[str], Callable[[re.Match[str]], bool]]] = [
+    (label, re.compile(f"(?=[0-9+(]){_NUMBER_START}(?:{pattern}){_NUMBER_END}", re.ASCII), check)
+    for label, pattern, check in [
+        ("[national id]", r"[1-8]\d{5}(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01])\d{3}[\dXx]", bool),
+        ("[national id]", r"(?!000|666)\d{3}-(?!00)\d\d-(?!0000)\d{4}", bool),
+        # An issuer's prefix as well as Luhn's check, which one timestamp in ten passes.
+        ("[card]", r"(?:[456]\d|2[2-7]|35)\d\d([ -]?)\d{4}\1\d{4}\1\d{4}", _is_card),
+        ("[card]", r"[46]\d{3}([ -]?)\d{4}\1\d{4}\1\d{4}\1\d{3}|3[04678]\d\d([ -]?)\d{6}\2\d{4,5}", _is_card),
+        ("[phone]", r"(?:(?:\+|00)?86[ -]?)?1[3-9]\d([ -]?)\d{4}\1\d{4}", _is_mobile),
+        ("[phone]", r"\+[1-9](?:[ ().-]{0,2}\d){7,14}", _is_international),
+        ("[phone]", r"(?:1[ .-])?(?:\(\d{3}\) ?\d{3}[ .-]|[2-9]\d\d([.-])\d{3}\1)\d{4}", bool),
+        ("[phone]", r"0[1-9]\d{1,2}-\d{7,8}|0[1-9]\d{1,2}([ -])\d{3,4}\1\d{4}|07\d{3} \d{6}", bool),
+    ]
+]
+
+
+def find_sensitive(text: str) -> Iterator[Span]:
+    """Spans in no order; they may overlap. Cheap tests come first, since most text holds nothing."""
+    if "@" in text:
+        hosts = set()
+        for found in _URL_PASSWORD.finditer(text):
+            hosts.add(found.end() - 1)
+            yield *found.span(1), "[secret]"
+        for found in _EMAIL.finditer(text):
+            if text.index("@", found.start()) not in hosts:
+                yield *found.span(), "[email]"
+    if _KEY_HINT.search(text):
+        for found in _KEY.finditer(text):
+            yield *found.span(found.lastgroup or 0), "[secret]"
+    if _NUMBER_HINT.search(text):
+        for label, pattern, check in _NUMBERS:
+            yield from ((*found.span(), label) for found in pattern.finditer(text) if check(found))
+        yield from ((*found.span(1), "[phone]") for found in _NAMED_PHONE.finditer(text) if not _DATE.match(found[1]))

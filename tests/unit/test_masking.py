@@ -1,0 +1,115 @@
+import json
+
+import pytest
+
+from retinue.audit.masking import Masker
+from retinue.model.config import MaskConfig
+
+masker = Masker(MaskConfig(patterns=[r"EMP-\d{6}", r"<<[^>]*>>"], fields=["salary", "工资"]))
+KEY = "sk-ant-" + "a1B2" * 10
+PRIVATE_KEY = "-----BEGIN RSA " + "PRIVATE KEY-----\n" + "MIIEow\n" * 500 + "-----END RSA PRIVATE KEY-----"
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ("Write to 'josé.o+x@mail.example.org'.", "Write to '[email]'."),
+        ("邮箱是li@example.cn谢谢", "邮箱是[email]谢谢"),
+        ("请联系13812345678或者+86 139 1234 5678", "请联系[phone]或者[phone]"),
+        ("7,13812345678,x", "7,[phone],x"),
+        (r'"a\n13812345678\nb@example.org"', r'"a\n[phone]\n[email]"'),
+        ("(415) 555-2671, 415-555-2671, +44 20 7946 0958, +14155552671.", "[phone], [phone], [phone], [phone]."),
+        ("手机号是13000000000", "手机号是[phone]"),
+        ("Phone: 4155552671", "Phone: [phone]"),
+        ("4111 1111 1111 1111 123, 378282246310005", "[card] 123, [card]"),
+        ("卡号5555555555554444。", "卡号[card]。"),
+        ("SSN 123-45-6789 身份证11010519491231002X号", "SSN [national id] 身份证[national id]号"),
+        (f"用{KEY}调用", "用[secret]调用"),
+        ("sent Bearer abc.DEF-123456 today", "sent Bearer [secret] today"),
+        ("Authorization: Basic dXNlcjpwdw==\nHost: x", "Authorization: [secret]\nHost: x"),
+        ("postgres://app:p@ss@db.example.org/x", "postgres://app:[secret]@db.example.org/x"),
+        ("?api_key=abc&q=1 CRM_TOKEN=0123456789", "?api_key=[secret]&q=1 CRM_TOKEN=[secret]"),
+        pytest.param(f"a {PRIVATE_KEY} b", "a [secret] b", id="private key"),
+        ("工号EMP-123456的", "工号[masked]的"),
+        ('{"Salary": 5, "age": 5}', '{"Salary": "[masked]", "age": 5}'),
+        ('{"salary": {"a": ["}", 1]}, "b": 2}', '{"salary": "[masked]", "b": 2}'),
+        (r'{"password": "a \" b", "c": 1}', '{"password": "[secret]", "c": 1}'),
+        (r'"{\"salary\": \"5 k\", \"c\": 1}"', r'"{\"salary\": \"[masked]\", \"c\": 1}"'),
+        ("salary: $120,000, paid late; 他的工资:5000。", "salary: [masked], paid late; 他的工资:[masked]。"),
+    ],
+)
+def test_masks(text, masked):
+    assert masker.text(text) == masked
+    assert masker.text(masked) == masked
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1,234,567.89 and +1234567.89 and +25000000 and 0.4111111111111111",
+        "13000000000, revenue of 13812345678, 营收为13812345678, 13812345678元, 13812345678.50",
+        "2025-01-31T12:00:00.123456+08:00 2025-01-31 12:00:00 31.01.2025 20250131120000",
+        "1738324800 1738324800123 1738324800123456",
+        "41111111-1111-1111-1111-138123456789 ab13812345678cd ORD-13812345678",
+        "4111111111111112 192.168.100.1000 100 200 3000",
+        "react@18.2.0 logo@2x.png task-management-system-overview-2025 sk-learn-is-a-library",
+        'input_tokens=12345678 {"max_tokens": 5} unexpected token: } the bearer certificates',
+        "hotel 12345678, mobile 2025-01-31, https://example.org:8080/a",
+    ],
+)
+def test_leaves_ordinary_text(text):
+    assert masker.text(text) == text
+
+
+def test_value_is_masked_deeply_and_not_changed_in_place():
+    value = {"rows": [{"SALARY": {"base": 5}, "phone": 4155552671, "revenue": 13812345678, "card": 4111111111111111}]}
+    value |= {"X-Api-Key": "k", "password": None, "a@example.org": 1, "b@example.org": 2, "total_tokens": 7}
+    before = json.dumps(value)
+    assert masker.value(value) == {
+        "rows": [{"SALARY": "[masked]", "phone": "[phone]", "revenue": 13812345678, "card": "[card]"}],
+        "X-Api-Key": "[secret]",
+        "password": None,
+        "[email]": 1,
+        "[email] 5": 2,
+        "total_tokens": 7,
+    }
+    assert json.dumps(value) == before
+
+
+def test_summary_is_one_storable_line():
+    assert masker.summary("a\n\nb\0 c@example.org") == "a b\u2400 [email]"
+    assert masker.summary({"salary": 5, "to": ["c@example.org", 1]}) == '{"salary": "[masked]", "to": ["[email]", 1]}'
+    assert masker.summary("x" * 1000, limit=10) == "x" * 9 + "…"
+
+
+@pytest.mark.parametrize(
+    "secret",
+    ["4111 1111 1111 1111", "M4@example.org", KEY, PRIVATE_KEY, f"<<{'M' * 5000}>>", f'salary="{"M" * 5000}"'],
+    ids=range(6),
+)
+def test_summary_never_shows_half(secret):
+    for padding in range(45):
+        text = f"{'x' * padding} {secret} {'y' * 3000}"
+        for value in (text, [text]):
+            assert not {"4", "M", "B"} & set(masker.summary(value, limit=40))
+
+
+def test_summary_reads_only_what_it_shows():
+    value = ["x" * 10**6]
+    for _ in range(40):
+        value = [value, value]  # a million million strings, if walked
+    assert len(masker.summary(value)) == 300
+
+
+@pytest.mark.parametrize(
+    "unit", ["a", "a@", "a.", "1", "1 ", "+1", "sk-", "eyJ", "://a:", 'salary:"', "salary:[", "token=", "Bearer ", "\\"]
+)
+def test_hostile_text_is_finished(unit):
+    assert masker.text("@ salary " + unit * 50_000 + " ").startswith("@ salary ")
+
+
+def test_disabled():
+    off = Masker(MaskConfig(enabled=False))
+    value = {"password": "a@example.org"}
+    assert off.value(value) == value
+    assert off.summary(value) == json.dumps(value)
