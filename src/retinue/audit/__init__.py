@@ -1,0 +1,1 @@
+"""The record in Postgres. All SQL lives here, in `migrations/` and `queries/`."""

@@ -1,0 +1,106 @@
+"""Connections to Postgres, the named queries, and riding out a lost connection."""
+
+import asyncio
+import logging
+import re
+import time
+from collections.abc import Awaitable, Callable
+from functools import cache
+from importlib.resources import files
+from typing import Any, TypeVar
+
+import asyncpg
+
+from retinue.model.errors import RetinueError
+
+T = TypeVar("T")
+log = logging.getLogger("retinue")
+
+_PASSING = (
+    OSError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+    asyncpg.PostgresConnectionError,
+    asyncpg.AdminShutdownError,
+    asyncpg.CrashShutdownError,
+    asyncpg.CannotConnectNowError,
+    asyncpg.TooManyConnectionsError,
+    asyncpg.DeadlockDetectedError,
+)
+
+
+class DatabaseUnavailable(RetinueError):
+    """Postgres stayed out of reach for longer than the caller would wait."""
+
+
+@cache
+def _queries(file: str) -> dict[str, str]:
+    text = (files("retinue.audit") / "queries" / f"{file}.sql").read_text(encoding="utf-8")
+    _, *parts = re.split(r"^-- name: (\w+)\n", text, flags=re.MULTILINE)
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+def query(name: str) -> str:
+    """`tasks.get` is the statement under `-- name: get` in `queries/tasks.sql`."""
+    file, _, statement = name.partition(".")
+    return _queries(file)[statement]
+
+
+async def _leave_as_is(connection: object) -> None:
+    """No session state is ever set, so a connection needs no reset, which would cost a round trip."""
+
+
+class Database:
+    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]", patience: float) -> None:
+        self._pool = pool
+        self._patience = patience
+
+    @classmethod
+    async def connect(cls, url: str, *, name: str = "retinue", patience: float = 5) -> "Database":
+        """`patience` is how many seconds any later call waits for Postgres to come back."""
+        pool = await asyncpg.create_pool(
+            url,
+            min_size=0,
+            max_size=8,
+            timeout=10,
+            statement_cache_size=0,  # named statements do not survive PgBouncer's transaction mode
+            reset=_leave_as_is,
+            server_settings={"application_name": name},
+        )
+        db = cls(pool, patience)
+        try:
+            await db.use(lambda connection, _: connection.execute("SELECT"), patience=30 if patience > 30 else 0)
+        except (asyncpg.PostgresError, ValueError) as error:
+            raise RetinueError(f"Postgres refused the connection: {error}. Check RETINUE_DATABASE_URL.") from None
+        return db
+
+    async def close(self) -> None:
+        try:
+            await asyncio.wait_for(self._pool.close(), 2)
+        except _PASSING:
+            self._pool.terminate()
+
+    async def use(self, work: Callable[[Any, bool], Awaitable[T]], *, patience: float | None = None) -> T:
+        """Calls `work(connection, again)` until it gets through. With `again`, the try before may have committed."""
+        limit = self._patience if patience is None else patience
+        began, pause, again = time.monotonic(), 0.05, False
+        while True:
+            try:
+                async with self._pool.acquire() as connection:
+                    return await work(connection, again)
+            except _PASSING as error:
+                if isinstance(error, ValueError) or self._pool.is_closing():  # a bad argument, not a lost connection
+                    raise
+                if time.monotonic() - began >= limit:
+                    raise DatabaseUnavailable(
+                        f"Postgres cannot be reached ({error or type(error).__name__}). "
+                        "Check RETINUE_DATABASE_URL, or start the embedded one with `retinue up`."
+                    ) from None
+                if pause == 0.8:
+                    log.warning("Postgres is out of reach (%s); waiting for it", type(error).__name__)
+            await asyncio.sleep(pause)
+            pause, again = min(pause * 2, 1), True
+
+    async def fetch(self, name: str, *args: object, patience: float | None = None) -> list[asyncpg.Record]:
+        """Runs one named statement, which must be safe to repeat."""
+        return await self.use(lambda connection, _: connection.fetch(query(name), *args), patience=patience)
