@@ -1,0 +1,1 @@
+"""The activity side: attempts, the journal, and the kinds of subagent."""

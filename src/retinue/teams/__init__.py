@@ -1,0 +1,1 @@
+"""Definitions: decorators, team files, agent files and the project that holds them."""

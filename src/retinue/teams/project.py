@@ -1,0 +1,126 @@
+"""A project: the teams in `workflows/`, and the subagents and tools in `activities/`."""
+
+import importlib
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+from retinue.model.errors import NotFound, RetinueError, suggest
+from retinue.model.specs import TeamSpec
+from retinue.model.values import Json
+from retinue.teams.python_teams import Team
+from retinue.teams.schemas import schema_errors
+from retinue.teams.signatures import BadInput, parse
+from retinue.teams.subagents import Subagent
+from retinue.teams.team_file import Known, Loaded, load_team, team_name
+from retinue.teams.tools import tool_of
+
+_FOLDERS = ("activities", "workflows")
+
+
+class Project:
+    """Python files are imported once. Team files are read each time that they are asked for."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.subagents: dict[str, Subagent[Any]] = {}
+        self.tools: dict[str, Any] = {}
+        """The decorated functions."""
+        self.broken: dict[str, str] = {}
+        """What is wrong with each Python file that did not load."""
+        self._teams: dict[str, Team] = {}
+        self._specs: dict[str, TeamSpec] = {}
+        self._names: dict[Path, tuple[int, str]] = {}
+        self._put_on_path()
+        for path in [path for folder in _FOLDERS for path in self._files(folder, ".py")]:
+            source = path.relative_to(root)
+            try:
+                self._collect(source)
+            except (Exception, SystemExit) as error:
+                self.broken[str(source)] = self._explain(source, error)
+
+    def _put_on_path(self) -> None:
+        for name, module in list(sys.modules.items()):  # another project's, in a process that loads several
+            places = [getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), "")]
+            if name.partition(".")[0] in _FOLDERS and not Path(places[0]).is_relative_to(self.root):
+                del sys.modules[name]
+        sys.path[:] = [str(self.root), *(entry for entry in sys.path if entry != str(self.root))]
+        importlib.invalidate_caches()
+
+    def _files(self, folder: str, *suffixes: str) -> list[Path]:
+        found = sorted(path for path in (self.root / folder).rglob("*") if path.suffix.lower() in suffixes)
+        return [path for path in found if not any(p[0] == "." for p in path.relative_to(self.root).parts)]
+
+    def _collect(self, source: Path) -> None:
+        module = ".".join(source.with_suffix("").parts).removesuffix(".__init__")
+        for attribute, found in list(vars(importlib.import_module(module)).items()):
+            if isinstance(found, Subagent):
+                found._spec  # noqa: B018 - built now, so that its faults are this file's
+                _register(self.subagents, found.name, found, "subagent")
+            elif isinstance(found, Team) and found._signature.function.__module__ == module:
+                _register(self._teams, found.name, found, "team")
+                self._specs[found.name] = found._freeze(str(source), module, attribute)
+            elif spec := tool_of(found):
+                _register(self.tools, spec.name, found, "tool")
+
+    def _explain(self, source: Path, error: BaseException) -> str:
+        places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+        what = str(error) if isinstance(error, RetinueError) else f"{type(error).__name__}: {error}"
+        if isinstance(error, SyntaxError):
+            places, what = [(error.filename or "", error.lineno)], f"SyntaxError: {error.msg}"
+        ours = [(Path(file), line) for file, line in places if any(self.root / f in Path(file).parents for f in _FOLDERS)]
+        return f"{ours[-1][0].relative_to(self.root)}:{ours[-1][1]}: {what}" if ours else f"{source}: {what}"
+
+    def _team_files(self) -> dict[str, list[Path]]:
+        found: dict[str, list[Path]] = {}
+        for path in self._files("workflows", ".yaml", ".yml"):
+            changed = path.lstat().st_mtime_ns
+            if self._names.get(path, (None,))[0] != changed:
+                self._names[path] = (changed, team_name(path))
+            found.setdefault(self._names[path][1], []).append(path)
+        return found
+
+    def team_names(self) -> list[str]:
+        return sorted({*self._specs, *self._team_files()})
+
+    def load(self, name: str) -> Loaded:
+        """The team as it is now, by its name or by the path of a team file or an agent file."""
+        is_path = Path(name).suffix.lower() in (".yaml", ".yml", ".md")
+        paths = [self.root / name] if is_path else self._team_files().get(name, [])
+        sources = [str(path.relative_to(self.root)) for path in paths if not is_path]
+        sources += [self._specs[name].source] if name in self._specs else []
+        if len(sources) > 1:
+            raise RetinueError(f"Team {name!r} is defined in {' and in '.join(sources)}. Rename one.")
+        if name in self._specs:
+            return Loaded(self._specs[name], [])
+        if not paths:
+            raise self.missing("team", name, self.team_names())
+        try:
+            return load_team(paths[0], self.root, Known(self.subagents, self.tools))
+        except RetinueError as error:
+            raise RetinueError(f"{error}{self._broken_note()}") from None
+
+    def missing(self, what: str, name: str, known: Any) -> NotFound:
+        hint = suggest(name, known) or (" `retinue init` writes a project to start from." if what == "team" else "")
+        return NotFound(f"This project has no {what} {name!r}.{hint}{self._broken_note()}")
+
+    def _broken_note(self) -> str:
+        return "".join(f"\nA file did not load: {problem}" for problem in dict.fromkeys(self.broken.values()))
+
+    def python_team(self, name: str) -> Team:
+        if name not in self._teams:
+            raise self.missing("Python team", name, self._teams)
+        return self._teams[name]
+
+    def check_input(self, team: TeamSpec, value: Json) -> None:
+        what = f"The input of team {team.name}"
+        if team.module:
+            parse(self.python_team(team.name)._signature.input_type, value, what)
+        elif team.input and (problems := schema_errors(team.input, value)):
+            raise BadInput(f"{what} is not valid: {problems}")
+
+
+def _register(known: dict[str, Any], name: str, found: object, what: str) -> None:
+    if known.setdefault(name, found) is not found:
+        raise RetinueError(f"Another {what} is already called {name!r}. Rename one, or pass name=.")
