@@ -1,4 +1,4 @@
-"""Installs one conda package: `python fetch.py CHANNEL SPEC PREFIX DOWNLOADS`, with progress on stdout.
+"""Installs one conda package: run with CHANNEL SPEC PREFIX DOWNLOADS, with progress on stdout.
 
 A process of its own, so that rattler's event loop and native threads stay out of the caller's, and so that
 it can have a umask of its own.
@@ -10,14 +10,13 @@ from pathlib import Path
 
 import rattler
 
+from retinue.stack.quarters import Quarters
+
 
 class _Progress(rattler.InstallerReporter):
-    """Prints a line each time another quarter has arrived."""
-
     def __init__(self, total: int) -> None:
-        self._total = max(total, 1)
+        self._quarters = Quarters(total, lambda share: print(f"progress {share}", flush=True))
         self._arrived: dict[int, int] = {}
-        self._quarters = 0
 
     # rattler names a download by what these two return.
     def on_populate_cache_start(self, operation: int, package_name: str) -> int:
@@ -27,11 +26,8 @@ class _Progress(rattler.InstallerReporter):
         return cache_entry
 
     def on_download_progress(self, download_idx: int, progress: int, total: int | None) -> None:
+        self._quarters.add(progress - self._arrived.get(download_idx, 0))
         self._arrived[download_idx] = progress
-        quarters = 4 * sum(self._arrived.values()) // self._total
-        if quarters > self._quarters:
-            self._quarters = quarters
-            print(f"progress {25 * quarters}%", flush=True)
 
 
 async def _install(channel: str, spec: str, prefix: Path, downloads: Path) -> None:

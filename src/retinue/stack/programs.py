@@ -47,14 +47,18 @@ def cache() -> Path:
 
 def find(name: str, say: Say) -> Path:
     """Returns the path of a program, after fetching its package if need be."""
-    package = {"temporal": TEMPORAL, "ollama": OLLAMA}.get(name, POSTGRES)
-    prefix = _cache_for(package) / package.folder
-    if not (prefix / ".complete").exists():
-        _install(package, prefix, say)
-    path = prefix / "bin" / name
+    path = installed({"temporal": TEMPORAL, "ollama": OLLAMA}.get(name, POSTGRES), say) / "bin" / name
     if not path.is_file():
         raise RetinueError(f"No embedded program is named {name!r}: use temporal, ollama, or one in {path.parent}.")
     return path
+
+
+def installed(package: Package, say: Say) -> Path:
+    """Returns the package's folder, after fetching it if need be."""
+    prefix = _cache_for(package) / package.folder
+    if not (prefix / ".complete").exists():
+        _install(package, prefix, say)
+    return prefix
 
 
 def _cache_for(package: Package) -> Path:
@@ -81,8 +85,7 @@ def _install(package: Package, prefix: Path, say: Say) -> None:
         # Paths are written into the programs, so they are installed in place and marked when whole.
         shutil.rmtree(prefix, ignore_errors=True)
         downloads = Path(f"{prefix}.downloads")
-        script = Path(__file__).with_name("fetch.py")
-        command = [sys.executable, "-P", str(script), channel, package.spec, str(prefix), str(downloads)]
+        command = [sys.executable, "-Pm", "retinue.stack.fetch", channel, package.spec, str(prefix), str(downloads)]
         problem = []
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, umask=0o022) as job:
             for line in job.stdout or ():

@@ -8,6 +8,7 @@ from pathlib import Path
 from retinue.model.errors import RetinueError
 from retinue.stack import programs
 from retinue.stack.daemon import ServiceStatus
+from retinue.stack.ollama import LocalModel, Ollama
 from retinue.stack.postgres import Postgres
 from retinue.stack.temporal import Temporal, TemporalAddress
 
@@ -27,7 +28,8 @@ class Stack:
         self._say = say
         self._postgres = Postgres(self._home, say)
         self._temporal = Temporal(self._home, say)
-        self._daemons = (self._postgres, self._temporal)
+        self._ollama = Ollama(self._home, say)
+        self._daemons = (self._postgres, self._temporal, self._ollama)
 
     def postgres(self) -> str:
         """Returns the URL, with its password, of the database `retinue`."""
@@ -40,6 +42,12 @@ class Stack:
         with self._explained():
             self._make_home()
             return self._temporal.address()
+
+    def local_model(self, source: str | None = None) -> LocalModel:
+        """Serves the model in a folder or a Hugging Face repository; by default, a small one for trying out."""
+        with self._explained():
+            self._make_home()
+            return self._ollama.model(source)
 
     def program(self, name: str) -> Path:
         """Returns the path of `temporal`, `ollama`, or one of PostgreSQL's programs, such as `psql`."""
