@@ -131,12 +131,28 @@ def _json(text: str, name: str, line: int = 0) -> Json:
     try:
         return json.loads(text, parse_constant=_finite, parse_float=_finite, object_pairs_hook=_object)
     except json.JSONDecodeError as error:
-        hint = ". For one value a line, name the file .jsonl" if error.msg == "Extra data" and not line else ""
-        place = f"{name}:{line or error.lineno}"
+        place, hint = f"{name}:{line or error.lineno}", _json_hint(error, one_line=bool(line))
         raise RetinueError(f"{place}: not valid JSON at column {error.colno}: {error.msg}{hint}") from None
     except (ValueError, RecursionError) as error:
         reason = "nested too deeply" if isinstance(error, RecursionError) else error
         raise RetinueError(f"{name}{f':{line}' if line else ''}: not valid JSON: {reason}") from None
+
+
+def _json_hint(error: json.JSONDecodeError, *, one_line: bool) -> str:
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :].strip()
+    if not before and not after:
+        return ". The file is empty: write JSON in it, like {}"
+    if after.startswith("```"):
+        return ". Remove the Markdown fence, ```"
+    if after.startswith(("//", "/*", "#")):
+        return ". Remove the comment: JSON has none"
+    if one_line and before in ("[", "{") and not after:
+        return ". Each line must hold a whole value. For one value over several lines, name the file .json"
+    if "trailing comma" in error.msg or (before.endswith(",") and after.startswith(("]", "}"))):
+        return ". Remove the comma after the last item"
+    if error.msg == "Extra data" and not one_line:
+        return ". For one value a line, name the file .jsonl"
+    return ""
 
 
 def _finite(text: str) -> float:

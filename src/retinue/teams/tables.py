@@ -17,6 +17,8 @@ _Rows: TypeAlias = list[tuple[int, list[str]]]
 def read_table(text: str, name: str, *, usual: str = ",") -> list[dict[str, str]]:
     """The rows under the header. `usual` is the separator that the file's suffix promises."""
     csv.field_size_limit(MAX_VALUE_BYTES)  # the default refuses a cell of 128 KB
+    if text.startswith("```"):
+        raise RetinueError(f"{name}:1: remove the Markdown fence, ```, above and below the table")
     if declared := re.match(r'"?sep=(.)"?[,;\t]*$', text, re.IGNORECASE | re.MULTILINE):
         return _records(_rows(text[declared.end() :], declared[1], name), name)
     # Quoted names are left out, since they may hold any separator.

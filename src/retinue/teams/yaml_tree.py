@@ -52,7 +52,7 @@ def parse_yaml(text: str, name: str) -> Node:
         # An unclosed quote or bracket is noticed far below the line that is at fault.
         unclosed = re.search("quoted|flow|simple key", error.context or "")
         line = (error.context_mark if unclosed else error.problem_mark).line
-        hint = _hint("".join(text.split("\n")[line : line + 1]))
+        hint = _hint(text.split("\n")[: line + 1])
         raise RetinueError(f"{name}:{line + 1}: not valid YAML: {error.problem}.{hint}") from None
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
@@ -61,7 +61,14 @@ def parse_yaml(text: str, name: str) -> Node:
         raise RetinueError(f"{name}: not valid YAML 1.2: {error}") from None
 
 
-def _hint(line: str) -> str:
+def _hint(lines: list[str]) -> str:
+    """The likely fix for the last of these lines."""
+    line = lines[-1]
+    if line.startswith("```"):
+        return " Remove the Markdown fence, ```."
+    for number, above in enumerate(lines, 1):  # such a line reads as text, so the parser stumbles further down
+        if re.match(r"[ -]*\w*:?\u00a0", above):
+            return f" Line {number} has a no-break space, as text copied from a web page may. Type a plain space."
     if "\t" in line:
         return " Use spaces, not tabs."
     if "${" in line or line.count(": ") > 1:
