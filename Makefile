@@ -1,0 +1,46 @@
+PYTHON = python3
+FOLDER = samples
+QUESTION = How much revenue did Harbourlight make in 2023, and why did it change?
+
+# Passed in the environment and unexpanded, so that a question may hold quotes and dollar signs.
+override FOLDER := $(value FOLDER)
+override QUESTION := $(value QUESTION)
+export FOLDER QUESTION
+
+BIN = .venv/bin
+# uv is far quicker than pip, but only pip reads a mirror's address from pip's configuration.
+install = $(BIN)/uv pip install --quiet --python $(BIN)/python $(2) -c constraints.txt -e '$(1)' \
+	|| $(BIN)/python -m pip install -c constraints.txt -e '$(1)'
+
+.PHONY: run test constraints
+
+run: .venv/installed
+	@$(BIN)/retinue run report -i folder="$$FOLDER" -i question="$$QUESTION"
+
+test: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest -n 2
+
+# Pins what pyproject.toml has gained. To upgrade a package, delete its line first.
+constraints: | $(BIN)/uv
+	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-annotate --custom-compile-command 'make constraints' -o constraints.txt
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/uv
+	@echo "Installing Retinue into .venv" >&2
+	@$(call install,.)
+	@touch $@
+
+# The tests start many processes, and each would otherwise compile the libraries that it imports.
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
+	@echo "Installing Retinue and its development tools into .venv" >&2
+	@$(call install,.[dev],--compile-bytecode)
+	@touch $@ .venv/installed
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
+		|| { echo "Retinue needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12" >&2; exit 1; }
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt uv
