@@ -7,9 +7,12 @@ override FOLDER := $(value FOLDER)
 override QUESTION := $(value QUESTION)
 export FOLDER QUESTION
 
+# Containers often set this, and then each process spends seconds compiling the libraries again.
+unexport PYTHONDONTWRITEBYTECODE
+
 BIN = .venv/bin
 # uv is far quicker than pip, but only pip reads a mirror's address from pip's configuration.
-install = $(BIN)/uv pip install --quiet --python $(BIN)/python $(2) -c constraints.txt -e '$(1)' \
+install = $(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt -e '$(1)' \
 	|| $(BIN)/python -m pip install -c constraints.txt -e '$(1)'
 
 .PHONY: run test constraints
@@ -33,10 +36,9 @@ constraints: | $(BIN)/uv
 	@$(call install,.)
 	@touch $@
 
-# The tests start many processes, and each would otherwise compile the libraries that it imports.
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
 	@echo "Installing Retinue and its development tools into .venv" >&2
-	@$(call install,.[dev],--compile-bytecode)
+	@$(call install,.[dev])
 	@touch $@ .venv/installed
 
 $(BIN)/uv:
