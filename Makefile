@@ -1,5 +1,5 @@
 PYTHON = python3
-FOLDER = samples
+FOLDER = samples/documents
 QUESTION = How much revenue did Harbourlight make in 2023, and why did it change?
 
 # Passed in the environment and unexpanded, so that a question may hold quotes and dollar signs.

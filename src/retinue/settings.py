@@ -3,6 +3,7 @@
 import asyncio
 import math
 import os
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,19 +21,21 @@ if TYPE_CHECKING:
     from retinue.stack import Stack
 
 
-def _variable(name: str) -> str | None:
-    return os.environ.get(name, "").strip() or None
-
-
 class Settings:
-    def __init__(self, project: str | os.PathLike[str] = ".") -> None:
+    def __init__(self, project: str | os.PathLike[str] = ".", environ: Mapping[str, str] | None = None) -> None:
+        self._environ = os.environ if environ is None else environ
         self.root = Path(project).resolve()
-        self.home = self.root / Path(_variable("RETINUE_HOME") or ".retinue").expanduser()
-        self.task_queue = _variable("RETINUE_TASK_QUEUE") or "retinue"
-        self.model = _variable("RETINUE_MODEL")
-        self.database_url = _variable("RETINUE_DATABASE_URL")
-        self.vault = Vault([key.strip() for key in (_variable("RETINUE_KEY") or "").split(",") if key.strip()])
+        self.home = self.root / Path(self.variable("RETINUE_HOME") or ".retinue").expanduser()
+        self.task_queue = self.variable("RETINUE_TASK_QUEUE") or "retinue"
+        self.model = self.variable("RETINUE_MODEL")
+        self.database_url = self.variable("RETINUE_DATABASE_URL")
+        self.vault = Vault([key.strip() for key in (self.variable("RETINUE_KEY") or "").split(",") if key.strip()])
         self.config = load_config(self.root)
+        self._opening = asyncio.Lock()
+        self._opened: list[Store] = []
+
+    def variable(self, name: str) -> str | None:
+        return self._environ.get(name, "").strip() or None
 
     @cached_property
     def stack(self) -> "Stack":
@@ -46,7 +49,7 @@ class Settings:
         from temporalio.envconfig import ClientConfig
 
         try:
-            return dict(ClientConfig.load_client_connect_config())
+            return dict(ClientConfig.load_client_connect_config(override_env_vars=dict(self._environ)))
         except RuntimeError as error:
             raise RetinueError(f"Temporal's client configuration is not valid: {error}") from None
 
@@ -58,23 +61,31 @@ class Settings:
 
     def web_link(self, run_id: str) -> str | None:
         """The run's page in Temporal Web, if its address is known."""
-        base = _variable("RETINUE_TEMPORAL_WEB")
+        base = self.variable("RETINUE_TEMPORAL_WEB")
         external = bool(self.temporal.get("target_host"))
         if not (base or external):
             base = next((service.web_url for service in self.stack.status() if service.name == "temporal"), None)
         namespace = self.temporal.get("namespace", "default") if external else "default"
         return base and f"{base.rstrip('/')}/namespaces/{namespace}/workflows/{quote(run_id, safe='')}"
 
-    async def open_database(self, worker_id: str | None = None) -> Database:
-        """Starts the embedded server if need be. A worker's connections wait for Postgres however long it takes."""
-        url = self.database_url or await asyncio.to_thread(self.stack.postgres)
-        return await Database.connect(url, name=worker_id or "retinue", patience=math.inf if worker_id else 10)
+    def new_store(self, worker_id: str | None = None) -> Store:
+        """Not yet connected. A worker's connections wait for Postgres however long it takes."""
+        return Store(
+            Database(worker_id or "retinue", math.inf if worker_id else 10), Masker(self.config.mask), self.vault
+        )
 
-    async def open_store(self, worker_id: str | None = None) -> Store:
-        db = await self.open_database(worker_id)
-        try:
-            await migrate(db, upgrade=self.database_url is None)  # nobody else looks after an embedded database
-        except BaseException:
-            await db.close()
-            raise
-        return Store(db, Masker(self.config.mask), self.vault)
+    async def open(self, store: Store, *, upgrade: bool = False) -> list[str]:
+        """Connects, once, starting the embedded server if need be. Returns the migrations that it applied."""
+        async with self._opening:
+            if store in self._opened:
+                return []
+            await store.db.open(self.database_url or await asyncio.to_thread(self.stack.postgres))
+            # Nobody else looks after an embedded database.
+            applied = await migrate(store.db, upgrade=upgrade or self.database_url is None)
+            self._opened.append(store)
+            return applied
+
+
+def temporal_options(project: str | os.PathLike[str] = ".") -> dict[str, Any]:
+    """Arguments for Temporal's `Client.connect`: its usual settings, or else those of the embedded server."""
+    return Settings(project).temporal_options()

@@ -43,6 +43,7 @@ class Change:
         self.attempt = task.attempt
         self.snapshots: dict[str, bytes | None] = {}
         self.body: dict[str, Any] = {"task_id": task.task_id, "events": []}
+        self.calls: list[CallRow] = []
         self._masker = masker
         self._vault = vault
 
@@ -126,7 +127,9 @@ class Change:
     def error(self, error_type: str, message: str, traceback: str | None = None) -> dict[str, str]:
         """Like `cite`, for an error. A message of any size is kept, up to a third of the limit."""
         room = MAX_VALUE_BYTES // 3
-        message = message if len(message) * 6 < room else message.encode(errors="replace")[:room].decode(errors="ignore")
+        message = (
+            message if len(message) * 6 < room else message.encode(errors="replace")[:room].decode(errors="ignore")
+        )
         error = {"type": error_type, "message": message, "traceback": traceback and traceback[:100_000]}
         return {"snapshot": self.keep(error), "type": error_type, "summary": self.summary(message, 1000)}
 
@@ -154,6 +157,7 @@ class Change:
         row = vars(replace(call, name=storable(call.name), position=storable(call.position)))
         times = {name: chain.stamp(row[name]) for name in ("started_at", "ended_at")}
         self.body.setdefault("calls", []).append(row | times)
+        self.calls.append(call)
         self.share(call.arguments, call.result, call.reasoning)
         return self
 

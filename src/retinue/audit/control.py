@@ -92,12 +92,12 @@ async def cancel(tx: Transaction, root: TaskRow, key: str | None, actor: Actor) 
 
 
 async def mark_wrong(tx: Transaction, root: TaskRow, key: str, actor: Actor) -> None:
-    """Fails a succeeded task, so that the next rerun does it afresh."""
+    """Fails a task, so that the next rerun does it afresh and keeps none of its calls."""
     task = await find_task(tx, root, key)
     if task.error_type == MARKED_WRONG:
         return
-    if task.status != "succeeded":
-        raise Conflict(f"Task {key} is {task.status}. Only a succeeded task can be marked as wrong.")
+    if task.status not in ("succeeded", "failed"):
+        raise Conflict(f"Task {key} is {task.status}. Only a succeeded or failed task can be marked as wrong.")
     change = tx.change(task)
     cause = change.error(MARKED_WRONG, f"Marked as wrong{f': {actor.reason}' if actor.reason else '.'}")
     await tx.apply(change.fail("failed", cause, **actor.fields()))

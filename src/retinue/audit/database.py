@@ -51,34 +51,33 @@ async def _leave_as_is(connection: object) -> None:
 
 
 class Database:
-    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]", patience: float) -> None:
-        self._pool = pool
+    def __init__(self, name: str, patience: float) -> None:
+        """`patience` is how many seconds a call waits for Postgres to come back."""
+        self._name = name
         self._patience = patience
+        self._pool: Any = None
 
-    @classmethod
-    async def connect(cls, url: str, *, name: str = "retinue", patience: float = 5) -> "Database":
-        """`patience` is how many seconds any later call waits for Postgres to come back."""
-        pool = await asyncpg.create_pool(
+    async def open(self, url: str) -> None:
+        self._pool = await asyncpg.create_pool(
             url,
             min_size=0,
             max_size=8,
             timeout=10,
             statement_cache_size=0,  # named statements do not survive PgBouncer's transaction mode
             reset=_leave_as_is,
-            server_settings={"application_name": name},
+            server_settings={"application_name": self._name},
         )
-        db = cls(pool, patience)
         try:
-            await db.use(lambda connection, _: connection.execute("SELECT"), patience=30 if patience > 30 else 0)
+            await self.use(lambda connection, _: connection.execute("SELECT"), patience=30 * (self._patience > 30))
         except (asyncpg.PostgresError, ValueError) as error:
             raise RetinueError(f"Postgres refused the connection: {error}. Check RETINUE_DATABASE_URL.") from None
-        return db
 
     async def close(self) -> None:
-        try:
-            await asyncio.wait_for(self._pool.close(), 2)
-        except _PASSING:
-            self._pool.terminate()
+        if self._pool:
+            try:
+                await asyncio.wait_for(self._pool.close(), 2)
+            except _PASSING:
+                self._pool.terminate()
 
     async def use(self, work: Callable[[Any, bool], Awaitable[T]], *, patience: float | None = None) -> T:
         """Calls `work(connection, again)` until it gets through. With `again`, the try before may have committed."""
@@ -101,6 +100,6 @@ class Database:
             await asyncio.sleep(pause)
             pause, again = min(pause * 2, 1), True
 
-    async def fetch(self, name: str, *args: object, patience: float | None = None) -> list[asyncpg.Record]:
+    async def fetch(self, name: str, *args: object, patience: float | None = None) -> list[Any]:
         """Runs one named statement, which must be safe to repeat."""
-        return await self.use(lambda connection, _: connection.fetch(query(name), *args), patience=patience)
+        return list(await self.use(lambda connection, _: connection.fetch(query(name), *args), patience=patience))

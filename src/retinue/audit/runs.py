@@ -30,7 +30,8 @@ class NewExecution:
 def check_run_id(run_id: str) -> None:
     if not run_id or len(run_id) > 200 or not run_id.isprintable() or SHARD_MARK in run_id or run_id == "last":
         raise RetinueError(
-            f"{run_id[:60]!r} cannot be a run id. Use up to 200 printable characters; 'last' and '{SHARD_MARK}' are taken."
+            f"{run_id[:60]!r} cannot be a run id. Use up to 200 printable characters. "
+            f"'last' and '{SHARD_MARK}' are taken."
         )
 
 
@@ -51,7 +52,8 @@ async def add_execution(tx: Transaction, new: NewExecution, max_open_runs: int) 
     source = run or (await tx.one("runs.get", new.forked_from) if new.forked_from else None)
     trace_id = run["trace_id"] if run else uuid.uuid4().hex
     if run:
-        await tx.fetch("runs.set_root", new.run_id, new.root_id, new.task_queue)
+        await tx.fetch("notices.withdraw", new.run_id)
+        await tx.fetch("runs.set_root", new.run_id, new.root_id, new.task_queue, new.team.name)
     else:
         lineage = source["lineage"] if source else uuid.uuid4().hex
         origin = (new.forked_from, new.schedule, new.task_queue)
@@ -93,12 +95,15 @@ async def add_execution(tx: Transaction, new: NewExecution, max_open_runs: int) 
     return root
 
 
-async def publish(tx: Transaction, change: Change, name: str, content: str, format: str) -> int:
+async def publish(
+    tx: Transaction, change: Change, name: str, content: str, format: str, reason: str | None = None
+) -> int:
     """Adds the snapshot `content` to the workspace as the next version of `name`, by the task of `change`."""
     task = change.task
     version: int = (await tx.fetch("artifacts.publish", task.root_id, name, task.task_id, content, format))[0][0]
     change.share(content)
-    change.event("artifact_written", name=change.summary(name), version=version, content={"snapshot": content})
+    about = {"name": change.summary(name), "version": version, "content": {"snapshot": content}}
+    change.event("artifact_written", reasoning=reason, **about)
     return version
 
 

@@ -5,8 +5,6 @@ import base64
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, Protocol, TypeVar
 
-import asyncpg
-
 from retinue.audit.change import Applied, Change
 from retinue.audit.database import Database, DatabaseUnavailable, query
 from retinue.audit.masking import Masker
@@ -22,7 +20,7 @@ _BATCH_BYTES = 16 * 2**20
 
 
 class _Fetch(Protocol):
-    async def __call__(self, name: str, *args: object) -> list[asyncpg.Record]: ...
+    async def __call__(self, name: str, *args: object) -> list[Any]: ...
 
 
 class Reader:
@@ -36,7 +34,8 @@ class Reader:
     def change(self, task: TaskRow) -> Change:
         return Change(task, self.masker, self.vault)
 
-    async def one(self, name: str, *args: object) -> asyncpg.Record | None:
+    async def one(self, name: str, *args: object) -> Any:
+        """The first row, or None."""
         return next(iter(await self.fetch(name, *args)), None)
 
     async def tasks(self, name: str, *args: object) -> list[TaskRow]:
@@ -70,8 +69,8 @@ class Reader:
 
 class Transaction(Reader):
     def __init__(self, connection: Any, again: bool, masker: Masker, vault: Vault) -> None:
-        async def fetch(name: str, *args: object) -> list[asyncpg.Record]:
-            records: list[asyncpg.Record] = await connection.fetch(query(name), *args)
+        async def fetch(name: str, *args: object) -> list[Any]:
+            records: list[Any] = await connection.fetch(query(name), *args)
             return records
 
         super().__init__(fetch, masker, vault)
@@ -124,11 +123,15 @@ class Store(Reader):
 
     async def commit(self, change: Change) -> Applied:
         """Returns once the change is durable. It is written even if the caller is cancelled meanwhile."""
+        return await self.post(change)
+
+    def post(self, change: Change) -> "asyncio.Future[Applied]":
+        """Queues the change. Changes are written in the order they were queued."""
         done: asyncio.Future[Applied] = asyncio.get_running_loop().create_future()
         self._queue.append((change, done))
         if self._writer is None or self._writer.done():
             self._writer = asyncio.create_task(self._write_queue())
-        return await done
+        return done
 
     async def _write_queue(self) -> None:
         # Whatever arrives during one commit goes into the next, so load makes batches and no one waits for a timer.

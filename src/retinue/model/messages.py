@@ -5,7 +5,6 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from retinue.model.options import Backoff, Budget, ReviewPolicy
-from retinue.model.specs import StepSpec
 from retinue.model.status import Status
 from retinue.model.values import Json, fingerprint
 
@@ -47,6 +46,8 @@ class Start(Message):
 
     root_id: str | None = None
     """The execution that a client has already put on record."""
+    source: str | None = None
+    """The path of a team file or agent file outside `workflows/`."""
     schedule: str | None = None
     options: RunOptions = RunOptions()
     files: dict[str, str] = {}
@@ -59,6 +60,14 @@ class Open(Verbatim):
     start: Start
 
 
+class Order(Message):
+    """A step's place in its team."""
+
+    id: str
+    needs: list[str] = []
+    on_failure: Literal["fail", "continue"] = "fail"
+
+
 class Plan(Message):
     """What a workflow needs of its frozen team."""
 
@@ -68,7 +77,7 @@ class Plan(Message):
     paused: bool = False
     module: str | None = None
     function: str | None = None
-    steps: list[StepSpec] = []
+    steps: list[Order] = []
     output_needs: list[str] = []
 
 

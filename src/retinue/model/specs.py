@@ -7,6 +7,8 @@ from retinue.model.status import Effect
 from retinue.model.values import Json, fingerprint
 
 BUILT_IN_TOOLS = ("read", "glob", "grep", "fetch", "write_artifact", "list_artifacts")
+FALLBACK_MARK = " | "
+"""Between the models of a task."""
 
 
 class SubagentSpec(SubagentOptions):
@@ -69,3 +71,5 @@ class TeamSpec(TeamOptions):
     steps: list[StepSpec] = []
     """A pipeline or a coordinator is spelled out as steps too."""
     output: Json = None
+    output_needs: list[str] = []
+    """The steps that `output` mentions."""

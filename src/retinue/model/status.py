@@ -15,8 +15,8 @@ AttemptStatus: TypeAlias = Literal[
 
 Effect: TypeAlias = Literal["read", "idempotent", "once"]
 
-CallKind: TypeAlias = Literal["model", "tool", "delegate", "read", "write", "decision", "feedback", "library"]
-"""`read` and `write` are of artifacts, `feedback` is a reviewer's, and `library` is other work of pydantic-ai."""
+CallKind: TypeAlias = Literal["model", "tool", "delegate", "read", "write", "decision", "library"]
+"""`read` and `write` are of artifacts, and `library` is other work of pydantic-ai."""
 
 ReviewKind: TypeAlias = Literal["output", "tool", "unknown_effect"]
 
@@ -24,7 +24,8 @@ EventType: TypeAlias = Literal[
     "run_created", "run_started", "run_paused", "run_resumed", "run_finished", "request_refused", "content_revealed",
     "task_created", "task_started", "task_suspended", "task_retrying", "task_interrupted", "task_paused",
     "task_resumed", "task_reused", "task_skipped", "task_succeeded", "task_failed", "task_timeout", "task_cancelled",
-    "subagent_dispatched", "subagent_received", "model_call_finished", "tool_call_started", "tool_call_finished",
+    "subagent_dispatched", "subagent_received", "model_call_finished", "model_call_failed",
+    "tool_call_started", "tool_call_finished",
     "decision", "artifact_written", "artifact_read", "review_requested", "review_decided", "pause_requested",
 ]  # fmt: skip
 

@@ -41,7 +41,7 @@ def encode(value: Json, *, sort_keys: bool = False) -> bytes:
     return text.encode(errors="backslashreplace")  # a lone surrogate becomes its own JSON escape
 
 
-def decode(body: bytes) -> Json:
+def decode(body: bytes | str) -> Json:
     return json.loads(body)
 
 

@@ -120,7 +120,9 @@ class Run:
         self._keys.add(key)
         return key
 
-    async def _dispatch(self, requests: list[Request], concurrency: int | None = None, stop: bool = True) -> list[Result]:
+    async def _dispatch(
+        self, requests: list[Request], concurrency: int | None = None, stop: bool = True
+    ) -> list[Result]:
         """With `stop`, raises for the first task that failed."""
         for request in requests:
             request.key = self._unique(storable(str(request.key))[:_KEY_CHARS].replace("/", "_"))

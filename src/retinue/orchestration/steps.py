@@ -2,8 +2,7 @@
 
 import asyncio
 
-from retinue.model.messages import Evaluate, Plan, StepResult
-from retinue.model.specs import StepSpec
+from retinue.model.messages import Evaluate, Order, Plan, StepResult
 from retinue.model.values import Json
 from retinue.orchestration.run import Run
 
@@ -17,7 +16,7 @@ async def run_steps(run: Run, plan: Plan) -> Json:
     def about(step: str | None, needs: list[str]) -> Evaluate:
         return Evaluate(root_id=plan.root_id, step=step, results={name: results[name] for name in needs})
 
-    async def run_step(step: StepSpec) -> None:
+    async def run_step(step: Order) -> None:
         try:
             for need in step.needs:
                 await ended[need].wait()

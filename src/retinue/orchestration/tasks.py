@@ -177,5 +177,3 @@ class TaskRunner:
             await book("command", command, Notice)
         finally:
             del self.open_reviews[name]
-
-

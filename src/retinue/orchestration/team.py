@@ -68,9 +68,12 @@ class TeamWorkflow:
             start = _read(args[1], Start) if len(args) > 1 else Start()
         except ValueError:
             raise ApplicationError("A team takes one argument: its input, as JSON.", type=REFUSED) from None
-        self._ended = "failed"  # if opening is refused
-        plan = await self._uncancelled(book("open", Open(team=workflow.info().workflow_type, input=given, start=start), Plan))
-        self._ended = None
+        opening = Open(team=start.source or workflow.info().workflow_type, input=given, start=start)
+        try:
+            plan = await self._uncancelled(book("open", opening, Plan))
+        except ApplicationError:
+            self._ended = "failed"
+            raise
         dispatcher = self._dispatcher = WorkflowDispatcher(plan)
 
         close = await self._work(dispatcher, plan, given)
@@ -134,7 +137,9 @@ class TeamWorkflow:
     async def _command(self, name: str, payload: Json, channel: Any) -> Notice:
         dispatcher = await self._opened()
         request_id = workflow.uuid4().hex
-        command = Command(root_id=dispatcher.root_id, name=name, payload=payload, channel=channel, request_id=request_id)
+        command = Command(
+            root_id=dispatcher.root_id, name=name, payload=payload, channel=channel, request_id=request_id
+        )
         async with self._in_order:
             try:
                 notice = await dispatcher.book("command", command, Notice)

@@ -31,19 +31,22 @@ def output_type(spec: Any) -> Any:
     return Any if Any in types else reduce(operator.or_, [type(None) if found is None else found for found in types])
 
 
+def is_mcp(toolset: object) -> bool:
+    return any(base.__name__ == "MCPToolset" for base in type(toolset).__mro__)  # importing MCP takes seconds
+
+
 def check_agent(name: str, agent: Any, explain: bool) -> None:
     """Refuses what the journal could not keep, and gives toolsets the ids that it needs."""
     if explain and (agent._output_validators or any(map(inspect.isroutine, _choices(agent.output_type)))):
         raise RetinueError(
-            f"subagent {name}: explain=True wraps the output, which its output validators or functions would not expect. "
+            f"subagent {name}: explain=True wraps the output, which its validators or functions would not expect. "
             "Move their checks into the output type, or leave explain out."
         )
     leaves: list[Any] = []
     for toolset in agent.toolsets:
         toolset.apply(leaves.append)
     for index, leaf in enumerate(leaves):
-        is_mcp = any(base.__name__ == "MCPToolset" for base in type(leaf).__mro__)  # importing MCP takes seconds
-        if is_mcp:
+        if is_mcp(leaf):
             leaf.id = leaf.id or f"mcp{index}"
         elif isinstance(leaf, FunctionToolset | DynamicToolset):
             leaf._id = leaf.id or f"toolset{index}"
@@ -73,5 +76,7 @@ def digest_agent(agent: Any) -> str:
     for toolset in agent.toolsets:
         toolset.apply(note)
     settings = agent.model_settings
-    plain = {k: v for k, v in settings.items() if isinstance(v, str | float | int)} if isinstance(settings, dict) else {}
+    plain = (
+        {k: v for k, v in settings.items() if isinstance(v, str | float | int)} if isinstance(settings, dict) else {}
+    )
     return fingerprint([_described(part) for part in texts], tools, plain)

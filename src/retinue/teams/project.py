@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from retinue.model.errors import NotFound, RetinueError, suggest
-from retinue.model.specs import TeamSpec
+from retinue.model.messages import Request, RunOptions
+from retinue.model.specs import FALLBACK_MARK, SubagentSpec, TeamSpec
 from retinue.model.values import Json
 from retinue.teams.python_teams import Team
 from retinue.teams.schemas import schema_errors
@@ -69,7 +70,9 @@ class Project:
         what = str(error) if isinstance(error, RetinueError) else f"{type(error).__name__}: {error}"
         if isinstance(error, SyntaxError):
             places, what = [(error.filename or "", error.lineno)], f"SyntaxError: {error.msg}"
-        ours = [(Path(file), line) for file, line in places if any(self.root / f in Path(file).parents for f in _FOLDERS)]
+        ours = [
+            (Path(file), line) for file, line in places if any(self.root / f in Path(file).parents for f in _FOLDERS)
+        ]
         return f"{ours[-1][0].relative_to(self.root)}:{ours[-1][1]}: {what}" if ours else f"{source}: {what}"
 
     def _team_files(self) -> dict[str, list[Path]]:
@@ -107,6 +110,31 @@ class Project:
 
     def _broken_note(self) -> str:
         return "".join(f"\nA file did not load: {problem}" for problem in dict.fromkeys(self.broken.values()))
+
+    def subagent(self, name: str) -> Subagent[Any]:
+        if name not in self.subagents:
+            raise self.missing("subagent", name, self.subagents)
+        return self.subagents[name]
+
+    def resolve(self, team: TeamSpec, request: Request) -> SubagentSpec:
+        """The definition that a request of this team runs with."""
+        if request.kind != "subagent":
+            return SubagentSpec(name=request.agent, kind=request.kind, review=request.review)
+        spec = team.agents.get(request.agent) or self.subagent(request.agent)._spec
+        changes: dict[str, Any] = {"review": request.review} if request.review else {}
+        if spec.name == team.coordinator:
+            others = [name for name in team.members if name != spec.name]
+            changes["delegates"] = list(dict.fromkeys([*spec.delegates, *others]))
+        return spec.model_copy(update=changes) if changes else spec
+
+    def model_for(self, spec: SubagentSpec, team: TeamSpec, options: RunOptions) -> str:
+        """Its fallbacks, joined by `FALLBACK_MARK`. Empty for the kinds that call no model."""
+        if spec.kind not in ("declared", "agent", "function"):
+            return ""
+        own = getattr(self.subagents[spec.name]._agent, "model", None) if spec.kind == "agent" else None
+        chosen = options.agent_models.get(spec.name) or options.model
+        names = [chosen] if chosen else spec.model or ([getattr(own, "model_id", own)] if own else team.model)
+        return FALLBACK_MARK.join(names or [options.default_model or "local"])
 
     def python_team(self, name: str) -> Team:
         if name not in self._teams:

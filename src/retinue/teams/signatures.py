@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, get_type_hints
 
-from pydantic import PydanticUserError, ValidationError
+from pydantic import ConfigDict, PydanticUserError, ValidationError, with_config
 
 from retinue.model.errors import RetinueError, field_errors
 from retinue.model.values import Json, adapter, fingerprint, from_json, to_json
@@ -67,15 +67,16 @@ class Signature:
     @cached_property
     def fields(self) -> Any:
         """The parameters as one type: an object with a field for each."""
-        from typing_extensions import NotRequired, TypedDict
+        from typing import NotRequired
+
+        from typing_extensions import TypedDict
 
         hints = {found.name: self._hints.get(found.name, Any) for found in self.parameters}
         optional = {found.name for found in self.parameters if found.default is not found.empty}
         shape: Any = TypedDict(  # type: ignore[misc]
             "Arguments", {name: NotRequired[hint] if name in optional else hint for name, hint in hints.items()}
         )
-        shape.__pydantic_config__ = {"extra": "allow" if self._rest else "forbid", "val_json_bytes": "base64"}
-        return shape
+        return with_config(ConfigDict(extra="allow" if self._rest else "forbid", val_json_bytes="base64"))(shape)
 
     @property
     def input_type(self) -> Any:

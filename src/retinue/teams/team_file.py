@@ -78,6 +78,7 @@ def _lone_agent(path: Path, root: Path, known: Known) -> Loaded:
         members=[agent.name],
         steps=[StepSpec(id=agent.name, agent=agent.name, input="${{ input.prompt }}", as_text=True)],
         output=output_of(agent.name),
+        output_needs=[agent.name],
     )
     return Loaded(spec, warnings)
 
@@ -102,7 +103,9 @@ class _Loader:
         self._check_settings()
         self._read_agents()
         steps = self._steps()
-        mentioned_steps(self._document, ("output",), file.output, RUN_NAMES, [step.id for step in steps])
+        ids = [step.id for step in steps]
+        output = output_of(ids[-1]) if file.output is None else file.output
+        mentioned = mentioned_steps(self._document, ("output",), output, RUN_NAMES, ids)
         spec = TeamSpec(
             **{option: getattr(file, option) for option in TeamOptions.model_fields},
             name=name,
@@ -112,7 +115,8 @@ class _Loader:
             members=self._members,
             coordinator=file.coordinator,
             steps=steps,
-            output=output_of(steps[-1].id) if file.output is None else file.output,
+            output=output,
+            output_needs=[step for step in ids if step in mentioned or None in mentioned],
         )
         return Loaded(spec, self._warnings)
 

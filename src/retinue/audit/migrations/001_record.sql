@@ -77,7 +77,7 @@ CREATE TABLE retinue.tasks (
     definition      text NOT NULL,  -- snapshot: the frozen team or subagent
     version         text NOT NULL,  -- digest of the part of the definition that shapes the answer
     options         text,           -- snapshot, for a root
-    model           text NOT NULL DEFAULT '',  -- fallbacks are joined by spaces
+    model           text NOT NULL DEFAULT '',  -- fallbacks are joined by ' | '
     status          text NOT NULL DEFAULT 'pending',
     input           text NOT NULL,  -- snapshot
     output          text,           -- snapshot
@@ -110,6 +110,7 @@ CREATE TABLE retinue.tasks (
 CREATE INDEX tasks_by_root ON retinue.tasks (root_id, n);
 CREATE INDEX tasks_by_parent ON retinue.tasks (parent_id, n);
 CREATE INDEX tasks_by_identity ON retinue.tasks (run_id, identity);
+CREATE INDEX roots ON retinue.tasks (n) WHERE parent_id IS NULL;
 CREATE INDEX open_roots ON retinue.tasks (run_id) WHERE parent_id IS NULL AND ended_at IS NULL;
 
 CREATE FUNCTION retinue.check_transition() RETURNS trigger LANGUAGE plpgsql AS $$

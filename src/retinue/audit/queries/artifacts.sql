@@ -13,5 +13,8 @@ SELECT DISTINCT ON (name) a.*, t.key AS task_key, s.size
 FROM retinue.artifacts a JOIN retinue.tasks t USING (task_id) LEFT JOIN retinue.snapshots s ON s.digest = a.content
 WHERE a.root_id = $1 ORDER BY name, a.version DESC;
 
+-- name: all
+SELECT * FROM retinue.artifacts WHERE root_id = $1 ORDER BY name, version;
+
 -- name: written_by
 SELECT * FROM retinue.artifacts WHERE task_id = ANY ($1::text[]) ORDER BY name, version;

@@ -17,7 +17,7 @@ INSERT INTO retinue.runs (run_id, trace_id, lineage, team, root_id, forked_from,
 VALUES ($1, $2, $3, $4, $5, $6, $7, $8);
 
 -- name: set_root
-UPDATE retinue.runs SET root_id = $2, task_queue = $3 WHERE run_id = $1;
+UPDATE retinue.runs SET root_id = $2, task_queue = $3, team = $4 WHERE run_id = $1;
 
 -- name: set_budget
 UPDATE retinue.runs SET budget_tokens = coalesce($2, budget_tokens), budget_usd = coalesce($3, budget_usd)
@@ -49,6 +49,6 @@ WHERE schedule = $1 AND status = 'succeeded' AND ended_at <= $2 ORDER BY created
 
 -- name: open
 -- Open runs of a task queue, all or those in $2.
-SELECT t.run_id, t.task_id AS root_id, extract(epoch FROM clock_timestamp() - t.created_at)::float8 AS age
+SELECT t.run_id, t.task_id AS root_id, t.revision, extract(epoch FROM clock_timestamp() - t.created_at)::float8 AS age
 FROM retinue.tasks t JOIN retinue.runs r USING (run_id)
 WHERE t.parent_id IS NULL AND t.ended_at IS NULL AND r.task_queue = $1 AND ($2::text[] IS NULL OR t.run_id = ANY ($2));

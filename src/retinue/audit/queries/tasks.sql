@@ -17,6 +17,11 @@ LEFT JOIN retinue.snapshots s ON s.digest = t.input
 LEFT JOIN retinue.attempts a ON a.task_id = t.task_id AND a.number = t.attempt
 WHERE t.task_id = $1;
 
+-- name: state
+-- What `retinue.apply` answers, without a change.
+SELECT true, t.status, t.attempt, t.head, CASE WHEN root.status = 'paused' THEN 'run' WHEN t.pause_requested THEN 'task' END
+FROM retinue.tasks t JOIN retinue.tasks root ON root.task_id = t.root_id WHERE t.task_id = $1;
+
 -- name: by_key
 SELECT t.*, r.trace_id FROM retinue.tasks t JOIN retinue.runs r USING (run_id)
 WHERE t.root_id = $1 AND key = $2 AND parent_id IS NOT NULL;

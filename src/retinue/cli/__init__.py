@@ -1,0 +1,66 @@
+"""The `retinue` command. Its modules import what is heavy inside their commands, so that `--help` is quick."""
+
+import os
+import sys
+from typing import Any
+
+from cyclopts import App, CycloptsError, Group, Parameter
+
+from retinue.cli import control, inspecting, project, running, schedule, services
+
+_COMMANDS: dict[str, list[Any]] = {
+    "Project": [project.init, project.check],
+    "Run": [running.run, running.wait, running.rerun, running.fork, control.fail, schedule.app],
+    "Inspect": [inspecting.runs, inspecting.show, inspecting.events, inspecting.artifacts],
+    "Review": [control.reviews, control.approve, control.reject, control.decide],
+    "Control": [control.pause, control.resume, control.cancel],
+    "Operate": [services.worker, services.up, services.down, services.status, services.migrate],
+}
+
+
+def build() -> App:
+    app = App(
+        name="retinue",
+        help="Durable, accountable teams of LLM subagents. Commands work on the project in the current folder.",
+        version=_version,
+        default_parameter=Parameter(negative=(), show_default=False),
+        result_action="return_value",
+    )
+    for title, commands in _COMMANDS.items():
+        group = Group.create_ordered(title)
+        for order, command in enumerate(commands):
+            if isinstance(command, App):
+                command.group, command.sort_key = group, order
+                app.command(command)
+            else:
+                app.command(command, group=group, sort_key=order)
+    return app
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("retinue")
+
+
+def main() -> None:
+    """Exit status: 0 done, 1 the run or the check failed, 2 bad usage or input, 3 the run is still open."""
+    try:
+        status = build()(exit_on_error=False)
+        sys.stdout.flush()
+    except CycloptsError:
+        status = 2
+    except KeyboardInterrupt:
+        status = 130
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 0
+    except Exception as error:
+        from retinue.cli.output import safe
+        from retinue.model.errors import RetinueError
+
+        if not isinstance(error, RetinueError):
+            raise
+        print(safe(str(error)), file=sys.stderr)
+        status = 2
+    sys.exit(status or 0)

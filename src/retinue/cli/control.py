@@ -1,0 +1,155 @@
+"""Reviews, and pause, resume, cancel and fail."""
+
+import shlex
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from retinue.cli.common import AsJson, BudgetText, By, Key, Reason, Reveal, RunName, open_client, read_value, refusal
+
+if TYPE_CHECKING:
+    from retinue.insight.views import ReviewView
+
+Edit = Annotated[
+    str | None,
+    Parameter(
+        allow_leading_hyphen=True, help="JSON, text or @FILE: the edited output or arguments, or a call's result."
+    ),
+]
+AllOf = Annotated[str | None, Parameter(name="--all", help="Every open review of this run.")]
+ReviewIds = Annotated[str, Parameter(help="Review ids.")]
+
+
+async def reviews(
+    run: Annotated[str | None, Parameter(help="Only those of this run.")] = None,
+    /,
+    *,
+    decided: Annotated[bool, Parameter(help="Include those that are closed.")] = False,
+    reveal: Reveal = False,
+    json: AsJson = False,
+) -> None:
+    """List what waits for a person."""
+    from retinue.cli.output import print_json, say
+
+    async with open_client() as client:
+        found = await client.reviews(run, decided=decided, reveal=reveal)
+    if json:
+        print_json(found)
+        return
+    for review in found:
+        _print_review(review)
+    if not found:
+        say("No review is waiting.")
+
+
+def _print_review(review: "ReviewView") -> None:
+    from rich.text import Text
+
+    from retinue.cli import output as o
+
+    o.out.print(
+        Text.assemble((review.review_id, "bold"), o.safe(f"  {review.run_id}  {review.task_key}  {review.kind}"))
+    )
+    decided = review.decision and f"{review.decision} by {review.by or review.channel}, {o.moment(review.decided_at)}"
+    facts = {
+        "question": review.question,
+        "input": o.line(review.input, 1000),
+        "arguments" if review.tool else "proposal": o.readable(review.proposal),
+        "reasoning": review.reasoning,
+        "confidence": None if review.confidence is None else f"{review.confidence:g}",
+        "deadline": review.deadline_at and f"{o.moment(review.deadline_at)}, then {review.otherwise}",
+        "decided": decided,
+        "reason": review.reason,
+        "decide": not decided and f"retinue decide {review.review_id} {' | '.join(review.decisions)}",
+    }
+    for name, text in facts.items():
+        if text:
+            print(f"  {name:<11}" + o.safe(text).replace("\n", "\n" + " " * 13))
+    print()
+
+
+async def approve(
+    *review: ReviewIds, all: AllOf = None, output: Edit = None, reason: Reason = None, by: By = None
+) -> int:
+    """Approve reviews."""
+    return await _decide(review, all, "approve", output, reason, by)
+
+
+async def reject(*review: ReviewIds, all: AllOf = None, reason: Reason = None, by: By = None) -> int:
+    """Reject reviews."""
+    return await _decide(review, all, "reject", None, reason, by)
+
+
+async def decide(
+    review: Annotated[str, Parameter(help="A review's id.")],
+    decision: Annotated[
+        str, Parameter(help="approve, revise or reject; for an unknown effect happened, retry or reject.")
+    ],
+    /,
+    *,
+    output: Edit = None,
+    reason: Reason = None,
+    by: By = None,
+) -> int:
+    """Decide one review."""
+    return await _decide((review,), None, decision, output, reason, by)
+
+
+async def _decide(
+    names: tuple[str, ...], run: str | None, decision: str, output: str | None, reason: str | None, by: str | None
+) -> int:
+    from retinue.cli.output import say
+    from retinue.model.errors import RetinueError
+
+    if bool(names) == bool(run):
+        raise refusal("Give either review ids, or --all RUN. `retinue reviews` lists the open ones.")
+    if output is not None and len(names) != 1:
+        raise refusal("--output edits one review. Give one id.")
+    edit, status = None if output is None else read_value(output, "--output"), 0
+    async with open_client() as client:
+        for name in names or [review.review_id for review in await client.reviews(run)]:
+            try:
+                await client.decide(name, decision, output=edit, reason=reason, by=by)
+                say(f"{name}: {decision}")
+            except RetinueError as error:  # the others still count
+                say(str(error), "red")
+                status = 2
+    return status
+
+
+async def pause(run: RunName, key: Key = None, /, *, reason: Reason = None, by: By = None) -> None:
+    """Hold a run or a task before its next call."""
+    async with open_client() as client:
+        await client.pause(run, key, reason=reason, by=by)
+    _done(f"Paused. Calls in flight finish first. Go on with `retinue resume {shlex.join(filter(None, [run, key]))}`.")
+
+
+async def resume(
+    run: RunName, key: Key = None, /, *, budget: BudgetText = None, reason: Reason = None, by: By = None
+) -> None:
+    """Let a paused run or task go on, perhaps with a higher budget."""
+    async with open_client() as client:
+        await client.resume(run, key, budget=budget, reason=reason, by=by)
+    _done("Resumed.")
+
+
+async def cancel(run: RunName, key: Key = None, /, *, reason: Reason = None, by: By = None) -> None:
+    """End a run or a task, and stop its subagents."""
+    async with open_client() as client:
+        await client.cancel(run, key, reason=reason, by=by)
+    _done("Cancelled.")
+
+
+async def fail(
+    run: RunName, key: Annotated[str, Parameter(help="A task's key.")], /, *, reason: Reason = None, by: By = None
+) -> None:
+    """Mark a task as wrong, so that a rerun does it afresh."""
+    async with open_client() as client:
+        await client.fail(run, key, reason=reason, by=by)
+    _done(f"Marked as wrong. `retinue rerun {shlex.quote(run)}` does it afresh.")
+
+
+def _done(text: str) -> None:
+    from retinue.cli.output import say
+
+    say(text)

@@ -1,0 +1,74 @@
+"""schedule create, list, pause, resume and remove."""
+
+from typing import Annotated, Any, Literal
+
+from cyclopts import App, Parameter
+
+from retinue.cli.common import AsJson, BudgetText, InputFile, Models, Pairs, model_options, open_client
+
+app = App(name="schedule", help="Start a team at set times.")
+
+Name = Annotated[str, Parameter(help="A schedule's id.")]
+
+
+@app.command
+async def create(
+    team: Annotated[str, Parameter(help="A team's name.")],
+    /,
+    *,
+    cron: Annotated[str, Parameter(help="Like `0 7 * * 1-5`, `@daily` or `@every 90m`.")],
+    timezone: Annotated[str, Parameter(help="Like Europe/Oslo.", show_default=True)] = "UTC",
+    overlap: Annotated[
+        Literal["allow", "skip", "queue", "cancel"],
+        Parameter(help="What a firing does while the last run is open.", show_default=True),
+    ] = "allow",
+    id: Annotated[str | None, Parameter(help="By default the team's name.")] = None,
+    pairs: Pairs = None,
+    input: InputFile = None,
+    model: Models = None,
+    budget: BudgetText = None,
+) -> None:
+    """Create a schedule. Each firing is a run of its own, which a worker must serve."""
+    from retinue.teams.inputs import read_input
+
+    async with open_client() as client:
+        given = read_input(pairs or (), input, schema=client._project.load(team).spec.input)
+        options: Any = {"id": id, "budget": budget, "files": given.artifacts} | model_options(model)
+        print(await client.create_schedule(team, cron, given.value, timezone=timezone, overlap=overlap, **options))
+
+
+@app.command(name="list")
+async def list_all(*, json: AsJson = False) -> None:
+    """List the schedules."""
+    from retinue.cli import output as o
+
+    async with open_client() as client:
+        found = await client.schedules()
+    if json:
+        o.print_json(found)
+    elif found:
+        rows = [[s.schedule_id, s.team, s.cron, s.timezone, s.overlap, o.moment(s.next_at) or "paused"] for s in found]
+        o.show(o.out, o.table(("schedule", "team", "cron", "time zone", "overlap", "next"), rows))
+    else:
+        o.say("There are no schedules.")
+
+
+@app.command
+async def pause(schedule: Name, /) -> None:
+    """Stop a schedule from firing."""
+    async with open_client() as client:
+        await client.pause_schedule(schedule)
+
+
+@app.command
+async def resume(schedule: Name, /) -> None:
+    """Let a paused schedule fire again."""
+    async with open_client() as client:
+        await client.resume_schedule(schedule)
+
+
+@app.command
+async def remove(schedule: Name, /) -> None:
+    """Remove a schedule. Its runs stay."""
+    async with open_client() as client:
+        await client.remove_schedule(schedule)

@@ -1,0 +1,67 @@
+"""A run as a tree of tasks."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from retinue.cli.output import counted, dollars, elapsed, line, safe, status_text, table, tokens
+from retinue.insight.views import RunView, TaskView
+
+_HEADINGS = ("task", "status", "attempts", "time", "tokens", "cost", "")
+
+
+def run_tree(run: RunView) -> RenderableType:
+    facts = [
+        elapsed(run.started_at, run.ended_at),
+        tokens(run.usage) and f"{tokens(run.usage)} tokens",
+        dollars(run.usage.usd),
+    ]
+    facts += [f"revision {run.revision}" * (run.revision > 1), f"forked from {run.forked_from}" * bool(run.forked_from)]
+    title = Text.assemble(
+        (safe(run.run_id), "bold"), "  ", status_text(run.status), "  ", safe("  ".join(filter(None, facts)))
+    )
+    parts: list[RenderableType] = [title]
+    if run.tasks:
+        parts.append(table(_HEADINGS, _rows(run.tasks), right=_HEADINGS[2:6]))
+    if (total := sum(run.counts.values())) > len(run.tasks):
+        counts = ", ".join(f"{count:,} {status}" for status, count in run.counts.items())
+        parts.append(Text(f"{len(run.tasks)} of {counted(total, 'task')} shown: {counts}", "dim"))
+    return Group(*parts)
+
+
+def _rows(tasks: list[TaskView]) -> Iterator[list[str | Text]]:
+    present = {task.task_id for task in tasks}
+    below: dict[str | None, list[TaskView]] = defaultdict(list)
+    for task in tasks:
+        below[task.parent_task_id if task.parent_task_id in present else None].append(task)
+
+    def walk(parent: str | None, indent: str) -> Iterator[list[str | Text]]:
+        for task in below[parent]:
+            last = task is below[parent][-1]
+            label = task.key if parent is None else task.key.rpartition("/")[2]
+            worked = [attempt for attempt in task.attempts if attempt.status != "suspended"]
+            yield [
+                Text.assemble((indent + ("└─ " if last else "├─ "), "dim"), line(label, 60)),
+                status_text(task.status),
+                str(max(len(worked), 1)) if task.attempts else "",
+                elapsed(task.started_at, task.ended_at),
+                tokens(task.usage),
+                dollars(task.usage.usd),
+                Text(_remark(task), "dim"),
+            ]
+            yield from walk(task.task_id, indent + ("   " if last else "│  "))
+
+    return walk(None, "")
+
+
+def _remark(task: TaskView) -> str:
+    if task.reused and task.status == "succeeded":
+        return "reused"
+    setbacks = [
+        f"attempt {a.number} {a.status}: {line(a.error, 90)}"
+        for a in task.attempts
+        if a.error and a.error != task.error
+    ]
+    return "\n".join([*setbacks[-3:], *([line(task.error, 200)] if task.error else [])])

@@ -1,0 +1,85 @@
+"""Reading the record. None of this needs Temporal or a worker."""
+
+import asyncio
+import time
+
+from retinue.client.connection import Connection
+from retinue.insight.lens import Lens
+from retinue.insight.reviews import review_views
+from retinue.insight.runs import artifact_view, event_view, run_view, summary_of
+from retinue.insight.views import ArtifactView, EventView, ReviewView, RunSummary, RunView
+from retinue.model.errors import NotFound, suggest
+from retinue.model.values import storable
+
+
+class Inspecting(Connection):
+    async def runs(self, *, limit: int = 20) -> list[RunSummary]:
+        """The newest first."""
+        return [summary_of(run) for run in await (await self._store()).fetch("views.recent_runs", limit)]
+
+    async def show(
+        self, run: str, *, limit: int | None = None, offset: int = 0, reveal: bool = False, by: str | None = None
+    ) -> RunView:
+        """The run with the current revision of each task, masked. `limit` and `offset` page through the tasks."""
+        row = await self._run(run)
+        lens = await self._lens([row["run_id"]], reveal, "run", by)
+        return await run_view(lens, row, await lens.reader.fetch("views.tasks", row["root_id"], limit, offset))
+
+    async def _glance(self, run: str, limit: int) -> RunView:
+        """Cheap enough to poll: the most notable tasks, without their content."""
+        row, store = await self._run(run), await self._store()
+        tasks = await store.fetch("views.notable_tasks", row["root_id"], limit)
+        return await run_view(Lens(store), row, tasks, content=False)
+
+    async def wait(self, run: str, *, timeout: float | None = None) -> RunView:
+        """Returns when the run has ended, or after `timeout` seconds with it still open. Its output is not masked."""
+        row, began = await self._run(run), time.monotonic()
+        while not row["ended_at"] and (timeout is None or time.monotonic() - began < timeout):
+            await asyncio.sleep(min(0.03 + (time.monotonic() - began) / 50, 1))
+            row = await self._run(row["run_id"])
+        lens = Lens(await self._store())
+        view = await run_view(lens, row, await lens.reader.fetch("views.tasks", row["root_id"], None, 0))
+        view.output = lens.true(row["output"])
+        return view
+
+    async def events(self, run: str, *, after: int = 0, limit: int = 1000, key: str | None = None) -> list[EventView]:
+        """A page of the timeline, over all executions. Give the last event's `number` as `after` for the next."""
+        row, store = await self._run(run), await self._store()
+        rows = await store.fetch("views.events", row["run_id"], after, limit, key and storable(key))
+        return [event_view(store, event) for event in rows]
+
+    async def reviews(
+        self,
+        run: str | None = None,
+        *,
+        decided: bool = False,
+        limit: int | None = None,
+        offset: int = 0,
+        reveal: bool = False,
+        by: str | None = None,
+    ) -> list[ReviewView]:
+        """The open reviews of one run or of all, oldest first. With `decided`, the closed ones too."""
+        run_id = run and (await self._run(run))["run_id"]
+        rows = await (await self._store()).fetch("views.reviews", run_id, decided, None, limit, offset)
+        return await review_views(await self._lens([row["run_id"] for row in rows], reveal, "reviews", by), rows)
+
+    async def review(self, review_id: str, *, reveal: bool = False, by: str | None = None) -> ReviewView:
+        rows = await (await self._store()).fetch("views.reviews", None, True, storable(review_id), 1, 0)
+        if not rows:
+            raise NotFound(f"There is no review {review_id!r}. `retinue reviews` lists the open ones.")
+        return (await review_views(await self._lens([rows[0]["run_id"]], reveal, review_id, by), rows))[0]
+
+    async def artifacts(self, run: str) -> list[ArtifactView]:
+        """The latest version of each."""
+        row = await self._run(run)
+        return [artifact_view(found) for found in await (await self._store()).fetch("artifacts.latest", row["root_id"])]
+
+    async def artifact(self, run: str, name: str, version: int | None = None) -> bytes:
+        """Its content. Like the run's output, it is a result, and is not masked."""
+        row, store = await self._run(run), await self._store()
+        found = await store.one("artifacts.get", row["root_id"], storable(name), version)
+        content = (await store.bodies([found["content"]])).get(found["content"]) if found else None
+        if content is None:
+            known = [artifact.name for artifact in await self.artifacts(run)]
+            raise NotFound(f"Run {row['run_id']} has no artifact {name!r}.{suggest(name, known)}")
+        return content

@@ -1,0 +1,60 @@
+"""Puts a run on record, then starts its workflow. So bad input is refused at once, even with no worker up."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from datetime import timedelta
+
+from temporalio.client import Client
+from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError
+
+from retinue.audit.runs import NewExecution, add_execution, close_execution
+from retinue.audit.store import Store
+from retinue.execution.launch import NOT_STARTED, Launch, prepare
+from retinue.model.errors import Conflict, RetinueError
+from retinue.model.messages import Close, Start
+from retinue.settings import Settings
+from retinue.teams.project import Project
+
+_TRIES = 30
+"""The workflow of the execution before may take a moment to end after its record has."""
+
+
+async def begin(
+    store: Store, temporal: Callable[[], Awaitable[Client]], project: Project, settings: Settings, launch: Launch
+) -> None:
+    new = await prepare(store, project, settings, launch)
+    client = await temporal()
+    root = await store.transact(new.run_id, lambda tx: add_execution(tx, new, settings.config.max_open_runs))
+    try:
+        await _start_workflow(client, new, rerun=root.revision > 1)
+    except (RPCError, WorkflowAlreadyStartedError) as error:
+        taken = isinstance(error, WorkflowAlreadyStartedError)
+        why = (
+            "Temporal has an open workflow with this id. Choose another." if taken else f"Temporal refused it: {error}"
+        )
+        close = Close(root_id=root.task_id, status="failed", error=why)
+        close.error_type = NOT_STARTED if root.revision == 1 else "abandoned"
+        await store.transact(new.run_id, lambda tx: close_execution(tx, close))
+        raise (Conflict if taken else RetinueError)(f"Run {new.run_id} was not started. {why}") from None
+
+
+async def _start_workflow(client: Client, new: NewExecution, *, rerun: bool) -> None:
+    for left in reversed(range(_TRIES if rerun else 1)):
+        policy = WorkflowIDConflictPolicy.TERMINATE_EXISTING if rerun and not left else WorkflowIDConflictPolicy.FAIL
+        try:
+            await client.start_workflow(
+                new.team.name,
+                args=[new.input, Start(root_id=new.root_id)],
+                id=new.run_id,
+                task_queue=new.task_queue,
+                id_conflict_policy=policy,
+                rpc_timeout=timedelta(seconds=30),
+            )
+        except WorkflowAlreadyStartedError:
+            if not left:
+                raise
+            await asyncio.sleep(0.1)
+        else:
+            return

@@ -1,0 +1,136 @@
+"""Runs a pydantic-ai Agent in an attempt: one that a team file declares, or one that the user already has."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
+
+from pydantic_ai import Agent, FunctionToolset, NativeOutput, PromptedOutput, UsageLimits
+from pydantic_ai.models import Model
+
+from retinue.execution import envelope
+from retinue.execution.attempt import Attempt
+from retinue.execution.built_in import BUILT_IN
+from retinue.execution.conversation import CONVERSATION, SCOPE, Conversation
+from retinue.execution.durability import Durability
+from retinue.execution.gate import in_flight
+from retinue.execution.threads import THREADS
+from retinue.execution.toolsets import own_tools, server_tools
+from retinue.model.errors import RetinueError
+from retinue.model.values import Json, as_text, decode, encode, fingerprint, to_json
+from retinue.teams.existing_agents import check_agent, is_mcp
+
+_FEEDBACK = "A reviewer sent your answer back, saying:\n{}\nAnswer again."
+
+
+async def run_agent(attempt: Attempt) -> Json:
+    spec = attempt.spec
+    options: dict[str, Any] = {}
+    if spec.kind == "declared":
+        agent, explain = _declared(attempt), True
+    else:
+        subagent = attempt.runtime.project.subagent(spec.name)
+        if subagent._agent is None:
+            raise RetinueError(f"{spec.name} was an Agent when this task began, and is a function now. Rerun the run.")
+        agent, explain = _adopted(subagent._agent), subagent._explain
+        options["deps"] = subagent._deps
+        if explain:
+            marker = type(agent.output_type)
+            answer = envelope.around_type(subagent._output_type)
+            options["output_type"] = marker(answer) if marker in (NativeOutput, PromptedOutput) else answer
+
+    conversation = Conversation(attempt, explain=explain)
+    result = await _converse(conversation, agent, attempt.task.model, as_text(attempt.input), **options)
+    for reason in attempt.feedback:
+        options["message_history"] = result.all_messages()
+        result = await _converse(conversation, agent, attempt.task.model, _FEEDBACK.format(reason), **options)
+    output, reasoning, attempt.confidence = (
+        envelope.unpack(result.output) if explain else (to_json(result.output), None, None)
+    )
+    attempt.reasoning = reasoning or conversation.reasoning
+    return output
+
+
+async def ask(attempt: Attempt, agent: Agent[Any, Any], prompt: Json, deps: Any) -> Any:
+    """`Task.ask`. An Agent's own model gives way only to one that was asked for at the start of the run."""
+    if in_flight():
+        raise RetinueError("task.ask cannot be used inside a tool. Call it from the subagent's own code.")
+    label = fingerprint(agent.name, prompt)[:12]
+    conversation = Conversation(attempt, f"ask:{label}.{attempt.count('ask', label)}:")
+    options = attempt.frozen.options
+    chosen = options.model or attempt.spec.name in options.agent_models or attempt.spec.model or not agent.model
+    model = attempt.task.model if chosen else str(getattr(agent.model, "model_id", agent.model))
+    check_agent(agent.name or attempt.spec.name, agent, explain=False)
+    return (await _converse(conversation, _adopted(agent), model, as_text(prompt), deps=deps)).output
+
+
+@contextmanager
+def journaled(conversation: Conversation) -> Iterator[None]:
+    tokens = CONVERSATION.set(conversation), SCOPE.set(conversation.scope)
+    try:
+        with Agent.using_thread_executor(THREADS):
+            yield
+    finally:
+        conversation.attempt.doubtful = conversation.doubtful
+        CONVERSATION.reset(tokens[0])
+        SCOPE.reset(tokens[1])
+
+
+async def _converse(conversation: Conversation, agent: Agent[Any, Any], model: str, prompt: str, **options: Any) -> Any:
+    attempt = conversation.attempt
+    own = agent.model if isinstance(agent.model, Model) else None
+    agent = copy.copy(agent)
+    agent.model = await attempt.runtime.models.get(attempt, model, own)
+    with journaled(conversation):
+        return await agent.run(
+            prompt,
+            infer_name=False,
+            usage_limits=UsageLimits(request_limit=attempt.spec.max_turns),
+            toolsets=[own_tools(attempt)],
+            capabilities=[Durability(name=attempt.spec.name)],
+            **options,
+        )
+
+
+def _adopted(agent: Agent[Any, Any]) -> Agent[Any, Any]:
+    def guard_server(leaf: Any) -> None:
+        if is_mcp(leaf):
+            from retinue.execution.mcp_servers import guard
+
+            guard(leaf)
+
+    for toolset in agent.toolsets:
+        toolset.apply(guard_server)
+    return agent
+
+
+def _declared(attempt: Attempt) -> Agent[Any, Any]:
+    spec, project = attempt.spec, attempt.runtime.project
+    functions = []
+    for name in spec.tools:
+        if name in project.tools:
+            functions.append(project.tools[name])
+        elif name not in BUILT_IN and name.partition(".")[0] not in attempt.frozen.team.mcp:
+            raise project.missing("tool", name, project.tools)
+    servers = tuple(server_tools(attempt))  # each attempt has connections of its own
+    build = _build.__wrapped__ if servers else _build
+    return build(spec.name, spec.instructions, encode(spec.output), tuple(functions), servers)
+
+
+@lru_cache(maxsize=256)
+def _build(name: str, instructions: str, output: bytes, functions: tuple[Any, ...], servers: Any) -> Agent[Any, Any]:
+    schema = decode(output)
+    agent = Agent(
+        name=name,
+        instructions=instructions or None,
+        output_type=envelope.around_schema(schema),
+        toolsets=[FunctionToolset(list(functions), id="activities", max_retries=3), *servers],
+        retries={"tools": 3, "output": 2},
+    )
+
+    @agent.output_validator
+    async def fits(answer: Any) -> Any:
+        return envelope.check(schema, answer)
+
+    return agent

@@ -1,0 +1,126 @@
+"""Decides what starting a run id means, a new run or a rerun, and checks it. The client and the worker share this."""
+
+from dataclasses import dataclass, field
+
+from retinue.audit.runs import NewExecution, check_run_id
+from retinue.audit.store import Reader
+from retinue.execution.prices import require_price
+from retinue.model.errors import Conflict, NotFound, RetinueError, suggest
+from retinue.model.messages import Order, Plan, Request, RunOptions
+from retinue.model.specs import FALLBACK_MARK, TeamSpec
+from retinue.model.status import OPEN
+from retinue.model.values import Json, fingerprint
+from retinue.settings import Settings
+from retinue.teams.project import Project
+
+NOT_STARTED = "not_started"
+"""The error type of a run that was refused. Its id stays free."""
+
+
+@dataclass(kw_only=True)
+class Launch:
+    run_id: str
+    team: str
+    input: Json
+    options: RunOptions = field(default_factory=RunOptions)
+    artifacts: dict[str, bytes] = field(default_factory=dict)
+    schedule: str | None = None
+    forked_from: str | None = None
+    latest: bool = False
+    """Takes the team file as it is now, not as the earlier run froze it."""
+    instructions: dict[str, str] = field(default_factory=dict)
+
+
+async def prepare(reader: Reader, project: Project, settings: Settings, launch: Launch) -> NewExecution:
+    check_run_id(launch.run_id)
+    run = await reader.one("runs.get", launch.run_id)
+    run = None if run is None or run["error_type"] == NOT_STARTED else run
+    if run and launch.forked_from:
+        raise Conflict(f"The id {launch.run_id} is taken. A fork needs a new one.")
+    source = run or (await reader.one("runs.get", launch.forked_from) if launch.forked_from else None)
+    if source is None:
+        team, options = project.load(launch.team).spec, RunOptions(default_model=settings.model)
+    elif source["forgotten_at"]:
+        raise Conflict(f"Run {source['run_id']} was forgotten, so it cannot be run again. Start a new run.")
+    else:
+        values = await reader.values([source["definition"], source["options"], source["input"]])
+        team, options = TeamSpec(**values[source["definition"]]), RunOptions(**values[source["options"]])
+        if run:
+            _check_rerun(run, team, values[run["input"]], launch)
+        if team.module or launch.latest:
+            team = project.load(team.name if team.module else team.source).spec
+
+    given = launch.options
+    options = RunOptions(
+        model=given.model or options.model,
+        agent_models=({} if given.model else options.agent_models) | given.agent_models,
+        default_model=options.default_model,
+        outputs=options.outputs | given.outputs,
+        refresh=given.refresh,
+        budget=given.budget or (team.budget if run is None or launch.latest else None),
+    )
+    team = _instructed(team, launch.instructions)
+    project.check_input(team, launch.input)
+    _check_models(project, settings, team, options)
+    return NewExecution(
+        run_id=launch.run_id,
+        team=team,
+        input=launch.input,
+        options=options,
+        task_queue=settings.task_queue,
+        artifacts=launch.artifacts,
+        forked_from=launch.forked_from,
+        schedule=launch.schedule,
+    )
+
+
+def _check_rerun(run: Json, team: TeamSpec, given: Json, launch: Launch) -> None:
+    name = launch.run_id
+    if launch.team not in (team.name, team.source):
+        raise Conflict(f"The id {name} belongs to a run of team {team.name}. Choose another id.")
+    if fingerprint(given) != fingerprint(launch.input):
+        raise Conflict(
+            f"Run {name} had a different input. Choose another id, or use `retinue fork {name}` to reuse its work."
+        )
+    if run["status"] in OPEN:
+        raise Conflict(f"Run {name} is still open. Follow it with `retinue wait {name}`, or cancel it.")
+
+
+def _instructed(team: TeamSpec, instructions: dict[str, str]) -> TeamSpec:
+    agents = dict(team.agents)
+    declared = [name for name, agent in agents.items() if agent.kind == "declared"]
+    for name, text in instructions.items():
+        if name not in declared:
+            hint = suggest(name, declared) or " A Python subagent's instructions are in its code."
+            raise NotFound(f"Team {team.name} declares no agent {name!r}.{hint}")
+        agents[name] = agents[name].model_copy(update={"instructions": text})
+    return team.model_copy(update={"agents": agents})
+
+
+def _check_models(project: Project, settings: Settings, team: TeamSpec, options: RunOptions) -> None:
+    known = {*team.agents, *project.subagents}
+    for name in options.agent_models.keys() - known:
+        raise RetinueError(
+            f"A model was given for {name!r}, which is no subagent of team {team.name}.{suggest(name, known)}"
+        )
+    for name in team.members:  # a Python team's subagents are known only as it runs, and are checked then
+        spec = project.resolve(team, Request(key="", agent=name))
+        if spec.kind in ("declared", "agent") and any(
+            budget and budget.usd for budget in (options.budget, spec.budget)
+        ):
+            for model in project.model_for(spec, team, options).split(FALLBACK_MARK):
+                require_price(settings.config, model)
+
+
+def plan_of(team: TeamSpec, root_id: str, heartbeat: float, paused: bool = False) -> Plan:
+    """Only the order of the steps: their templates stay out of the history."""
+    return Plan(
+        root_id=root_id,
+        concurrency=team.concurrency,
+        heartbeat=heartbeat,
+        paused=paused,
+        module=team.module,
+        function=team.function,
+        steps=[Order(id=step.id, needs=step.needs, on_failure=step.on_failure) for step in team.steps],
+        output_needs=team.output_needs,
+    )

@@ -1,0 +1,1 @@
+"""Puts Retinue into a Temporal client and worker."""

@@ -1,0 +1,94 @@
+"""One project under test: its own database, task queue, scripted model and worker processes."""
+
+import asyncio
+import os
+import re
+import subprocess
+import sys
+import threading
+import uuid
+from collections.abc import Coroutine, Mapping
+from pathlib import Path
+from typing import IO, Any, Self, TypeVar, Unpack
+
+import asyncpg
+
+from retinue.client import Client
+from retinue.client.starting import StartOptions
+from retinue.insight.views import RunView
+from retinue.stack import Stack
+from retinue.testing.model import ScriptedModel
+
+T = TypeVar("T")
+
+MODEL = "openai-chat:scripted"
+_SETTINGS = re.compile(r"(RETINUE_(?!CACHE)|TEMPORAL_|OTEL_|OPENAI_|ANTHROPIC_|AWS_|GOOGLE_|AZURE_).*|.*_API_KEY")
+"""None of these reaches a worker under test, so that no test can spend money or touch a real run."""
+
+
+class Harness:
+    def __init__(self, project: Path, servers: Stack, env: Mapping[str, str] | None = None) -> None:
+        self.project = project
+        self.model = ScriptedModel()
+        self._workers: list[subprocess.Popen[bytes]] = []
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        name, server = f"test_{uuid.uuid4().hex[:12]}", servers.postgres()
+        self.call(_create_database(server, name))
+        self.env = {key: value for key, value in os.environ.items() if not _SETTINGS.fullmatch(key)} | {
+            "RETINUE_DATABASE_URL": f"{server.rpartition('/')[0]}/{name}",
+            "RETINUE_TASK_QUEUE": name,
+            "RETINUE_MODEL": MODEL,
+            "TEMPORAL_ADDRESS": servers.temporal().address,
+            "TEMPORAL_CONFIG_FILE": os.devnull,
+            "OPENAI_BASE_URL": f"{self.model.url}/v1",
+            "OPENAI_API_KEY": "scripted",
+            **(env or {}),
+        }
+        """For the `retinue` command, or any other process that should join in."""
+        self.client = Client(project, environ=self.env)
+        """Run its methods through `call`."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for worker in self._workers:
+            worker.kill()
+            worker.wait()
+        self.call(self.client.close())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self.model.close()
+
+    def call(self, work: Coroutine[Any, Any, T]) -> T:
+        """Awaits it from a plain test: `retinue.call(retinue.client.reviews())`."""
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    def start_worker(self, *options: str, log: IO[bytes] | None = None) -> "subprocess.Popen[bytes]":
+        """Starts `retinue worker`. It is killed when the test ends, if the test has not done so."""
+        command = [sys.executable, "-m", "retinue", "worker", *options]
+        self._workers.append(subprocess.Popen(command, cwd=self.project, env=self.env, stdout=log, stderr=log))
+        return self._workers[-1]
+
+    def start(self, team: str, input: object = None, **options: Unpack[StartOptions]) -> str:
+        """All its subagents get the scripted model, whatever they name, unless you pass `model=None`."""
+        options.setdefault("model", MODEL)
+        return self.call(self.client.start(team, input, **options))
+
+    def wait(self, run: str, timeout: float = 90) -> RunView:
+        view = self.call(self.client.wait(run, timeout=timeout))
+        if view.ended_at is None:
+            tasks = ", ".join(f"{task.key} {task.status}" for task in view.tasks[:20])
+            raise TimeoutError(f"Run {run} is still {view.status} after {timeout} s: {tasks}")
+        return view
+
+    def run(self, team: str, input: object = None, **options: Unpack[StartOptions]) -> RunView:
+        return self.wait(self.start(team, input, **options))
+
+
+async def _create_database(server: str, name: str) -> None:
+    connection = await asyncpg.connect(server)
+    try:
+        await connection.execute(f"CREATE DATABASE {name}")
+    finally:
+        await connection.close()
