@@ -87,7 +87,9 @@ async def fact_checker(task: Task, claim: Claim) -> Verdict:
     """Tests a finding against its source: first in code, which no model can talk round, then with a model."""
     source = await task.call(reread, claim.source.file, claim.source.place)
     reason, kept = objection(claim.text, source, claim.question), False
-    if reason is None:
+    if reason is None and any(sentence.startswith(claim.text.rstrip(".,")) for sentence in sentences(source)):
+        reason, kept = "The source says so word for word.", True
+    elif reason is None:
         check = await task.ask(_checker, f"Source:\n{source}\n\nClaim:\n{claim.text}")
         reason, kept = check.reason, check.supported
     await task.decide("keep" if kept else "drop", reasoning=reason)
@@ -110,9 +112,10 @@ async def writer(task: Task, draft: Draft) -> str:
             else:
                 nearest = max(kept, key=lambda verdict: len(words & set(terms(verdict.claim.text))))
                 answer.append(f"{_plain(sentence)} [{kept.index(nearest) + 1}]")
+    cited = [f"{_plain(verdict.claim.text)} [{number}]" for number, verdict in enumerate(kept, 1)]
     sections = {
-        f"# {_plain(draft.question)}": [" ".join(answer)] if kept else ["The documents gave no answer that held up."],
-        "## Findings": [f"- {_plain(verdict.claim.text)} [{n}]" for n, verdict in enumerate(kept, 1)],
+        f"# {_plain(draft.question)}": [" ".join(answer or cited[:1]) or "The documents gave no answer that held up."],
+        "## Findings": [f"- {finding}" for finding in cited],
         "## Sources": [f'{n}. {_cite(v.claim.source)}: "{_plain(v.quote)}"' for n, v in enumerate(kept, 1)],
         "## Dropped by the fact checker": [
             f"- A finding from {_cite(v.claim.source)}. {_plain(v.reason)}" for v in draft.verdicts if not v.kept

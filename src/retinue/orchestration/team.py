@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, FailureError
-from temporalio.workflow import HandlerUnfinishedPolicy
+from temporalio.workflow import HandlerUnfinishedPolicy, SandboxImportNotificationPolicy
 
 from retinue.model.errors import RetinueError, TaskFailed
 from retinue.model.messages import (
@@ -41,7 +41,9 @@ _UNREADABLE = "a payload that is not JSON"
 async def run_team(run: Run, plan: Plan, given: Json) -> Json:
     if not (plan.module and plan.function):
         return await run_steps(run, plan)
-    team = getattr(importlib.import_module(plan.module), plan.function)
+    # Which module it is, only the plan tells, so it cannot be imported before the workflow starts.
+    with workflow.unsafe.sandbox_import_notification_policy(SandboxImportNotificationPolicy.SILENT):
+        team = getattr(importlib.import_module(plan.module), plan.function)
     return to_json(await team._signature.call_with_input(run, given, f"The input of team {team.name}")())
 
 

@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Coroutine, Mapping
 from pathlib import Path
 from typing import IO, Any, Self, TypeVar, Unpack
+from urllib.parse import urlsplit
 
 import asyncpg
 
@@ -36,7 +37,7 @@ class Harness:
         name, server = f"test_{uuid.uuid4().hex[:12]}", servers.postgres()
         self.call(_create_database(server, name))
         self.env = {key: value for key, value in os.environ.items() if not _SETTINGS.fullmatch(key)} | {
-            "RETINUE_DATABASE_URL": f"{server.rpartition('/')[0]}/{name}",
+            "RETINUE_DATABASE_URL": urlsplit(server)._replace(path=f"/{name}").geturl(),
             "RETINUE_TASK_QUEUE": name,
             "RETINUE_MODEL": MODEL,
             "TEMPORAL_ADDRESS": servers.temporal().address,

@@ -1,0 +1,176 @@
+"""The harness that users get, with what these tests need on top."""
+
+import json
+import shutil
+import subprocess
+import sys
+import textwrap
+import threading
+import time
+import uuid
+from pathlib import Path
+
+import asyncpg
+
+from retinue.testing import Harness
+
+ROOT = Path(__file__).parents[1]
+
+
+def until(look, timeout=90):
+    """Returns the first true value of `look()`. The timeout only keeps a broken test from hanging."""
+    deadline = time.monotonic() + timeout
+    while not (seen := look()):
+        assert time.monotonic() < deadline, "it never came true"
+        time.sleep(0.05)
+    return seen
+
+
+def by_key(run):
+    return {task.key: task for task in run.tasks}
+
+
+def statuses(run):
+    return {task.key: task.status for task in run.tasks}
+
+
+def attempts(task):
+    return [attempt.status for attempt in task.attempts]
+
+
+class Hold:
+    """Keeps a model's answer back: the script calls it, and the test waits for that, then releases it."""
+
+    def __init__(self):
+        self.reached, self._released = threading.Event(), threading.Event()
+
+    def __call__(self):
+        self.reached.set()
+        self._released.wait(120)
+
+    def wait(self):
+        assert self.reached.wait(90), "the model was never asked"
+
+    def release(self):
+        self._released.set()
+
+
+def open_lab(folder, servers, *, source=ROOT / "tests/project", files=None, env=None):
+    """`source` is copied, and `files` are written on top."""
+    for part in ("workflows", "activities", "samples", "retinue.yaml", "worker.py", "starter.py"):
+        if (source / part).exists():
+            (shutil.copytree if (source / part).is_dir() else shutil.copy)(source / part, folder / part)
+    for name, text in (files or {}).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(textwrap.dedent(text))
+    lab = Lab(folder, servers, env)
+    lab.servers = servers
+    return lab
+
+
+class Lab(Harness):
+    def reset(self):
+        self.model.asks.clear()
+        self.model.tokens = 0
+        shutil.rmtree(self.project / "marks", ignore_errors=True)
+
+    def tidy(self):
+        for (run_id,) in self.sql("SELECT run_id FROM retinue.run_states WHERE ended_at IS NULL"):
+            self.do.cancel(run_id)
+
+    def start_worker(self, *options, log=None):
+        with (self.project / "worker.log").open("ab") as default:
+            return super().start_worker(*options, log=log or default)
+
+    def worker_log(self):
+        return (self.project / "worker.log").read_text()
+
+    @property
+    def do(self):
+        """The client, blocking: `lab.do.pause(run)`."""
+        lab = self
+
+        class Blocking:
+            def __getattr__(self, name):
+                return lambda *args, **kwargs: lab.call(getattr(lab.client, name)(*args, **kwargs))
+
+        return Blocking()
+
+    def team(self, text, name=None):
+        """Writes a team file, and returns the team's name."""
+        name = name or f"team_{uuid.uuid4().hex[:8]}"
+        (self.project / f"workflows/{name}.yaml").write_text(textwrap.dedent(text))
+        return name
+
+    def cli(self, *args, status=0, **options):
+        command = [sys.executable, "-m", "retinue", *map(str, args)]
+        done = subprocess.run(command, cwd=self.project, env=self.env, capture_output=True, text=True, **options)
+        assert status is None or done.returncode == status, done.stdout + done.stderr
+        assert status == 1 or "Traceback" not in done.stderr
+        return done
+
+    def json(self, *args, status=0):
+        return json.loads(self.cli(*args, "--json", status=status).stdout)
+
+    def temporal(self, *args, check=True):
+        """Temporal's own command."""
+        command = [self.servers.program("temporal"), *args, "--address", self.env["TEMPORAL_ADDRESS"]]
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert not (check and done.returncode), done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    def start_plain(self, team, input, run_id=None):
+        run_id = run_id or f"plain-{uuid.uuid4().hex[:8]}"
+        queue = self.env["RETINUE_TASK_QUEUE"]
+        self.temporal("workflow", "start", "--type", team, "-t", queue, "-w", run_id, "--input", json.dumps(input))
+        until(lambda: self.sql("SELECT 1 FROM retinue.runs WHERE run_id = $1", run_id))
+        return run_id
+
+    def signal(self, run, name, payload=None):
+        given = [] if payload is None else ["--input", json.dumps(payload)]
+        self.temporal("workflow", "signal", "-w", run, "--name", name, *given)
+
+    def handle(self, run):
+        return self.do.temporal().get_workflow_handle(run)
+
+    def history(self, run):
+        """Waits for the workflow's end, which comes a moment after the record's."""
+        until(lambda: self.call(self.handle(run).describe()).close_time)
+        return self.call(self.handle(run).fetch_history())
+
+    def sql(self, query, *args):
+        async def fetch():
+            connection = await asyncpg.connect(self.env["RETINUE_DATABASE_URL"])
+            try:
+                return await connection.fetch(query, *args)
+            finally:
+                await connection.close()
+
+        return self.call(fetch())
+
+    def events(self, run, *types):
+        return [event for event in self.do.events(run, limit=10**6) if not types or event.event_type in types]
+
+    def reviews(self, run, count=1):
+        """Waits until that many are open."""
+        return until(lambda: (found := self.do.reviews(run)) and len(found) >= count and found)
+
+    def until_status(self, run, status, key=None):
+        until(lambda: (statuses(view).get(key) if (view := self.do.show(run)) and key else view.status) == status)
+
+    def marks(self, name):
+        """What the tools of `tests/project` noted under that name."""
+        path = self.project / "marks" / name
+        return path.read_text().splitlines() if path.exists() else []
+
+    def mark(self, name):
+        """Lets a tool go on that waits for this mark."""
+        (self.project / "marks").mkdir(exist_ok=True)
+        (self.project / "marks" / name).write_text("go\n")
+
+    def open_rows(self, run):
+        return self.sql(
+            """SELECT t.key FROM retinue.tasks t LEFT JOIN retinue.attempts a USING (task_id)
+               WHERE t.run_id = $1 AND (t.ended_at IS NULL OR a.status = 'running')""",
+            run,
+        )
