@@ -2,7 +2,10 @@ import os
 import re
 
 import pytest
-from lab import ROOT, Lab, open_lab
+
+pytest.register_assert_rewrite("lab", "retinue.testing")
+
+from lab import ROOT, Lab, open_lab  # noqa: E402
 
 pytest_plugins = ["retinue.testing"]
 

@@ -2,19 +2,22 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from retinue.cli import control, inspecting, project, running, schedule, services
+from retinue.cli import asking, console, control, inspecting, keeping, project, running, schedule, services
 
-_COMMANDS: dict[str, list[Any]] = {
+_COMMANDS: dict[str, Sequence[Any]] = {
     "Project": [project.init, project.check],
     "Run": [running.run, running.wait, running.rerun, running.fork, control.fail, schedule.app],
-    "Inspect": [inspecting.runs, inspecting.show, inspecting.events, inspecting.artifacts],
+    "Inspect": [*inspecting.COMMANDS, *console.COMMANDS],
+    "Ask": asking.COMMANDS,
     "Review": [control.reviews, control.approve, control.reject, control.decide],
     "Control": [control.pause, control.resume, control.cancel],
-    "Operate": [services.worker, services.up, services.down, services.status, services.migrate],
+    "Keep": keeping.COMMANDS,
+    "Operate": services.COMMANDS,
 }
 
 

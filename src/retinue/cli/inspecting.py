@@ -135,3 +135,6 @@ def _save(folder: Path, name: str, content: bytes, force: bool) -> None:
         path.write_bytes(content)
     except OSError as error:
         raise refusal(f"{path} cannot be written: {error.strerror}.") from None
+
+
+COMMANDS = [runs, show, events, artifacts]

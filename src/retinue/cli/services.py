@@ -77,3 +77,6 @@ async def migrate() -> None:
     async with open_client() as client:
         applied = await client.migrate()
     print("\n".join(f"applied {name}" for name in applied) or "The database is up to date.")
+
+
+COMMANDS = [worker, up, down, status, migrate]

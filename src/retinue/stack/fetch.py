@@ -5,6 +5,7 @@ it can have a umask of its own.
 """
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -47,4 +48,6 @@ if __name__ == "__main__":
     try:
         asyncio.run(_install(sys.argv[1], sys.argv[2], Path(sys.argv[3]), Path(sys.argv[4])))
     except Exception as error:  # rattler's errors share no base class
-        sys.exit(str(error))
+        print(error, flush=True)
+        os._exit(1)
+    os._exit(0)  # rattler's threads sometimes crash an interpreter that is shutting down

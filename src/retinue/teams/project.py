@@ -12,7 +12,7 @@ from retinue.model.specs import FALLBACK_MARK, SubagentSpec, TeamSpec
 from retinue.model.values import Json
 from retinue.teams.python_teams import Team
 from retinue.teams.schemas import schema_errors
-from retinue.teams.signatures import BadInput, parse
+from retinue.teams.signatures import BadInput
 from retinue.teams.subagents import Subagent
 from retinue.teams.team_file import Known, Loaded, load_team, team_name
 from retinue.teams.tools import tool_of
@@ -144,7 +144,7 @@ class Project:
     def check_input(self, team: TeamSpec, value: Json) -> None:
         what = f"The input of team {team.name}"
         if team.module:
-            parse(self.python_team(team.name)._signature.input_type, value, what)
+            self.python_team(team.name)._signature.arguments(value, what)
         elif team.input and (problems := schema_errors(team.input, value)):
             raise BadInput(f"{what} is not valid: {problems}")
 

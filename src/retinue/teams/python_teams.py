@@ -41,14 +41,15 @@ class Team:
             raise RetinueError(f"team {self.name}: {field_errors(error)}") from None
 
     def _freeze(self, source: str, module: str, attribute: str) -> TeamSpec:
+        signature = self._signature
         return TeamSpec(
             **dict(self._options),
             name=self.name,
             source=source,
             module=module,
             function=attribute,
-            code=source_digest(self._signature.function),
-            input=json_schema(self._signature.input_type),
+            code=source_digest(signature.function),
+            input=json_schema(signature.fields if signature.takes_fields else signature.input_type),
         )
 
 

@@ -85,6 +85,19 @@ class Signature:
             return self.fields
         return self._hints.get(self.parameters[0].name, Any) if self.parameters else Any
 
+    @cached_property
+    def takes_fields(self) -> bool:
+        """Whether an object that is given as input holds the parameters by name, as `-i K=V` gives them."""
+        if len(self.parameters) != 1:
+            return bool(self.parameters)
+        schema = json_schema(self.input_type) or {}
+        return all(one.get("type", "object") != "object" for one in schema.get("anyOf", [schema]))
+
+    def arguments(self, value: Json, what: str) -> dict[str, Any]:
+        if len(self.parameters) > 1 or (isinstance(value, dict) and self.takes_fields):
+            return dict(parse(self.fields, value, what))
+        return {found.name: parse(self.input_type, value, what) for found in self.parameters}
+
     def name_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Json]:
         named = dict(self._signature.bind(*args, **kwargs).arguments)
         named |= named.pop(self._rest, {}) if self._rest else {}
@@ -92,9 +105,7 @@ class Signature:
 
     def call_with_input(self, context: object, value: Json, what: str) -> Callable[[], Any]:
         """Checks the input now, and returns the call."""
-        parsed = parse(self.input_type, value, what)
-        named = parsed if len(self.parameters) > 1 else {found.name: parsed for found in self.parameters}
-        return self.call_with_fields(named, *[context] * self.takes_context)
+        return self.call_with_fields(self.arguments(value, what), *[context] * self.takes_context)
 
     def call_with_fields(self, named: dict[str, Any], *first: object) -> Callable[[], Any]:
         named = dict(named)

@@ -1,0 +1,5 @@
+"""why, explain, diff and stats."""
+
+from typing import Any
+
+COMMANDS: list[Any] = []

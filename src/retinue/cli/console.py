@@ -1,0 +1,5 @@
+"""console and its tokens."""
+
+from typing import Any
+
+COMMANDS: list[Any] = []

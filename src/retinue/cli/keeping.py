@@ -1,0 +1,5 @@
+"""verify, export, import, archive and forget."""
+
+from typing import Any
+
+COMMANDS: list[Any] = []

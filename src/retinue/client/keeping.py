@@ -1,0 +1,5 @@
+from retinue.client.inspecting import Inspecting
+
+
+class Keeping(Inspecting):
+    pass
