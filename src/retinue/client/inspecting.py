@@ -4,18 +4,71 @@ import asyncio
 import time
 
 from retinue.client.connection import Connection
+from retinue.insight.filters import Moment
 from retinue.insight.lens import Lens
 from retinue.insight.reviews import review_views
 from retinue.insight.runs import artifact_view, event_view, run_view, summary_of
-from retinue.insight.views import ArtifactView, EventView, ReviewView, RunSummary, RunView
+from retinue.insight.views import (
+    ArtifactView,
+    EventView,
+    ReviewView,
+    RunSummary,
+    RunView,
+    TaskDetail,
+    TaskEntry,
+    TaskPage,
+)
 from retinue.model.errors import NotFound, suggest
 from retinue.model.values import storable
 
 
 class Inspecting(Connection):
-    async def runs(self, *, limit: int = 20) -> list[RunSummary]:
-        """The newest first."""
+    async def runs(
+        self,
+        *,
+        team: str | None = None,
+        agent: str | None = None,
+        status: str | None = None,
+        since: Moment = None,
+        until: Moment = None,
+        text: str | None = None,
+        limit: int = 20,
+        offset: int = 0,
+        reveal: bool = False,
+        by: str | None = None,
+    ) -> list[RunSummary]:
+        """The newest first. `text` is looked for in a run's id, input, output and error, as they are shown."""
         return [summary_of(run) for run in await (await self._store()).fetch("views.recent_runs", limit)]
+
+    async def tasks(
+        self,
+        run: str | None = None,
+        *,
+        team: str | None = None,
+        agent: str | None = None,
+        status: str | None = None,
+        since: Moment = None,
+        until: Moment = None,
+        text: str | None = None,
+        limit: int = 50,
+        offset: int = 0,
+        reveal: bool = False,
+        by: str | None = None,
+    ) -> list[TaskEntry]:
+        """Of one run in order, or of all, the newest first. `text` is looked for in key, input, output and error."""
+        raise NotImplementedError
+
+    async def children(
+        self, run: str, key: str | None = None, *, status: str | None = None, limit: int = 100, offset: int = 0
+    ) -> TaskPage:
+        """A page of the tasks directly below `key`, or of the team's own, in order and without content."""
+        raise NotImplementedError
+
+    async def task(
+        self, run: str, key: str | None = None, *, reveal: bool = False, by: str | None = None
+    ) -> TaskDetail:
+        """All that one subagent saw and did. With a task's id as `run`, no `key` is needed."""
+        raise NotImplementedError
 
     async def show(
         self, run: str, *, limit: int | None = None, offset: int = 0, reveal: bool = False, by: str | None = None

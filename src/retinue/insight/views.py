@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import BaseModel, ConfigDict
 
-from retinue.model.status import AttemptStatus, ReviewKind, Status
+from retinue.model.status import AttemptStatus, CallKind, Effect, ReviewKind, Status
 from retinue.model.values import Json
 
 
@@ -28,7 +28,7 @@ class AttemptView(View):
     ended_at: datetime | None
 
 
-class TaskView(View):
+class TaskSummary(View):
     task_id: str
     parent_task_id: str | None
     """Null for the team's own tasks."""
@@ -42,11 +42,8 @@ class TaskView(View):
     """The task that did the work."""
     retry_count: int
     max_retries: int
-    input: Json
-    output: Json
     error: str | None
     error_type: str | None
-    reasoning: str | None
     confidence: float | None
     usage: Usage
     created_at: datetime
@@ -54,6 +51,27 @@ class TaskView(View):
     started_at: datetime | None
     ended_at: datetime | None
     attempts: list[AttemptView]
+
+
+class TaskView(TaskSummary):
+    input: Json
+    output: Json
+    reasoning: str | None
+
+
+class TaskEntry(TaskSummary):
+    """A task in a list."""
+
+    run_id: str
+    team: str
+    children: int
+    excerpt: str | None
+    """From `tasks`: the start of its input, or in a search the place where the text was found."""
+
+
+class TaskPage(View):
+    total: int
+    tasks: list[TaskEntry]
 
 
 class RunSummary(View):
@@ -133,6 +151,59 @@ class ReviewView(View):
     reason: str | None
     channel: str | None
     decided_at: datetime | None
+
+
+class Message(View):
+    role: str
+    """To the model: `instructions`, `system`, `user`, `tool` (a result) or `retry` (an objection to its answer).
+    From it: `thinking`, `assistant` or `call` (of a tool)."""
+    content: Json
+    tool: str | None = None
+
+
+class CallView(View):
+    attempt: int
+    """0: taken over from an earlier revision, or from the run that this one was forked from."""
+    position: str
+    kind: CallKind
+    name: str
+    """Of the model, tool, subagent or artifact."""
+    effect: Effect | None
+    reasoning: str | None
+    messages: list[Message]
+    """For a model: what was new to it, then what it said."""
+    arguments: Json
+    result: Json
+    """For a delegation, the child's output. For an artifact, its text."""
+    error: str | None
+    stderr: str | None
+    child_key: str | None
+    in_journal: bool
+    """False for a call that a later attempt would make anew."""
+    usage: Usage
+    started_at: datetime
+    ended_at: datetime | None
+    """Null for a tool call that began and has no result."""
+
+
+class TaskDetail(TaskView):
+    """All that one subagent saw and did."""
+
+    run_id: str
+    revision: int
+    version: str
+    """A digest of the part of its definition that shapes the answer."""
+    definition: Json
+    instructions: str | None
+    tools: list[str]
+    reason: str | None
+    """Why its parent delegated to it."""
+    traceback: str | None
+    calls: list[CallView]
+    """Of all attempts, in order."""
+    reviews: list[ReviewView]
+    forgotten: bool
+    """Its content was erased."""
 
 
 class ArtifactView(View):
