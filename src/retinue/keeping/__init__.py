@@ -1,0 +1,1 @@
+"""Proving a record whole, moving it to and from files, and erasing it."""
