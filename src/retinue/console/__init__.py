@@ -1,0 +1,1 @@
+"""The web console: a JSON API on the client, and the pages that use it."""
