@@ -76,6 +76,7 @@ class Transaction(Reader):
         super().__init__(fetch, masker, vault)
         self.connection = connection
         self.again = again
+        self.written: list[tuple[Change, Applied]] = []
 
     async def apply(self, *changes: Change) -> list[Applied]:
         if not changes:
@@ -94,13 +95,17 @@ class Transaction(Reader):
             [len(body or b"") for body in given],
             [None if body is None else self.vault.seal(body) for body in given],
         )
-        return [Applied(*record) for record in records]
+        answers = [Applied(*record) for record in records]
+        self.written += zip(changes, answers, strict=True)
+        return answers
 
 
 class Store(Reader):
     def __init__(self, db: Database, masker: Masker, vault: Vault) -> None:
         super().__init__(db.fetch, masker, vault)
         self.db = db
+        self.on_commit: Callable[[Change, Applied], None] | None = None
+        """Hears of each change once it is durable. It must be quick, and must not raise."""
         self._queue: list[tuple[Change, asyncio.Future[Applied]]] = []
         self._writer: asyncio.Task[None] | None = None
 
@@ -111,9 +116,16 @@ class Store(Reader):
             async with connection.transaction():
                 tx = Transaction(connection, again, self.masker, self.vault)
                 await tx.fetch("runs.lock", run_id)
-                return await work(tx)
+                result = await work(tx)
+            self._report(tx.written)
+            return result
 
         return await self.db.use(in_transaction)
+
+    def _report(self, written: Iterable[tuple[Change, Applied]]) -> None:
+        if self.on_commit:
+            for change, answer in written:
+                self.on_commit(change, answer)
 
     async def keep(self, run_id: str, body: bytes) -> str:
         """Stores a snapshot for a run, outside any change."""
@@ -161,3 +173,4 @@ class Store(Reader):
             for (_, done), answer in zip(batch, answers, strict=True):
                 if not done.done():
                     done.set_result(answer)
+            self._report(zip((change for change, _ in batch), answers, strict=True))

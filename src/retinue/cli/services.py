@@ -1,10 +1,7 @@
 """worker, migrate, and the embedded services."""
 
 import asyncio
-import logging
-import signal
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -13,24 +10,26 @@ from cyclopts.validators import Number
 from retinue.cli.common import AsJson, open_client
 
 
-async def worker(
+def worker(
     *,
-    slots: Annotated[int | None, Parameter(help="Subagents at once. By default 256.", validator=Number(gte=1))] = None,
-) -> None:
+    processes: Annotated[
+        int, Parameter(help="Worker processes, each restarted if it dies.", validator=Number(gte=1, lte=256))
+    ] = 1,
+    slots: Annotated[
+        int | None,
+        Parameter(help="Subagents at once in each process. By default 256.", validator=Number(gte=1, lte=10**5)),
+    ] = None,
+    health_port: Annotated[
+        int | None, Parameter(help="Serve /health and /metrics on this port.", validator=Number(gte=1, lte=65535))
+    ] = None,
+    health_host: Annotated[str, Parameter(help="The address of that port.", show_default=True)] = "127.0.0.1",
+    log_json: Annotated[bool, Parameter(help="Log one JSON object a line.")] = False,
+) -> int:
     """Serve the project's teams until stopped. On SIGTERM or Ctrl-C, calls in flight finish first."""
-    from retinue.serving.worker import serve
+    from retinue.serving.process import WorkerOptions, run_worker
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("retinue").setLevel(logging.INFO)
-    stop = asyncio.Event()
-
-    def stopping() -> None:
-        stop.set()
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stopping)
-    await serve(Path(), stop, slots=slots)
+    host = health_host.strip() or "127.0.0.1"  # an empty one would mean every address
+    return run_worker(WorkerOptions(processes, slots, host, health_port, log_json))
 
 
 async def up(*, json: AsJson = False) -> None:
@@ -72,11 +71,21 @@ def status(*, json: AsJson = False) -> None:
     o.show(o.out, o.table(("service", "status", "address", "web"), rows))  # type: ignore[arg-type]
 
 
-async def migrate() -> None:
+async def migrate(
+    *,
+    grant: Annotated[
+        str | None, Parameter(help="A Postgres role to give the least rights that a worker needs.")
+    ] = None,
+) -> None:
     """Bring the database to this release's schema."""
+    from retinue.audit.grants import grant_worker
+
     async with open_client() as client:
         applied = await client.migrate()
-    print("\n".join(f"applied {name}" for name in applied) or "The database is up to date.")
+        print("\n".join(f"applied {name}" for name in applied) or "The database is up to date.")
+        if grant is not None:
+            await grant_worker((await client._store()).db, grant)
+            print(f"Role {grant!r} can run teams, and cannot erase events.")
 
 
 COMMANDS = [worker, up, down, status, migrate]

@@ -11,6 +11,7 @@ from typing import Any
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
+from retinue.audit.database import query
 from retinue.audit.runs import close_execution
 from retinue.execution.attempt import Superseded
 from retinue.execution.endings import hand_back
@@ -26,57 +27,57 @@ _START_SECONDS = 120
 """A run whose workflow is unknown to Temporal after this long will never have one."""
 
 
+async def every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+    failing = False
+    while True:
+        try:
+            await chore()
+            failing = False
+        except Exception as error:  # a server or the webhook is away; the next round tries again
+            if not failing:
+                log.warning("%s failed: %r", chore.__name__.strip("_"), error)
+            failing = True
+        await asyncio.sleep(seconds)
+
+
 class Janitor:
     def __init__(self, runtime: Runtime, temporal: Client, task_queue: str) -> None:
         self._runtime, self._temporal, self._queue = runtime, temporal, task_queue
         self._store = runtime.store
-        self._steady_since = self._last_pulse = time.monotonic()
+        self._began = time.monotonic()
 
     async def run(self) -> None:
         chores = [
             (0.5, self._pulse),
-            (0.5, self._reap),
+            (0.25, self._reap),
             (1, self._send_notices),
             (3, self._close_stopped),
             (300, self._audit),
         ]
         chores += [(1, self._announce)] if self._runtime.settings.config.review_webhook else []
-        await asyncio.gather(*(self._every(*chore) for chore in chores))
-
-    async def _every(self, seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
-        failing = False
-        while True:
-            try:
-                await chore()
-                failing = False
-            except Exception as error:  # Temporal or the webhook is away; the next round tries again
-                if not failing:
-                    log.warning("%s failed: %s", chore.__name__.strip("_"), self._store.masker.summary(repr(error)))
-                failing = True
-            await asyncio.sleep(seconds)
+        await asyncio.gather(*(every(*chore) for chore in chores))
 
     async def _pulse(self) -> None:
         """Says that this worker lives, and stops its attempts that were cancelled or replaced."""
-        runtime, mine = self._runtime, list(self._runtime.attempts)
-        columns = ([task_id for task_id, _ in mine], [number for _, number in mine])
-        for task_id, number, status in await self._store.fetch(
-            "workers.pulse", runtime.worker_id, self._queue, *columns
-        ):
+        runtime = self._runtime
+
+        async def pulse(connection: Any, again: bool) -> Any:
+            mine = ([task_id for task_id, _ in runtime.attempts], [number for _, number in runtime.attempts])
+            pid = connection.get_server_pid()
+            return await connection.fetch(query("workers.pulse"), runtime.worker_id, self._queue, *mine, pid)
+
+        for task_id, number, status in await self._store.db.use(pulse):
             if attempt := runtime.attempts.get((task_id, number)):
                 attempt.gate.abort(Superseded(), urgent=status == "cancelled")
-        if time.monotonic() - self._last_pulse > 1.5:
-            self._steady_since = time.monotonic() + 2  # what cut this worker off may have cut the others off too
-        self._last_pulse = time.monotonic()
 
     async def _reap(self) -> None:
         """Fails a dead worker's activities, so that Temporal need not wait for their heartbeats."""
-        dead = await self._store.fetch("workers.dead", self._queue, self._runtime.worker_id)
-        if time.monotonic() < self._steady_since or time.monotonic() - self._last_pulse > 1.5:
-            return
-        for (worker_id,) in dead:
-            await asyncio.gather(
-                *(self._fail(token) for (token,) in await self._store.fetch("workers.orphans", worker_id))
-            )
+        runtime, age = self._runtime, time.monotonic() - self._began
+        timeout = runtime.settings.config.heartbeat_timeout
+        for (worker_id,) in await self._store.fetch("workers.dead", self._queue, runtime.worker_id, age - 1, timeout):
+            log.warning("Worker %s is lost; its attempts go on elsewhere", worker_id)
+            orphans = await self._store.fetch("workers.orphans", worker_id)
+            await asyncio.gather(*(self._fail(token) for (token,) in orphans))
             await self._store.fetch("workers.leave", worker_id)
 
     async def _fail(self, token: bytes) -> None:
@@ -94,8 +95,8 @@ class Janitor:
     async def _close_stopped(self) -> None:
         """A workflow that is terminated or timed out runs no code of ours, so its rows are closed here."""
         since = (datetime.now(UTC) - timedelta(minutes=1)).isoformat()
-        query = f"ExecutionStatus IN ('Terminated', 'TimedOut', 'Failed') AND CloseTime > '{since}'"
-        if stopped := [found.id async for found in self._temporal.list_workflows(query, limit=1000)]:
+        ended = f"ExecutionStatus IN ('Terminated', 'TimedOut', 'Failed') AND CloseTime > '{since}'"
+        if stopped := [found.id async for found in self._temporal.list_workflows(ended, limit=1000)]:
             for run in await self._store.fetch("runs.open", self._queue, stopped):
                 await self._check(run)
 

@@ -5,11 +5,11 @@ import logging
 import os
 import socket
 import uuid
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from temporalio import activity
 from temporalio.common import RawValue
@@ -25,10 +25,14 @@ from retinue.model.errors import RetinueError
 from retinue.model.messages import Job, Outcome
 from retinue.orchestration.shard import ShardWorkflow
 from retinue.orchestration.team import TeamWorkflow
-from retinue.serving.janitor import Janitor
+from retinue.serving.janitor import Janitor, every
+from retinue.serving.logs import masked_logs
 from retinue.serving.payloads import data_converter
 from retinue.settings import Settings
 from retinue.teams.project import Project
+
+if TYPE_CHECKING:
+    from retinue.serving.tracing import Tracing
 
 log = logging.getLogger("retinue")
 
@@ -50,6 +54,8 @@ class Plugin(SimplePlugin):
         self._worker_id = f"{socket.gethostname()[:40]}:{os.getpid()}:{uuid.uuid4().hex[:6]}"
         self._store = self._settings.new_store(self._worker_id)
         self._runtime: Runtime | None = None
+        self._tracing: Tracing | None = None
+        self._metrics = False
         super().__init__("retinue", data_converter=data_converter(self._ready, self._settings.vault))
 
     @property
@@ -82,7 +88,7 @@ class Plugin(SimplePlugin):
             raise RetinueError("Give retinue.Plugin to Client.connect(plugins=[...]), not to the Worker.")
         runtime = self._runtime = Runtime(self._settings, self._project, self._store, self._worker_id)
         for problem in runtime.project.broken.values():
-            log.warning("A file did not load: %s", problem)
+            log.warning("A file did not load: %s", self._store.masker.text(str(problem)))
 
         @activity.defn(dynamic=True)
         async def subagent(args: Sequence[RawValue]) -> Outcome:
@@ -96,18 +102,54 @@ class Plugin(SimplePlugin):
         config["graceful_shutdown_timeout"] = config.get("graceful_shutdown_timeout") or drain
         # A dead worker's sticky queue holds its workflows up for this long.
         config["sticky_queue_schedule_to_start_timeout"] = timedelta(seconds=1)
+        # By default a heartbeat is held back for 80% of the timeout, and a short outage then costs the attempt.
+        often = timedelta(seconds=self._settings.config.heartbeat_timeout / 4)
+        config["max_heartbeat_throttle_interval"] = min(config.get("max_heartbeat_throttle_interval", often), often)
+        if _wants_traces(self._settings):
+            from retinue.serving.tracing import Tracing
+
+            self._tracing = Tracing(self._store, config["task_queue"])
+            config["interceptors"] = [*config.get("interceptors", ()), self._tracing]
         return config
 
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
+        # The process may be a user's own, whose other loggers are not ours to change.
+        with masked_logs(self._store.masker, only=("retinue", "temporalio")):
+            await self._ready()
+            chores = [asyncio.create_task(chore) for chore in self._chores(worker)]
+            try:
+                await next(worker)
+            finally:
+                for chore in chores:
+                    chore.cancel()
+                if self._tracing:
+                    with suppress(Exception):  # the next worker sends what is left
+                        await asyncio.wait_for(self._tracing.send_spans(), 5)
+                with suppress(RetinueError):
+                    await self._store.db.fetch("workers.leave", self._worker_id, patience=0)
+                await self._store.db.close()
+
+    def _chores(self, worker: Worker) -> Iterator[Coroutine[Any, Any, None]]:
         runtime = self._runtime
         assert runtime
-        await self._ready()
         log.info("Serving task queue %s: %s", worker.task_queue, ", ".join(runtime.project.team_names()) or "no teams")
-        chores = asyncio.create_task(Janitor(runtime, worker.client, worker.task_queue).run())
-        try:
-            await next(worker)
-        finally:
-            chores.cancel()
-            with suppress(RetinueError):
-                await self._store.db.fetch("workers.leave", self._worker_id, patience=0)
-            await self._store.db.close()
+        yield Janitor(runtime, worker.client, worker.task_queue).run()
+        if self._tracing:
+            yield every(1, self._tracing.send_spans)
+        if self._metrics:
+            from retinue.serving.metrics import measure
+
+            yield measure(runtime, worker.client, worker.task_queue)
+
+
+def _wants_traces(settings: Settings) -> bool:
+    def otel(*names: str) -> str:
+        return next(filter(None, (settings.variable(f"OTEL_{name}") for name in names)), "").lower()
+
+    endpoint = otel("EXPORTER_OTLP_TRACES_ENDPOINT", "EXPORTER_OTLP_ENDPOINT")
+    if otel("SDK_DISABLED") == "true" or "otlp" not in (otel("TRACES_EXPORTER") or "otlp" * bool(endpoint)):
+        return False
+    if otel("EXPORTER_OTLP_TRACES_PROTOCOL", "EXPORTER_OTLP_PROTOCOL") not in ("", "http/protobuf"):
+        log.warning("No traces are sent: set OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf, usually on port 4318")
+        return False
+    return True

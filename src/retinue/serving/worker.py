@@ -6,19 +6,22 @@ from pathlib import Path
 from temporalio.worker import Worker
 
 from retinue.serving.connecting import connect
+from retinue.serving.logs import masked_logs
 from retinue.serving.plugin import Plugin
 
 
-async def serve(project: Path, stop: asyncio.Event, *, slots: int | None = None) -> None:
+async def serve(project: Path, stop: asyncio.Event, *, slots: int | None = None, metrics: bool = False) -> None:
     """Once `stop` is set, calls in flight finish, and their tasks go on elsewhere."""
     plugin = Plugin(project)
-    client = await connect(plugin._settings, plugins=[plugin])
-    worker = Worker(client, task_queue=plugin.task_queue, max_concurrent_activities=slots)
-    running, stopping = asyncio.create_task(worker.run()), asyncio.create_task(stop.wait())
-    await asyncio.wait([running, stopping], return_when=asyncio.FIRST_COMPLETED)
-    stopping.cancel()
-    shutdown = asyncio.create_task(worker.shutdown())
-    try:
-        await running
-    finally:
-        shutdown.cancel()
+    plugin._metrics = metrics
+    with masked_logs(plugin._store.masker):
+        client = await connect(plugin._settings, plugins=[plugin])
+        worker = Worker(client, task_queue=plugin.task_queue, max_concurrent_activities=slots)
+        running, stopping = asyncio.create_task(worker.run()), asyncio.create_task(stop.wait())
+        await asyncio.wait([running, stopping], return_when=asyncio.FIRST_COMPLETED)
+        stopping.cancel()
+        shutdown = asyncio.create_task(worker.shutdown())
+        try:
+            await running
+        finally:
+            shutdown.cancel()
