@@ -15,7 +15,7 @@ from retinue.audit.store import Store
 from retinue.audit.vault import Vault
 from retinue.model.errors import RetinueError
 from retinue.model.messages import REFUSED, SHARD_MARK, Message, Verbatim
-from retinue.model.values import INLINE_BYTES, decode, encode, from_json, to_json
+from retinue.model.values import INLINE_BYTES, decode, digest, encode, from_json, to_json
 
 _JSON = b"json/plain"
 _ENCRYPTED = b"binary/encrypted"
@@ -105,6 +105,8 @@ class Codec(c.PayloadCodec, c.WithSerializationContext):
         name = decode(payload.data)["snapshot"]
         if (body := (await (await self._store()).bodies([name])).get(name)) is None:
             raise RetinueError(f"Snapshot {name} is not in the database. Its run was archived or forgotten.")
+        if digest(body) != name:
+            raise RetinueError(f"Snapshot {name} was altered after it was stored. Run `retinue verify`.")
         return Payload(metadata={"encoding": _JSON}, data=body)
 
 
