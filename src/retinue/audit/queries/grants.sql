@@ -7,13 +7,15 @@ WHERE r.rolname = $1::text AND n.nspname = 'retinue' AND t.relname = 'events';
 
 -- name: for_worker
 -- The script that gives role $1 these rights in the schema, and no others. Events can be erased only together with
--- an insert into `erasures`, and a snapshot can be neither changed nor removed.
+-- an insert into `erasures`, and a snapshot can be neither changed nor removed. Tokens can be checked, so that
+-- the console can run as this role too, but not made.
 SELECT format($script$
     REVOKE ALL ON ALL TABLES IN SCHEMA retinue FROM %1$I;
     REVOKE ALL ON SCHEMA retinue FROM %1$I;
     GRANT CONNECT ON DATABASE %2$I TO %1$I;
     GRANT USAGE ON SCHEMA retinue TO %1$I;
-    GRANT SELECT ON retinue.migrations, retinue.transitions, retinue.run_states, retinue.erasures TO %1$I;
+    GRANT SELECT ON retinue.migrations, retinue.transitions, retinue.run_states, retinue.erasures, retinue.tokens
+        TO %1$I;
     GRANT SELECT, INSERT ON retinue.events, retinue.snapshots, retinue.run_snapshots, retinue.executions,
         retinue.artifacts, retinue.calls TO %1$I;
     GRANT UPDATE (replay) ON retinue.calls TO %1$I;

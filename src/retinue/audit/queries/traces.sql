@@ -31,7 +31,10 @@ FROM unnest($1::text[], $2::bigint[], $3::bigint[]) AS mine (root_id, taken, thr
 WHERE f.root_id = mine.root_id AND f.taken = mine.through;
 
 -- name: drop_finished
-DELETE FROM retinue.traces WHERE root_id = ANY ($1::text[]);
+-- Those in $1, and any whose last events were taken by a worker that then died.
+DELETE FROM retinue.traces f USING retinue.tasks t
+WHERE t.task_id = f.root_id AND (f.root_id = ANY ($1::text[]) OR t.ended_at < now() - interval '1 hour' AND NOT EXISTS (
+    SELECT FROM retinue.events WHERE run_id = f.run_id AND n > f.taken));
 
 -- name: calls
 SELECT task_id, attempt, position, started_at, ended_at FROM retinue.calls
