@@ -1,6 +1,6 @@
 # A coordinator needs a model that calls tools well, which the local one does not:
-#   retinue run briefing -i topic="the fleet" --model anthropic:claude-sonnet-4-5
-#   retinue schedule create briefing --cron "0 7 * * 1-5" -i topic="the fleet" --model anthropic:claude-sonnet-4-5
+#   retinue run briefing -i topic="the fleet" --model anthropic:claude-sonnet-5-5
+#   retinue schedule create briefing --cron "0 7 * * 1-5" -i topic="the fleet" --model anthropic:claude-sonnet-5-5
 name: briefing
 description: A daily briefing, led by a coordinator and passed along through the workspace.
 

@@ -98,11 +98,11 @@ def test_the_timeline_of_a_task(lab):
     events = lab.events(run.run_id)
     assert [event.event_type for event in events] == [
         "run_created", "run_started", "task_created", "subagent_dispatched", "subagent_received", "task_started",
-        "tool_call_started", "tool_call_finished", "task_succeeded", "run_finished",
+        "tool_call_started", "tool_call_finished", "task_succeeded", "tasks_sealed", "run_finished",
     ]  # fmt: skip
     assert {event.trace_id for event in events} == {run.trace_id}
     assert events[2].parent_span_id == events[0].span_id
-    assert (events[-1].hash, events[-2].task_id) == (run.seal, by_key(run)["caller"].task_id)
+    assert (events[-1].hash, events[-3].task_id) == (run.seal, by_key(run)["caller"].task_id)
     assert lab.do.events(run.run_id, after=events[3].number, limit=2) == events[4:6]
 
 

@@ -2,7 +2,7 @@
 name: moderation
 description: Judges posts, and asks a person about the doubtful ones.
 input: {type: object, required: [posts], properties: {posts: {type: array}}}   # JSON Schema, optional
-model: anthropic:claude-sonnet-4-5    # default for its agents
+model: anthropic:claude-sonnet-5-5    # default for its agents
 concurrency: 8                        # subagents at once; the default
 budget: {tokens: 200000, usd: 2}      # for the whole tree
 delegation: {max_depth: 5, max_tasks: 1000}

@@ -21,7 +21,7 @@ _REASONING_CHARS = 4000
 class TooLarge(RetinueError):
     def __init__(self, size: int) -> None:
         super().__init__(
-            f"A value of {size / 2**20:.0f} MB is over the limit of {MAX_VALUE_BYTES // 2**20} MB. "
+            f"A value of {size:,} bytes is over the limit of {MAX_VALUE_BYTES // 2**20} MiB. "
             "Keep it in a file or a bucket, and pass its path."
         )
 

@@ -24,14 +24,17 @@ class NewExecution:
     artifacts: dict[str, bytes] = field(default_factory=dict)
     forked_from: str | None = None
     schedule: str | None = None
+    starter: dict[str, Json] = field(default_factory=dict)
+    """`Actor.fields()`, where a client of ours starts it."""
     root_id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
 def check_run_id(run_id: str) -> None:
-    if not run_id or len(run_id) > 200 or not run_id.isprintable() or SHARD_MARK in run_id or run_id == "last":
+    taken = run_id == "last" or run_id.startswith("schedule:") or SHARD_MARK in run_id
+    if not run_id or len(run_id) > 200 or not run_id.isprintable() or taken:
         raise RetinueError(
             f"{run_id[:60]!r} cannot be a run id. Use up to 200 printable characters. "
-            f"'last' and '{SHARD_MARK}' are taken."
+            f"'last', 'schedule:' and '{SHARD_MARK}' are taken."
         )
 
 
@@ -81,6 +84,7 @@ async def add_execution(tx: Transaction, new: NewExecution, max_open_runs: int) 
         revision=root.revision,
         forked_from=new.forked_from,
         schedule=new.schedule,
+        **new.starter,
     )
     await tx.apply(change)
 
@@ -129,12 +133,13 @@ async def close_execution(tx: Transaction, close: Close, **payload: Json) -> Tas
     reason = close.error if close.status == "cancelled" and close.error else "The run ended first."
     await drop_tasks(tx, await tx.tasks("tasks.still_open", root.task_id), "cancelled", reason)
     change = tx.change(root)
-    heads = change.keep([list(row) for row in await tx.fetch("tasks.heads", root.task_id)])
+    heads = change.keep([list(row) for row in await tx.fetch("seal.heads", root.task_id)])
+    change.event("tasks_sealed", heads={"snapshot": heads})  # it holds no content, so `forget` keeps it
     if close.status == "succeeded":
         payload["output"] = change.cite(close.output)
         change.set(output=payload["output"]["snapshot"])
     else:
         payload["error"] = change.error(close.error_type or close.status, close.error or "", close.traceback)
         change.set(error=payload["error"]["snapshot"], error_type=payload["error"]["type"])
-    await tx.apply(change.move(close.status, "run_finished", heads={"snapshot": heads}, **payload))
+    await tx.apply(change.move(close.status, "run_finished", **payload))
     return await tx.task(close.root_id)

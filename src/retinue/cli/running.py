@@ -137,10 +137,13 @@ def _seconds(timeout: str | None) -> float | None:
 async def _started(client: "Client", run_id: str, following: Following, timeout: float | None) -> int:
     from retinue.cli.follow import follow
     from retinue.cli.output import print_json, say
+    from retinue.console.link import console_link
 
     say(f"Started run {run_id}")
     if link := client._settings.web_link(run_id):
         say(f"Temporal Web: {link}", "dim")
+    if link := console_link(client._settings, run_id):
+        say(f"Console: {link}", "dim")
     if not following.detach:
         return await follow(client, run_id, as_json=following.json, timeout=timeout, serve=True)
     if not (await (await client._store()).fetch("workers.alive", client._settings.task_queue))[0]["count"]:

@@ -1,7 +1,6 @@
 """Puts a run on record, then starts its workflow. So bad input is refused at once, even with no worker up."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from datetime import timedelta
 
 from temporalio.client import Client
@@ -11,21 +10,16 @@ from temporalio.service import RPCError
 
 from retinue.audit.runs import NewExecution, add_execution, close_execution
 from retinue.audit.store import Store
-from retinue.execution.launch import NOT_STARTED, Launch, prepare
+from retinue.execution.launch import NOT_STARTED
 from retinue.model.errors import Conflict, RetinueError
 from retinue.model.messages import Close, Start
 from retinue.settings import Settings
-from retinue.teams.project import Project
 
 _TRIES = 30
 """The workflow of the execution before may take a moment to end after its record has."""
 
 
-async def begin(
-    store: Store, temporal: Callable[[], Awaitable[Client]], project: Project, settings: Settings, launch: Launch
-) -> None:
-    new = await prepare(store, project, settings, launch)
-    client = await temporal()
+async def begin(store: Store, client: Client, settings: Settings, new: NewExecution) -> None:
     root = await store.transact(new.run_id, lambda tx: add_execution(tx, new, settings.config.max_open_runs))
     try:
         await _start_workflow(client, new, rerun=root.revision > 1)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from pydantic import ValidationError
 
+from retinue.audit.control import find_task
 from retinue.client.inspecting import Inspecting
 from retinue.insight.views import Forecast, RunView
 from retinue.model.errors import RetinueError, field_errors
@@ -34,6 +35,8 @@ class StartOptions(TypedDict, total=False):
     """Tokens, `"2usd"`, or `{"tokens": 50000, "usd": 2}`."""
     files: Mapping[str, bytes]
     """Artifacts that the run starts with."""
+    by: str | None
+    """Who starts it, for the record. By default your user name."""
 
 
 class RedoOptions(StartOptions, total=False):
@@ -85,7 +88,7 @@ class Starting(Inspecting):
 
         An id that has ended, with the same input, is rerun.
         """
-        return await self._begin(_launch(team, {} if input is None else input, options))
+        return await self._begin(_launch(team, {} if input is None else input, options), options.get("by"))
 
     async def run(self, team: str, input: object = None, **options: Unpack[StartOptions]) -> RunView:
         """`start`, then `wait`. A worker must be running."""
@@ -93,11 +96,11 @@ class Starting(Inspecting):
 
     async def rerun(self, run: str, **options: Unpack[RedoOptions]) -> str:
         """Runs what failed, was never reached, or now has a different input. Returns the run's id."""
-        return await self._begin(await self._redo(run, _SAME, options, fork=False))
+        return await self._begin(await self._redo(run, _SAME, options, fork=False), options.get("by"))
 
     async def fork(self, run: str, input: object = _SAME, **options: Unpack[RedoOptions]) -> str:
         """A new run that reuses all that is unchanged. Returns its id."""
-        return await self._begin(await self._redo(run, input, options, fork=True))
+        return await self._begin(await self._redo(run, input, options, fork=True), options.get("by"))
 
     async def forecast(
         self, run: str, input: object = _SAME, *, fork: bool = True, **options: Unpack[RedoOptions]
@@ -109,14 +112,20 @@ class Starting(Inspecting):
         return await forecast(await self._store(), self._project, self._settings, launch)
 
     async def _redo(self, run: str, input: object, options: RedoOptions, *, fork: bool) -> "Launch":
-        row = await self._run(run)
-        given = await (await self._store()).value(row["input"]) if input is _SAME else input
+        row, store = await self._run(run), await self._store()
+        given = await store.value(row["input"]) if input is _SAME else input
+        for key in options.get("outputs", ()):
+            await find_task(store, await store.task(row["root_id"]), key)
         return _launch(
             row["team"], given, options if fork else {**options, "id": row["run_id"]}, row["run_id"] if fork else None
         )
 
-    async def _begin(self, launch: "Launch") -> str:
+    async def _begin(self, launch: "Launch", by: str | None) -> str:
         from retinue.client.launching import begin
+        from retinue.execution.launch import prepare
 
-        await begin(await self._store(), self.temporal, self._project, self._settings, launch)
+        store = await self._store()
+        new = await prepare(store, self._project, self._settings, launch)
+        new.starter = self._actor(by).fields()
+        await begin(store, await self.temporal(), self._settings, new)
         return launch.run_id

@@ -189,7 +189,8 @@ class Bookkeeper:
                     return m.Notice()
                 await _note_refusal(tx, root, command.name, why, command.payload)
                 return m.Notice(refusal=storable(tx.masker.text(why[:ERROR_CHARS])))
-            await tx.fetch("notices.delivered", notice.number)
+            if not notice.run_cancelled:  # that one is still to reach Temporal, as a request to cancel
+                await tx.fetch("notices.delivered", notice.number)
             return notice
 
         return await self._store.transact(run_id, obey)

@@ -144,7 +144,7 @@ class Conversation:
             approval=bool(notes.get("approval") or (ours and ours.approval)),
             position=scope.position + f"+{nth}" * (not direct),
             for_model=True,
-            schema=lambda: (tool.tool_def if tool else definition).parameters_json_schema,
+            schema=lambda: _own_schema(definition),
         )
 
         async def invoke(given: dict[str, Json]) -> Answer:
@@ -189,6 +189,15 @@ class Conversation:
 def _response(result: Any) -> ModelResponse:
     response: ModelResponse = getattr(result, "response", result)  # a streamed one comes wrapped
     return response
+
+
+def _own_schema(definition: ToolDefinition) -> dict[str, Json]:
+    """Without the argument that we added."""
+    schema = definition.parameters_json_schema
+    if not (definition.metadata or {}).get(NOTES, {}).get("reason"):
+        return schema
+    properties = {name: part for name, part in schema["properties"].items() if name != REASON}
+    return {**schema, "properties": properties, "required": [name for name in schema["required"] if name != REASON]}
 
 
 def _effect(definition: ToolDefinition) -> Effect:

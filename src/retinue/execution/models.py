@@ -59,7 +59,7 @@ class Models:
         except (UserError, ValueError, ImportError) as error:
             raise RetinueError(
                 f"The model {name!r} cannot be used: {str(error).rstrip('.')}. Names are like "
-                "anthropic:claude-sonnet-4-5, openai:gpt-5, openai-chat:NAME (with OPENAI_BASE_URL) or local."
+                "anthropic:claude-sonnet-5-5, openai:gpt-5, openai-chat:NAME (with OPENAI_BASE_URL) or local."
             ) from None
 
     def _metered(self, model: Model, name: str | None = None) -> Model:

@@ -36,8 +36,9 @@ class TaskFailed(Exception):
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence naming the nearest of `known`, or else some of them. It starts with a space, or is empty."""
     names = sorted(known)
-    if close := get_close_matches(word.lower(), names, n=1):
-        return f" Did you mean '{close[0]}'?"
+    lowered = {name.lower(): name for name in names}
+    if close := get_close_matches(word.lower(), lowered, n=1):
+        return f" Did you mean '{lowered[close[0]]}'?"
     return f" Known: {', '.join(names[:12])}{', ...' if len(names) > 12 else ''}." if names else ""
 
 

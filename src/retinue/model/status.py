@@ -21,7 +21,8 @@ CallKind: TypeAlias = Literal["model", "tool", "delegate", "read", "write", "dec
 ReviewKind: TypeAlias = Literal["output", "tool", "unknown_effect"]
 
 EventType: TypeAlias = Literal[
-    "run_created", "run_started", "run_paused", "run_resumed", "run_finished", "request_refused", "content_revealed",
+    "run_created", "run_started", "run_paused", "run_resumed", "tasks_sealed", "run_finished", "run_forgotten",
+    "request_refused", "content_revealed",
     "task_created", "task_started", "task_suspended", "task_retrying", "task_interrupted", "task_paused",
     "task_resumed", "task_reused", "task_skipped", "task_succeeded", "task_failed", "task_timeout", "task_cancelled",
     "subagent_dispatched", "subagent_received", "model_call_finished", "model_call_failed",

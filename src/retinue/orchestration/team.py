@@ -87,6 +87,9 @@ class TeamWorkflow:
         if closed.status == "succeeded":
             return close.output
         if closed.status == "cancelled":
+            if workflow.cancellation_reason() is None:
+                # Only after Temporal's own request does a workflow end as cancelled. That is in the outbox.
+                await workflow.sleep(10)
             raise asyncio.CancelledError
         details = [closed.traceback] if closed.traceback else []
         raise ApplicationError(closed.error or "", *details, type=closed.error_type, non_retryable=True)

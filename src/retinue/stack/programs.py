@@ -20,7 +20,7 @@ _USE_SERVERS = (
     "To use servers that you already have, set TEMPORAL_ADDRESS (host:7233) and "
     "RETINUE_DATABASE_URL (postgresql://user:password@host/database)."
 )
-_USE_MODEL = "To use another model, set RETINUE_MODEL or pass --model, such as anthropic:claude-sonnet-4-5."
+_USE_MODEL = "To use another model, set RETINUE_MODEL or pass --model, such as anthropic:claude-sonnet-5-5."
 
 
 @dataclass(frozen=True)

@@ -46,8 +46,8 @@ class Ask:
     @property
     def news(self) -> list[str]:
         """What has come since the model last spoke: tool results, in the order of the calls, or feedback."""
-        since = takewhile(lambda message: message["role"] in ("tool", "user"), reversed(self.body["messages"]))
-        return [as_text(message["content"]) for message in since][::-1]
+        since = takewhile(lambda message: message["role"] != "assistant", reversed(self.body["messages"]))
+        return [as_text(message["content"]) for message in since if message["role"] in ("tool", "user")][::-1]
 
     @property
     def tools(self) -> list[str]:

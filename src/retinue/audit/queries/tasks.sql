@@ -48,9 +48,6 @@ WHERE t.root_id = $1 AND ended_at IS NULL AND parent_id IS NOT NULL ORDER BY n;
 -- name: delegated_count
 SELECT count(*) FROM retinue.tasks WHERE root_id = $1 AND depth > 1;
 
--- name: heads
-SELECT task_id, seq, head FROM retinue.tasks WHERE root_id = $1 AND parent_id IS NOT NULL ORDER BY n;
-
 -- name: predecessors
 -- For each identity its latest task in an earlier execution of run $1, or else in the run $2 it was forked from.
 SELECT DISTINCT ON (identity) t.*, r.trace_id
