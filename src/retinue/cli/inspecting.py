@@ -1,6 +1,7 @@
-"""runs, show, events and artifacts."""
+"""runs, tasks, show, events and artifacts."""
 
 import asyncio
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,40 +14,119 @@ if TYPE_CHECKING:
 
 _PAGE = 1000
 
+Team = Annotated[str | None, Parameter(help="Only this team.")]
+Agent = Annotated[str | None, Parameter(help="Only this subagent.")]
+Since = Annotated[str | None, Parameter(help="From this time, like 2025-03-01T14:30, or this long ago, like 7d.")]
+Until = Annotated[str | None, Parameter(help="Before this time.")]
+Search = Annotated[
+    str | None, Parameter(help="Only with this in the name, input, output or error.", allow_leading_hyphen=True)
+]
 
-async def runs(*, limit: Limit = 20, json: AsJson = False) -> None:
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Filters:
+    team: Team = None
+    agent: Agent = None
+    status: Annotated[str | None, Parameter(help="Like failed, or failed,timed_out, or open.")] = None
+    since: Since = None
+    until: Until = None
+    text: Search = None
+    limit: Limit = 20
+    offset: Offset = 0
+    reveal: Reveal = False
+
+    def say_more(self, count: int, noun: str) -> None:
+        from retinue.cli.output import say
+
+        if count == self.limit:
+            say(f"There may be more: add --offset {self.offset + self.limit}.", "dim")
+        elif not count:
+            hint = " What is masked is searched only with --reveal." * bool(self.text and not self.reveal)
+            say(f"There are no {noun}." if self == _FILTERS else f"No {noun} match.{hint}")
+
+
+_FILTERS = Filters()
+
+
+async def runs(*, filters: Filters = _FILTERS, json: AsJson = False) -> None:
     """List runs, the newest first."""
     from retinue.cli import output as o
 
     async with open_client() as client:
-        found = await client.runs(limit=limit)
+        found = await client.runs(**vars(filters))
     if json:
         o.print_json(found)
-    elif not found:
-        o.say("There are no runs.")
-    else:
-        rows: list[Any] = [
-            [r.run_id, r.team, o.status_text(r.status), o.moment(r.created_at), o.elapsed(r.started_at, r.ended_at),
-             o.tokens(r.usage), o.dollars(r.usage.usd)]
-            for r in found
-        ]  # fmt: skip
-        headings = ("run", "team", "status", "created", "time", "tokens", "cost")
+        return
+    rows: list[Any] = [
+        [r.run_id, r.team, o.status_text(r.status), o.moment(r.created_at), o.elapsed(r.started_at, r.ended_at),
+         o.tokens(r.usage), o.dollars(r.usage.usd)]
+        for r in found
+    ]  # fmt: skip
+    headings = ("run", "team", "status", "created", "time", "tokens", "cost")
+    if rows:
         o.show(o.out, o.table(headings, rows, right=headings[4:]))
+    filters.say_more(len(found), "runs")
 
 
-async def show(run: RunName, /, *, reveal: Reveal = False, json: AsJson = False) -> None:
-    """Show a run's tree of tasks."""
+async def tasks(
+    run: Annotated[str | None, Parameter(help="Only those of this run, in order.")] = None,
+    /,
+    *,
+    filters: Filters = _FILTERS,
+    json: AsJson = False,
+) -> None:
+    """List or search tasks, the newest first."""
     from retinue.cli import output as o
+
+    async with open_client() as client:
+        found = await client.tasks(run, **vars(filters))
+    if json:
+        o.print_json(found)
+        return
+    rows: list[Any] = [
+        [t.run_id, o.line(t.key, 80), o.status_text(t.status), o.elapsed(t.started_at, t.ended_at), o.tokens(t.usage),
+         o.line((not filters.text and t.error) or t.excerpt or "", 160 if filters.text else 80)]
+        for t in found
+    ]  # fmt: skip
+    headings, first = (
+        ("run", "task", "status", "time", "tokens", "found" if filters.text else "input or error"),
+        bool(run),
+    )
+    if rows:
+        o.show(o.out, o.table(headings[first:], [row[first:] for row in rows], right=headings[3:5], prose=headings[5]))
+    filters.say_more(len(found), "tasks")
+
+
+async def show(
+    run: Annotated[str, Parameter(help="A run's id, `last`, a trace id, or a task's id.")],
+    key: Key = None,
+    /,
+    *,
+    full: Annotated[bool, Parameter(help="Do not shorten a task's long values.")] = False,
+    reveal: Reveal = False,
+    json: AsJson = False,
+) -> None:
+    """Show a run's tree of tasks, or all that one subagent saw and did."""
+    from retinue.cli import output as o
+    from retinue.cli.transcript import print_task
     from retinue.cli.tree import run_tree
 
     async with open_client() as client:
-        view = await client.show(run, reveal=reveal, limit=None if json else 0)
+        row, task = await client._task(run, key)
+        if task["parent_id"]:
+            detail = await client.task(task["task_id"], reveal=reveal)
+            o.print_json(detail) if json else print_task(detail, full=full)
+            return
+        view = await client.show(row["run_id"], reveal=reveal, limit=None if json else 0)
         if json:
             o.print_json(view)
             return
         view.tasks = (await client._glance(view.run_id, 500)).tasks
     o.show(o.out, run_tree(view))
-    if view.error:
+    if row["forgotten_at"]:
+        print(f"\nIts content was forgotten on {o.moment(row['forgotten_at'])}.")
+    elif view.error:
         print(f"\nError: {o.readable(view.traceback or view.error)[:20_000]}")
     elif view.status == "succeeded":
         print(f"\n{o.readable(view.output)}")
@@ -137,4 +217,4 @@ def _save(folder: Path, name: str, content: bytes, force: bool) -> None:
         raise refusal(f"{path} cannot be written: {error.strerror}.") from None
 
 
-COMMANDS = [runs, show, events, artifacts]
+COMMANDS = [runs, tasks, show, events, artifacts]

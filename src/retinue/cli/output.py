@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import textwrap
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from retinue.insight.views import Usage
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_LABEL = 13
 _STYLES = {
     "succeeded": "green", "failed": "red", "timed_out": "red", "running": "cyan", "retrying": "yellow",
     "interrupted": "yellow", "paused": "yellow", "needs_review": "magenta",
@@ -61,10 +63,18 @@ def status_text(status: str) -> Text:
     return Text(status, _STYLES.get(status, "dim"))
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]], *, right: Sequence[str] = ()) -> Table:
+def table(
+    headings: Sequence[str],
+    rows: Iterable[Sequence[str | Text]],
+    *,
+    right: Sequence[str] = (),
+    prose: str | None = None,
+) -> Table:
+    """With `prose`, only that column wraps."""
     made = Table(box=None, pad_edge=False, header_style="dim")
     for index, heading in enumerate(headings):
-        made.add_column(heading, justify="right" if heading in right else "left", overflow="fold", no_wrap=index == 0)
+        whole = index == 0 if prose is None else heading != prose
+        made.add_column(heading, justify="right" if heading in right else "left", overflow="fold", no_wrap=whole)
     for row in rows:
         made.add_row(*(Text(safe(cell)) if isinstance(cell, str) else cell for cell in row))
     return made
@@ -76,6 +86,29 @@ def show(console: Console, renderable: Any) -> None:
         text = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
         text.rstrip()
         console.print(text, soft_wrap=True)
+
+
+def heading(*parts: str | Text | tuple[str, str]) -> None:
+    """A line on stdout. A pair is a text and its style."""
+    pairs = [(part, "") if isinstance(part, str) else part for part in parts]
+    text = Text.assemble(*(pair if isinstance(pair, Text) else (safe(pair[0]), pair[1]) for pair in pairs))
+    text.rstrip()
+    out.print(text, soft_wrap=True)
+
+
+def labelled(label: str, value: Any, *, indent: int = 2, style: str = "") -> None:
+    """A value beside its label. All its lines are indented, so none can pose as one of ours."""
+    margin = indent + max(len(label) + 1, _LABEL)
+    width = max(out.width - margin, 30)
+    lines = [piece for text in readable(value).split("\n") for piece in _wrapped(text, width)]
+    rest = "".join(f"\n{'':{margin}}{text}".rstrip(" ") for text in lines[1:])
+    heading((f"{'':{indent}}{label}".ljust(margin), "dim"), (lines[0] + rest, style))
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    if not out.is_terminal or not width < len(text) < 20_000:
+        return [text]
+    return textwrap.wrap(text, width, break_on_hyphens=False, break_long_words=False) or [""]
 
 
 def duration(seconds: float) -> str:
@@ -99,6 +132,10 @@ def tokens(usage: "Usage") -> str:
 
 def dollars(usd: float) -> str:
     return f"${usd:.4f}" if 0 < usd < 1 else f"${usd:,.2f}" if usd else ""
+
+
+def spend(usage: "Usage") -> str:
+    return "  ".join(filter(None, [tokens(usage) and f"{tokens(usage)} tokens", dollars(usage.usd)]))
 
 
 def counted(number: int, noun: str) -> str:

@@ -6,18 +6,14 @@ from collections.abc import Iterator
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from retinue.cli.output import counted, dollars, elapsed, line, safe, status_text, table, tokens
+from retinue.cli.output import counted, dollars, elapsed, line, safe, spend, status_text, table, tokens
 from retinue.insight.views import RunView, TaskView
 
 _HEADINGS = ("task", "status", "attempts", "time", "tokens", "cost", "")
 
 
 def run_tree(run: RunView) -> RenderableType:
-    facts = [
-        elapsed(run.started_at, run.ended_at),
-        tokens(run.usage) and f"{tokens(run.usage)} tokens",
-        dollars(run.usage.usd),
-    ]
+    facts = [elapsed(run.started_at, run.ended_at), spend(run.usage)]
     facts += [f"revision {run.revision}" * (run.revision > 1), f"forked from {run.forked_from}" * bool(run.forked_from)]
     title = Text.assemble(
         (safe(run.run_id), "bold"), "  ", status_text(run.status), "  ", safe("  ".join(filter(None, facts)))

@@ -2,31 +2,59 @@
 
 from retinue.client.inspecting import Inspecting
 from retinue.insight.answers import Diff, Explanation, Stats, Why
-from retinue.insight.filters import Moment
+from retinue.insight.diff import diff
+from retinue.insight.execution import Execution
+from retinue.insight.explain import explain
+from retinue.insight.filters import Filters, Moment, check_page
+from retinue.insight.stats import stats
+from retinue.insight.why import why
 
 
 class Asking(Inspecting):
     async def why(
-        self, run: str, text: str | None = None, *, key: str | None = None, reveal: bool = False, by: str | None = None
+        self,
+        run: str,
+        text: str | None = None,
+        *,
+        key: str | None = None,
+        limit: int = 20,
+        reveal: bool = False,
+        by: str | None = None,
     ) -> Why:
         """Where a figure, name or phrase entered the run. With no `text`, the output's figures that have no source.
 
-        It starts from the run's output, or from that of the task `key`.
+        It starts from the run's output, or from that of the task `key`, and stops at `limit` candidates.
         """
-        raise NotImplementedError
+        check_page(limit)
+        row, task = await self._task(run, key)
+        lens = await self._lens([row["run_id"]], reveal, "why", by)
+        execution = await Execution.read(lens, {**row, "root_id": task["root_id"]})
+        return await why(execution, execution.by_id[task["task_id"]], text, limit)
 
     async def explain(self, run: str, *, reveal: bool = False, by: str | None = None) -> Explanation:
         """What went wrong first, what is doubtful, what the run waits for, and what to do about each."""
-        raise NotImplementedError
+        row = await self._run(run)
+        return await explain(await Execution.read(await self._lens([row["run_id"]], reveal, "explain", by), row))
 
     async def diff(
-        self, a: str, b: str, *, limit: int = 50, offset: int = 0, reveal: bool = False, by: str | None = None
+        self,
+        a: str,
+        b: str,
+        *,
+        all: bool = False,
+        limit: int = 50,
+        offset: int = 0,
+        reveal: bool = False,
+        by: str | None = None,
     ) -> Diff:
-        """Two runs, task by task. `limit` and `offset` page through the tasks that differ."""
-        raise NotImplementedError
+        """Two runs, task by task. `limit` and `offset` page through the tasks that differ, or through `all`."""
+        check_page(limit, offset)
+        left, right = await self._run(a), await self._run(b)
+        lens = await self._lens([left["run_id"], right["run_id"]], reveal, "diff", by)
+        return await diff(await Execution.read(lens, left), await Execution.read(lens, right), all, limit, offset)
 
     async def stats(
         self, *, team: str | None = None, agent: str | None = None, since: Moment = None, until: Moment = None
     ) -> Stats:
-        """Failures, retries, time and cost of the runs that began in a period."""
-        raise NotImplementedError
+        """Failures, retries, time and cost of the runs that were created in a period."""
+        return await stats(await self._store(), Filters.of(team, agent, since=since, until=until))

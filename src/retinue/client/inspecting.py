@@ -2,12 +2,16 @@
 
 import asyncio
 import time
+from typing import Any
 
+from retinue.audit.control import find_task
 from retinue.client.connection import Connection
-from retinue.insight.filters import Moment
+from retinue.insight.filters import Filters, Moment
 from retinue.insight.lens import Lens
+from retinue.insight.listing import find_runs, find_tasks, task_entries
 from retinue.insight.reviews import review_views
 from retinue.insight.runs import artifact_view, event_view, run_view, summary_of
+from retinue.insight.transcript import task_detail
 from retinue.insight.views import (
     ArtifactView,
     EventView,
@@ -38,7 +42,10 @@ class Inspecting(Connection):
         by: str | None = None,
     ) -> list[RunSummary]:
         """The newest first. `text` is looked for in a run's id, input, output and error, as they are shown."""
-        return [summary_of(run) for run in await (await self._store()).fetch("views.recent_runs", limit)]
+        wanted = Filters.of(team, agent, status, since, until, text, limit, offset)
+        rows = await find_runs(await self._store(), wanted, reveal)
+        await self._lens([row["run_id"] for row in rows], reveal and wanted.needle is not None, "search", by)
+        return [summary_of(row) for row in rows]
 
     async def tasks(
         self,
@@ -56,19 +63,44 @@ class Inspecting(Connection):
         by: str | None = None,
     ) -> list[TaskEntry]:
         """Of one run in order, or of all, the newest first. `text` is looked for in key, input, output and error."""
-        raise NotImplementedError
+        wanted = Filters.of(team, agent, status, since, until, text, limit, offset)
+        within = None if run is None else await self._run(run)
+        rows = await find_tasks(await self._store(), within and within["root_id"], wanted, reveal)
+        lens = await self._lens([row["run_id"] for row in ([within] if within else rows)], reveal, "tasks", by)
+        return await task_entries(lens, rows, wanted)
 
     async def children(
         self, run: str, key: str | None = None, *, status: str | None = None, limit: int = 100, offset: int = 0
     ) -> TaskPage:
         """A page of the tasks directly below `key`, or of the team's own, in order and without content."""
-        raise NotImplementedError
+        wanted, row, store = (
+            Filters.of(status=status, limit=limit, offset=offset),
+            await self._run(run),
+            await self._store(),
+        )
+        parent = row["root_id"] if key is None else await self._task_id(row, key)
+        rows = await store.fetch("views.children", parent, wanted.statuses, limit, offset)
+        counted = await store.one("views.child_counts", [parent], wanted.statuses)
+        return TaskPage(total=counted["count"] if counted else 0, tasks=await task_entries(Lens(store), rows))
+
+    async def _task_id(self, run: Any, key: str) -> str:
+        store = await self._store()
+        return (await find_task(store, await store.task(run["root_id"]), key)).task_id
+
+    async def _task(self, name: str, key: str | None) -> tuple[Any, Any]:
+        """The rows of a run and of its task. With no `key`, the task whose id is `name`, or else the run's root."""
+        run, store = await self._run(name), await self._store()
+        by_id = key is None and name != run["run_id"] and await store.one("views.task", storable(name))
+        return run, by_id or await store.one("views.task", await self._task_id(run, key) if key else run["root_id"])
 
     async def task(
         self, run: str, key: str | None = None, *, reveal: bool = False, by: str | None = None
     ) -> TaskDetail:
         """All that one subagent saw and did. With a task's id as `run`, no `key` is needed."""
-        raise NotImplementedError
+        row, task = await self._task(run, key)
+        if task["parent_id"] is None:
+            raise NotFound(f"{run!r} names a run. Add a task's key; `retinue tasks {row['run_id']}` lists them.")
+        return await task_detail(await self._lens([row["run_id"]], reveal, f"task {task['key']}", by), row, task)
 
     async def show(
         self, run: str, *, limit: int | None = None, offset: int = 0, reveal: bool = False, by: str | None = None

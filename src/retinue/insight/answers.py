@@ -14,7 +14,8 @@ HopKind: TypeAlias = Literal[
 ]  # fmt: skip
 
 Topic: TypeAlias = Literal[
-    "input", "tool", "output", "retries", "model", "code", "person", "review", "limit", "budget", "pause", "worker", "work"
+    "input", "tool", "output", "retries", "model", "code", "person",
+    "review", "limit", "budget", "pause", "worker", "work",
 ]  # fmt: skip
 
 
@@ -45,6 +46,8 @@ class Trail(View):
     """Null if the text is nowhere in the run."""
     path: list[Hop]
     """From the output back to where the value entered the run."""
+    masked: bool = False
+    """The model or code that it ends at was given masked values, which may hold its source."""
 
 
 class Figure(Trail):
@@ -56,12 +59,16 @@ class Why(Trail):
 
     run_id: str
     text: str | None
+    in_output: bool
+    """If not, the paths start wherever else the run holds the text."""
     candidates: list[Trail]
     """Each place where it may have entered, the likeliest first."""
-    more_candidates: int
-    """How many are left off."""
+    more_candidates: bool
+    """There are more than the limit."""
     figures: int
     """With no text: how many figures the output has."""
+    checked: int
+    """How many of them were followed."""
     unsourced: list[Figure]
     """With no text: those that only a model or code came up with."""
     note: str
@@ -106,6 +113,8 @@ class Side(View):
     reused: bool
     seconds: float | None
     usage: Usage
+    output: str | None
+    """Its beginning."""
 
 
 class TaskDiff(View):
@@ -123,6 +132,8 @@ class Diff(View):
     """Of the runs themselves."""
     first: str | None
     """The key of the task at which they first part."""
+    forgotten: bool
+    """One of them was forgotten, so inputs, calls and outputs are not compared."""
     same: int
     """How many tasks differ in nothing but time and cost."""
     differing: int
@@ -141,13 +152,13 @@ class StatsRow(View):
     failure_rate: float
     """Of those that have ended."""
     retried: int
-    """How many needed a retry. For a tool or a model: calls that repeated a failed one."""
+    """How many needed a retry. For a tool or a model: how many calls repeated one that had failed."""
     retry_rate: float
     causes: dict[str, int]
     """Failures by type of error, the commonest first. For an agent, failed attempts."""
     p50_seconds: float | None
     p95_seconds: float | None
-    """Of what succeeded. For an agent, its longest attempt: waits for reviews and children do not count."""
+    """Of about the latest 5,000 that succeeded. For an agent, of each task's longest attempt."""
     suggested_timeout: float | None = None
     """For an agent: twice the p95, in seconds."""
     usage: Usage

@@ -1,8 +1,10 @@
 """Reads snapshots for showing: masked, unless they are to be revealed."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from retinue.audit.store import Reader
+from retinue.insight.matching import Hit, Needle
 from retinue.model.values import Json, decode
 
 
@@ -10,11 +12,25 @@ class Lens:
     def __init__(self, reader: Reader, *, reveal: bool = False) -> None:
         self.reader = reader
         self.reveal = reveal
+        self._blind = False
         self._bodies: dict[str, bytes] = {}
         self._shown: dict[str, Json] = {}
 
+    def of(self, run: Any) -> "Lens":
+        """For a forgotten run, a lens that loads nothing: another run may keep a snapshot that was also this one's."""
+        if not run["forgotten_at"]:
+            return self
+        blind = Lens(self.reader)
+        blind._blind = True
+        return blind
+
     async def load(self, digests: Iterable[str | None]) -> None:
-        self._bodies |= await self.reader.bodies(name for name in digests if name not in self._bodies)
+        if not self._blind:
+            self._bodies |= await self.reader.bodies(name for name in digests if name not in self._bodies)
+
+    def raw(self, name: str | None) -> bytes | None:
+        """An artifact's content, which is not JSON."""
+        return self._bodies.get(name or "")
 
     def true(self, name: str | None) -> Json:
         """None for a snapshot that was not loaded, or was forgotten."""
@@ -22,6 +38,11 @@ class Lens:
 
     def mask(self, value: Json) -> Json:
         return value if self.reveal else self.reader.masker.value(value)
+
+    def find(self, needle: Needle, value: Json) -> Hit | None:
+        """Only in what would be shown of the value, or a search would confirm a guess at what is masked."""
+        hit = needle.find(value)
+        return needle.find(self.mask(value)) if hit and not self.reveal else hit
 
     def __call__(self, name: str | None) -> Json:
         if name and name not in self._shown:

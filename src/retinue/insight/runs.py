@@ -4,9 +4,19 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from retinue.audit.erasures import whereabouts
 from retinue.audit.store import Reader
 from retinue.insight.lens import Lens
-from retinue.insight.views import ArtifactView, AttemptView, EventView, RunSummary, RunView, TaskView, Usage
+from retinue.insight.views import (
+    ArtifactView,
+    AttemptView,
+    EventView,
+    RunSummary,
+    RunView,
+    TaskSummary,
+    TaskView,
+    Usage,
+)
 from retinue.model.errors import NotFound
 from retinue.model.values import storable
 
@@ -17,9 +27,8 @@ async def find_run(reader: Reader, name: str) -> Any:
     """A row of `run_states`. `name` is a run id, `last`, a trace id or a task id."""
     run = await (reader.one("views.last_run") if name == "last" else reader.one("views.find_run", storable(name)))
     if run is None:
-        raise NotFound(
-            "There are no runs yet." if name == "last" else f"There is no run {name!r}. `retinue runs` lists them."
-        )
+        unknown = await whereabouts(reader, storable(name)) or f"There is no run {name!r}. `retinue runs` lists them."
+        raise NotFound("There are no runs yet." if name == "last" else unknown)
     return run
 
 
@@ -34,7 +43,7 @@ def summary_of(run: Any) -> RunSummary:
 
 async def run_view(lens: Lens, run: Any, tasks: Sequence[Any], *, content: bool = True) -> RunView:
     """Without `content`, the tasks have no input, output or reasoning."""
-    reader = lens.reader
+    reader, lens = lens.reader, lens.of(run)
     await lens.load([run["error"], *([run["input"], run["output"]] if content else [])])
     seal = await reader.one("views.seal", run["root_id"]) if run["ended_at"] else None
     return RunView(
@@ -50,18 +59,25 @@ async def run_view(lens: Lens, run: Any, tasks: Sequence[Any], *, content: bool 
 
 
 async def task_views(lens: Lens, rows: Sequence[Any], *, content: bool = True) -> list[TaskView]:
+    await lens.load(row[name] for row in rows for name in _CONTENT if content)
+    return [
+        TaskView(**fields, **{name: lens(row[name]) for name in _CONTENT})
+        for row, fields in zip(rows, await summary_fields(lens, rows), strict=True)
+    ]
+
+
+async def summary_fields(lens: Lens, rows: Sequence[Any]) -> list[dict[str, Any]]:
+    """Those of `TaskSummary`, for each row of `tasks`."""
     tried = await lens.reader.fetch("views.attempts", [row["task_id"] for row in rows if row["attempt"]])
-    await lens.load(
-        [row["error"] for row in (*rows, *tried)] + [row[name] for row in rows for name in _CONTENT if content]
-    )
+    await lens.load(row["error"] for row in (*rows, *tried))
     attempts = defaultdict(list)
     for row in tried:
         times = {name: row[name] for name in ("number", "status", "started_at", "ended_at")}
         attempts[row["task_id"]].append(AttemptView(**times, error=lens.message(row["error"])))
-    plain = TaskView.model_fields.keys() - {*_CONTENT, "parent_task_id", "reused", "error", "usage", "attempts"}
+    plain = TaskSummary.model_fields.keys() - {"parent_task_id", "reused", "error", "usage", "attempts"}
     return [
-        TaskView(
-            **{name: row[name] for name in plain} | {name: lens(row[name]) for name in _CONTENT},
+        dict(
+            {name: row[name] for name in plain},
             parent_task_id=row["parent_id"] if row["depth"] > 1 else None,
             reused=row["reused_from"] is not None,
             error=lens.message(row["error"]),

@@ -191,6 +191,8 @@ class TaskDetail(TaskView):
 
     run_id: str
     revision: int
+    ancestors: list[str]
+    """The keys of the tasks above it, from the top."""
     version: str
     """A digest of the part of its definition that shapes the answer."""
     definition: Json

@@ -1,0 +1,191 @@
+"""Prints what why, explain, diff and stats answer."""
+
+import shlex
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from retinue.cli import output as o
+from retinue.insight.answers import Diff, Difference, Explanation, Finding, Hop, Side, Stats, StatsRow, Trail, Why
+
+_MASKED = "It was also given masked values. With --reveal those are searched too."
+
+
+def _origin(trail: Trail) -> str:
+    end = trail.path[-1]
+    where = f" in {end.task_key}" * bool(end.task_key)
+    if trail.origin == "model":
+        return f"the model of {end.task_key}, which had no source for it{' that is shown' * trail.masked}"
+    if trail.origin == "code":
+        return f"the code of {end.task_key or 'the team'}, which computed it or holds it"
+    return {
+        "tool": f"the tool {end.name}{where}",
+        "review": f"a person{where}: {end.description}",
+        "file": end.description,
+        "definition": f"the definition of {end.agent}",
+    }.get(end.kind, "the run's input")
+
+
+def _print_hop(hop: Hop, before: Hop | None) -> None:
+    attempt = {None: "", 0: ", taken over from earlier work"}.get(hop.attempt, f", attempt {hop.attempt}")
+    place = f", at {o.line(hop.location, 80)}" if hop.location else ""
+    o.heading(
+        "  ← " if before else "  ",
+        (hop.task_key or "the run", "bold"),
+        f": {hop.description}",
+        (attempt + place, "dim"),
+    )
+    if not before or hop.excerpt != before.excerpt:
+        o.labelled("text", hop.excerpt, indent=6)
+    if hop.arguments:
+        o.labelled("arguments", o.line(hop.arguments, 300), indent=6)
+    if hop.beside and hop.kind in ("tool", "input") and not (hop.kind == "input" and hop.task_key):
+        o.labelled("beside it", o.line(hop.beside, 300), indent=6)
+    if hop.reasoning:
+        o.labelled("because", o.line(hop.reasoning, 300), indent=6, style="italic")
+
+
+def print_why(why: Why) -> None:
+    if why.candidates:
+        lost = "" if why.in_output else "is not in the output. Elsewhere in the run it "
+        o.heading((o.line(why.text, 80), "bold"), f" {lost}comes from {_origin(why)}.")
+        if why.origin == "tool" and (about := why.path[-1].beside or why.path[-1].arguments):
+            o.heading(o.line(about, 300))
+        elif why.masked:
+            o.heading(_MASKED)
+        print()
+        for before, hop in zip([None, *why.path], why.path, strict=False):
+            _print_hop(hop, before)
+    for number, trail in enumerate(why.candidates[1:], 2):
+        o.heading("\n", (f"Candidate {number}", "bold"), f": {_origin(trail)}")
+        o.labelled("by way of", " ← ".join(dict.fromkeys(hop.task_key or "the run" for hop in trail.path)))
+        _print_hop(trail.path[-1], None)
+    if why.more_candidates:
+        o.say("\nThere are more candidates: raise --limit.", "dim")
+    if why.figures:
+        among = (
+            f"the first {why.checked:,} of " * (why.checked < why.figures)
+            + f"the output's {o.counted(why.figures, 'figure')}"
+        )
+        verdict = (
+            f"{len(why.unsourced):,} {'have' if why.unsourced[1:] else 'has'} no" if why.unsourced else "each has a"
+        )
+        o.heading(f"Of {among}, {verdict} source.")
+        for figure in why.unsourced:
+            o.heading(
+                "\n",
+                (figure.text, "bold red" if figure.origin == "model" else "bold"),
+                f" comes from {_origin(figure)}.",
+            )
+            o.labelled("text", figure.path[0].excerpt)
+            o.labelled("trace it", f"retinue why {shlex.join([why.run_id, figure.text])}" + " --reveal" * figure.masked)
+    elif why.text is None and why.in_output:
+        o.heading("The output has no figures.")
+    o.say(f"\n{why.note}", "dim") if why.candidates or why.in_output else o.heading(why.note)
+
+
+def _print_finding(found: Finding) -> None:
+    o.labelled(found.topic, found.message)
+    if found.detail:
+        o.labelled("", found.detail, style="dim")
+    for command in found.commands:
+        o.heading(" " * 15, (f"$ {command}", "cyan"))
+
+
+def print_explanation(answer: Explanation) -> None:
+    o.heading((answer.run_id, "bold"), "  ", o.status_text(answer.status))
+    o.heading(answer.summary)
+    sections = {
+        "It waits for": answer.waiting,
+        "First cause": [answer.cause] if answer.cause else [],
+        "Look at these, in this order": answer.findings,
+    }
+    for title, findings in sections.items():
+        if findings:
+            o.heading("\n", (title, "bold"))
+        for found in findings:
+            _print_finding(found)
+        if title == "First cause" and answer.consequences:
+            o.labelled(
+                "as a result",
+                ", ".join(answer.consequences[:10]) + ", …" * (len(answer.consequences) > 10) + " did not succeed.",
+            )
+
+
+def _print_differences(differences: list[Difference]) -> None:
+    for one in differences:
+        if one.where:
+            o.labelled(one.what, o.line(one.where), style="dim")
+        label = "" if one.where else one.what
+        for sign, text, style in (("-", one.a, "red"), ("+", one.b, "green")):
+            if text is not None:
+                o.labelled(label, f"{sign} {text}", style=style)
+                label = ""
+
+
+def _cost(side: Side) -> str:
+    return "reused" if side.reused else f"{o.duration(side.seconds or 0)}  {o.spend(side.usage)}".strip()
+
+
+def print_diff(diff: Diff) -> None:
+    for sign, run, style in (("-", diff.a, "red"), ("+", diff.b, "green")):
+        facts = f"  {o.elapsed(run.started_at, run.ended_at)}  {o.spend(run.usage)}"
+        o.heading((f"{sign} {run.run_id}  ", style), o.status_text(run.status), facts)
+    first = f"They first part at {diff.first}. " if diff.first else ""
+    o.heading(f"{first}Tasks: {diff.differing:,} different, {diff.same:,} the same.")
+    if diff.forgotten:
+        o.heading("One of the runs was forgotten, so inputs, calls and outputs are not compared.")
+    if diff.differences:
+        o.heading("\n", ("The run", "bold"))
+        _print_differences(diff.differences)
+    for task in diff.tasks:
+        if task.a and task.b:
+            was = f"  (was {task.a.key})" * (task.a.key != task.key)
+            o.heading(
+                "\n" * bool(task.differences), (task.key, "bold"), was, (f"  {_cost(task.a)} → {_cost(task.b)}", "dim")
+            )
+            _print_differences(task.differences)
+        elif side := task.a or task.b:
+            only = f"  only in {(diff.a if task.a else diff.b).run_id}  "
+            o.heading("\n", (task.key, "bold"), only, o.status_text(side.status), (f"  {_cost(side)}", "dim"))
+
+
+def _seconds(seconds: float | None) -> str:
+    return "" if seconds is None else f"{seconds * 1000:.0f}ms" if seconds < 1 else o.duration(seconds)
+
+
+def _share(rate: float) -> str:
+    return f"{rate:.1%}" if rate >= 0.001 else "<0.1%" if rate else "-"
+
+
+def _print_rows(title: str, unit: str, rows: Sequence[StatsRow], name: Callable[[StatsRow], str]) -> None:
+    headings = (title, unit, "failed", "retried", "p50", "p95", "timeout", "tokens", "cost", "causes")
+    cells = [
+        [name(r), f"{r.count:,}", _share(r.failure_rate), _share(r.retry_rate), _seconds(r.p50_seconds),
+         _seconds(r.p95_seconds), f"{r.suggested_timeout:g}s" if r.suggested_timeout else "", o.tokens(r.usage),
+         o.dollars(r.usage.usd), ", ".join(f"{cause} {count:,}" for cause, count in list(r.causes.items())[:4])]
+        for r in rows
+    ]  # fmt: skip
+    used = [index for index in range(len(headings)) if any(row[index] for row in cells)]
+    if rows:
+        shown = [[row[index] for index in used] for row in cells]
+        o.show(o.out, o.table([headings[index] for index in used], shown, right=headings[1:-1], prose="causes"))
+        print()
+
+
+def print_stats(stats: Stats) -> None:
+    if not stats.teams:
+        o.say("No runs match.")
+        return
+    versions = Counter((row.team, row.name) for row in stats.versions)
+    changed = [row for row in stats.versions if versions[row.team, row.name] > 1]
+    _print_rows("team", "runs", stats.teams, lambda row: row.name)
+    _print_rows("subagent", "tasks", stats.agents, lambda row: f"{row.team}/{row.name}")
+    _print_rows(
+        "version",
+        "tasks",
+        changed,
+        lambda row: f"{row.team}/{row.name} {(row.version or '')[:8]} from {o.moment(row.first_at)[:16]}",
+    )
+    _print_rows("tool", "calls", stats.tools, lambda row: row.name)
+    _print_rows("model", "calls", stats.models, lambda row: row.name)
+    o.say("timeout is a suggestion: twice the p95. Reused work is not counted.", "dim")

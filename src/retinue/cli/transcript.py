@@ -1,0 +1,106 @@
+"""One task, attempt by attempt."""
+
+from collections import defaultdict
+
+from retinue.cli import output as o
+from retinue.insight.messages import own_frames
+from retinue.insight.views import CallView, ReviewView, TaskDetail
+from retinue.model.values import Json, as_text
+
+_LONG = 2000
+_SAID = {"assistant": "answer", "thinking": "thinking", "user": "prompt", "retry": "objection"}
+
+
+def print_task(task: TaskDetail, *, full: bool) -> None:
+    _Printer(task, full).print()
+
+
+class _Printer:
+    def __init__(self, task: TaskDetail, full: bool) -> None:
+        self._task, self._full = task, full
+        self._shown = {as_text(task.input), as_text(task.instructions)}
+        """What need not be printed again when it goes to the model."""
+
+    def _value(self, label: str, value: Json, indent: int = 2, style: str = "") -> None:
+        if value is None:
+            return
+        text = short if len(short := as_text(value)) <= 100 else o.readable(value)
+        if len(text) > _LONG and not self._full:
+            text = f"{text[:_LONG]}… ({len(text) - _LONG:,} more characters with --full)"
+        o.labelled(label, text or '""', indent=indent, style=style)
+
+    def print(self) -> None:
+        task = self._task
+        facts = filter(None, [o.elapsed(task.started_at, task.ended_at), o.spend(task.usage)])
+        o.heading((task.key, "bold"), "  ", o.status_text(task.status), "  ", "  ".join(facts))
+        self._value("run", task.run_id + f", revision {task.revision}" * (task.revision > 1))
+        self._value("subagent", f"{task.agent} ({task.kind}, version {task.version[:8]})")
+        self._value("reused from", task.reused_from)
+        self._value("content", "forgotten" if task.forgotten else None)
+        self._value("asked for", task.reason, style="italic")
+        self._value("tools", ", ".join(task.tools) or None)
+        self._value("instructions", task.instructions)
+        self._value("input", task.input)
+
+        calls: dict[int, list[CallView]] = defaultdict(list)
+        for call in task.calls:
+            calls[call.attempt].append(call)
+        if calls[0]:
+            o.heading("\n", ("Taken over from earlier work", "bold"))
+            self._calls(calls[0])
+        for attempt in task.attempts:
+            took = o.elapsed(attempt.started_at, attempt.ended_at)
+            o.heading("\n", (f"Attempt {attempt.number}  ", "bold"), o.status_text(attempt.status), f"  {took}")
+            self._calls(calls[attempt.number])
+            self._value("error", attempt.error if attempt.error != task.error else None, style="red")
+        for review in task.reviews:
+            self._review(review)
+
+        if task.ended_at and not task.forgotten:
+            o.heading("\n", ("Result", "bold"))
+            self._value("output", "null" if task.status == "succeeded" and task.output is None else task.output)
+            self._value("reasoning", task.reasoning, style="italic")
+            self._value("confidence", task.confidence)
+            self._value("error", task.error, style="red")
+            if task.traceback:
+                self._value("traceback", task.traceback if self._full else own_frames(task.traceback) or None)
+
+    def _calls(self, calls: list[CallView]) -> None:
+        for call in calls:
+            took = o.elapsed(call.started_at, call.ended_at) if call.kind in ("model", "tool") else ""
+            facts = [took if call.ended_at else "no result", o.spend(call.usage), call.child_key]
+            o.heading(f"  {call.kind} ", (call.name, "cyan"), "  ", ("  ".join(filter(None, facts)), "dim"))
+            if call.kind == "model":
+                self._conversation(call)
+            else:
+                self._value("because", call.reasoning, 4, "italic")
+                if call.kind not in ("read", "write"):
+                    self._value("input" if call.kind == "delegate" else "arguments", call.arguments, 4)
+                self._value("content" if call.kind in ("read", "write") else "result", call.result, 4)
+                self._shown.add(as_text(call.result))
+            self._value("stderr", call.stderr, 4)
+            self._value("error", call.error, 4, "red")
+
+    def _conversation(self, call: CallView) -> None:
+        for message in call.messages:
+            content, role = message.content, message.role
+            if role == "call" and (message.tool or "").startswith("final_result"):
+                self._value("answer", content, 4)
+            elif role == "call":
+                given = (
+                    {k: v for k, v in content.items() if k != "call_reason"} if isinstance(content, dict) else content
+                )
+                self._value("calls", f"{message.tool} {o.line(given, 200)}", 4)
+            elif role == "tool":
+                again = as_text(content) in self._shown
+                self._value("got", f"the result of {message.tool}" + (", as above" if again else ":"), 4, "dim")
+                self._value("", None if again else content, 4)
+            elif role in ("assistant", "thinking") or as_text(content) not in self._shown:
+                self._value(_SAID.get(role, role), content, 4)
+
+    def _review(self, review: ReviewView) -> None:
+        outcome = f"{review.decision} by {review.by or review.channel}" if review.channel else review.decision or "open"
+        o.heading("\n", (f"Review {review.review_id}", "bold"), f"  {outcome}")
+        self._value("question", review.question)
+        self._value("proposal", review.proposal)
+        self._value("because", review.reason, style="italic")
