@@ -12,7 +12,8 @@ RUN uv pip install --no-deps .
 
 FROM python:3.11-slim
 # A new volume takes its owner from the folder that it is mounted on.
-RUN useradd --create-home --uid 10001 retinue && install -d -o retinue -g retinue /home/retinue/.cache
+RUN useradd --create-home --uid 10001 retinue && cd /home/retinue \
+    && install -d -o retinue -g retinue .cache embedded embedded/archive
 COPY --from=build /opt/retinue /opt/retinue
 COPY --chown=retinue . /project
 ENV PATH=/opt/retinue/bin:$PATH RETINUE_HOME=/home/retinue/embedded PYTHONUNBUFFERED=1

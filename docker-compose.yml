@@ -1,10 +1,11 @@
 # This project on a Temporal server and Postgres, with workers that scale.
 #
-#   for name in POSTGRES_PASSWORD TEMPORAL_DB_PASSWORD RETINUE_DB_PASSWORD RETINUE_KEY; do
+#   for name in POSTGRES_PASSWORD TEMPORAL_DB_PASSWORD RETINUE_DB_PASSWORD WORKER_DB_PASSWORD RETINUE_KEY; do
 #     echo "$name=$(openssl rand -hex 32)"
 #   done > .env                                   # once: Postgres takes the passwords at its first start
 #   docker compose up --detach --build --scale worker=3
 #   docker compose exec worker retinue run report -i folder=samples -i question="What changed in 2023?"
+#   docker compose run --rm migrate retinue token create NAME --role operator    # to sign in to the console
 #
 # The console is at http://127.0.0.1:8321 and Temporal Web at http://127.0.0.1:8233. Temporal has no
 # authentication here, so every port stays on loopback. Needs Compose 2.23.1 or later.
@@ -13,9 +14,10 @@ x-retinue: &retinue
   build: .
   user: retinue
   init: true
-  environment:
+  environment: &environment
     TEMPORAL_ADDRESS: temporal:7233
-    RETINUE_DATABASE_URL: postgresql://retinue:${RETINUE_DB_PASSWORD:?see the top of docker-compose.yml}@postgres/retinue
+    RETINUE_DATABASE_URL: postgresql://retinue_worker:${WORKER_DB_PASSWORD:?see the top of docker-compose.yml}@postgres/retinue
+    RETINUE_CONSOLE_URL: ${RETINUE_CONSOLE_URL:-http://127.0.0.1:8321}
     RETINUE_TEMPORAL_WEB: ${RETINUE_TEMPORAL_WEB:-http://127.0.0.1:8233}
     # Passed on if they are set. Add what your teams need.
     RETINUE_KEY:
@@ -23,6 +25,8 @@ x-retinue: &retinue
     ANTHROPIC_API_KEY:
     OPENAI_API_KEY:
     OPENAI_BASE_URL:
+    OTEL_EXPORTER_OTLP_ENDPOINT:
+    OTEL_EXPORTER_OTLP_HEADERS:
 
 x-retinue-server: &retinue-server
   <<: *retinue
@@ -54,6 +58,7 @@ services:
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?see the top of docker-compose.yml}
       TEMPORAL_DB_PASSWORD: ${TEMPORAL_DB_PASSWORD:?see the top of docker-compose.yml}
       RETINUE_DB_PASSWORD: ${RETINUE_DB_PASSWORD:?see the top of docker-compose.yml}
+      WORKER_DB_PASSWORD: ${WORKER_DB_PASSWORD:?see the top of docker-compose.yml}
     configs:
       - {source: databases, target: /docker-entrypoint-initdb.d/databases.sql}
     volumes: ["postgres:/var/lib/postgresql"]
@@ -132,9 +137,14 @@ services:
       <<: *health
       test: [CMD, wget, -qO, /dev/null, "http://127.0.0.1:8080/healthz"]
 
+  # The only service that owns the tables. Run `token`, `archive` and `forget` through it.
   migrate:
     <<: *retinue
-    command: [retinue, migrate]
+    command: [retinue, migrate, --grant, retinue_worker]
+    environment:
+      <<: *environment
+      RETINUE_DATABASE_URL: postgresql://retinue:${RETINUE_DB_PASSWORD:?see the top of docker-compose.yml}@postgres/retinue
+    volumes: ["archive:/home/retinue/embedded/archive"]
     depends_on:
       postgres: {condition: service_healthy}
 
@@ -156,13 +166,15 @@ services:
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8321/health')"]
 
 configs:
-  # Temporal's history is a second witness to the record only if neither role can open the other's database.
+  # Temporal's history is a second witness to the record only if neither side can open the other's database.
   databases:
     content: |
       \getenv temporal_password TEMPORAL_DB_PASSWORD
       \getenv retinue_password RETINUE_DB_PASSWORD
+      \getenv worker_password WORKER_DB_PASSWORD
       CREATE ROLE temporal LOGIN PASSWORD :'temporal_password';
       CREATE ROLE retinue LOGIN PASSWORD :'retinue_password';
+      CREATE ROLE retinue_worker LOGIN PASSWORD :'worker_password';
       CREATE DATABASE temporal OWNER temporal;
       CREATE DATABASE temporal_visibility OWNER temporal;
       CREATE DATABASE retinue OWNER retinue;
@@ -174,3 +186,4 @@ configs:
 volumes:
   postgres:
   cache:
+  archive:

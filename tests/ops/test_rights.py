@@ -62,6 +62,7 @@ def test_the_role_runs_teams_and_cannot_erase(new_lab):
     assert lab.json("rerun", run)["output"] == "done"
     assert lab.marks("mail") == ["ann"]
     lab.cli("verify", run)
+    lab.cli("stats")
     assert "permission denied" not in lab.worker_log()
 
     for statement in REFUSED:

@@ -1,24 +1,26 @@
-"""docker-compose.yml as Compose itself reads it. No container runs; its SQL and a job run on the embedded servers."""
+"""docker-compose.yml as Compose reads it. No container runs; its SQL and commands run on the embedded servers."""
 
 import json
 import os
 import re
 import secrets
 import subprocess
+import sys
 from pathlib import Path
 from urllib.parse import urlsplit
+from urllib.request import Request, urlopen
 
 import asyncpg
 import pytest
+from lab import until
 
-from retinue.audit.database import Database
-from retinue.audit.migrate import migrate
-from retinue.stack import programs
+from retinue.stack import ports, programs
 
 ROOT = Path(__file__).parents[2]
 COMPOSE = programs.Package("Docker Compose", "docker-compose-5", "docker-compose 5.*", "")
 PASSWORDS = {
-    name: secrets.token_hex(8) for name in ("POSTGRES_PASSWORD", "TEMPORAL_DB_PASSWORD", "RETINUE_DB_PASSWORD")
+    name: secrets.token_hex(8)
+    for name in ("POSTGRES_PASSWORD", "TEMPORAL_DB_PASSWORD", "RETINUE_DB_PASSWORD", "WORKER_DB_PASSWORD")
 }
 JOBS = {"temporal-schema", "temporal-namespace", "migrate"}
 SERVERS = {"postgres", "temporal", "temporal-web", "worker", "console"}
@@ -70,12 +72,13 @@ def test_nothing_runs_as_root(config):
 def test_worker_scales_and_gets_only_its_own_password(config):
     worker = config["services"]["worker"]
     assert not {"ports", "container_name"} & set(worker)
-    assert [name for name, value in PASSWORDS.items() if value in json.dumps(worker)] == ["RETINUE_DB_PASSWORD"]
+    assert [name for name, value in PASSWORDS.items() if value in json.dumps(worker)] == ["WORKER_DB_PASSWORD"]
     assert (worker["environment"]["RETINUE_MODEL"], worker["environment"]["RETINUE_KEY"]) == ("a:model", None)
 
 
-async def test_each_role_opens_only_its_own_databases(config, stack_at, tmp_path):
+def test_its_commands_work_as_plain_processes_each_in_its_own_role(config, stack_at, tmp_path, new_lab):
     stack = stack_at(tmp_path)
+    lab = new_lab(stack)
     embedded = urlsplit(stack.postgres())
 
     def psql(user, script):
@@ -88,16 +91,42 @@ async def test_each_role_opens_only_its_own_databases(config, stack_at, tmp_path
     psql("postgres", "DROP DATABASE retinue; ALTER ROLE retinue RENAME TO embedded;")
     psql("postgres", config["configs"]["databases"]["content"])
 
-    url = config["services"]["migrate"]["environment"]["RETINUE_DATABASE_URL"]
-    database = await Database.connect(url.replace("@postgres/", f"@127.0.0.1:{embedded.port}/"))
-    try:
-        await migrate(database, upgrade=True)
-    finally:
-        await database.close()
-    for user, other in (("retinue", "temporal"), ("temporal", "retinue")):
-        password = PASSWORDS[f"{user.upper()}_DB_PASSWORD"]
+    # The containers' own commands, settings and health checks. Only addresses differ.
+    services = config["services"]
+    with ports.reserve() as worker_port, ports.reserve() as console_port:
+        local = {
+            "@postgres/": f"@127.0.0.1:{embedded.port}/", "temporal:7233": stack.temporal().address,
+            "0.0.0.0": "127.0.0.1", "8000": str(worker_port), "8321": str(console_port),
+        }  # fmt: skip
+
+        def moved(text):
+            return re.sub(r"@postgres/|temporal:7233|0\.0\.0\.0|\b(8000|8321)\b", lambda found: local[found[0]], text)
+
+        def start(name, command):
+            env = {key: moved(value) for key, value in services[name]["environment"].items() if value}
+            env["PATH"] = f"{Path(sys.executable).parent}:{os.defpath}"
+            return subprocess.Popen([*map(moved, command)], cwd=lab.project, env=env, stdout=subprocess.PIPE)
+
+        assert start("migrate", services["migrate"]["command"]).wait() == 0
+        running = {name: start(name, services[name]["command"]) for name in ("worker", "console")}
+        try:
+            for name, process in running.items():
+                probe = services[name]["healthcheck"]["test"][1:]
+                until(lambda: process.poll() is not None or start(name, probe).wait() == 0)  # noqa: B023
+            run = start("worker", ["retinue", "run", "one", "-i", "agent=same", "-i", "input=hello"])
+            assert run.communicate()[0] == b"hello\n"
+            token = start("migrate", ["retinue", "token", "create", "ops"]).communicate()[0].decode().strip()
+            asked = Request(f"http://127.0.0.1:{console_port}/api/runs", headers={"Authorization": f"Bearer {token}"})
+            assert b"succeeded" in urlopen(asked).read()
+        finally:
+            for process in running.values():
+                process.terminate()
+        assert [process.wait(90) for process in running.values()] == [0, 0]
+
+    for user, other in (("retinue", "temporal"), ("retinue_worker", "temporal"), ("temporal", "retinue")):
+        password = PASSWORDS[f"{user.removeprefix('retinue_').upper()}_DB_PASSWORD"]
         with pytest.raises(asyncpg.InsufficientPrivilegeError):
-            await asyncpg.connect(f"postgresql://{user}:{password}@127.0.0.1:{embedded.port}/{other}")
+            lab.call(asyncpg.connect(f"postgresql://{user}:{password}@127.0.0.1:{embedded.port}/{other}"))
 
 
 def test_namespace_job_can_run_twice(config, stack_at, tmp_path):

@@ -28,7 +28,7 @@ _contact = Gauge(CONTACT, "When a server last answered.", ["server"], multiproce
 def count(change: Change, answer: Applied) -> None:
     task, body = change.task, change.body
     if answer.applied:
-        if ended := body.get("end_attempt") if task.attempt else None:
+        if (ended := body.get("end_attempt")) and task.status == "running":
             _attempts.labels(task.agent, ended["status"]).inc()
         if "status" in body.get("set", ()) and answer.status not in OPEN:
             (_tasks if task.parent_id else _runs).labels(task.agent, answer.status).inc()
