@@ -1,5 +1,99 @@
-"""console and its tokens."""
+"""console, and token create, list and revoke."""
 
-from typing import Any
+import logging
+import signal
+import sys
+from typing import Annotated, Any, Literal
 
-COMMANDS: list[Any] = []
+from cyclopts import App, Parameter
+from cyclopts.validators import Number
+
+from retinue.cli.common import AsJson, open_client
+
+token = App(name="token", help="Say who may use the console.")
+
+Name = Annotated[str, Parameter(help="Whose it is. Decisions and actions are recorded under this name.")]
+
+
+async def console(
+    *,
+    host: Annotated[str, Parameter(help="The address to listen on.", show_default=True)] = "127.0.0.1",
+    port: Annotated[
+        int, Parameter(help="0 takes a free one.", validator=Number(gte=0, lte=65535), show_default=True)
+    ] = 8321,
+    allow_host: Annotated[
+        list[str] | None, Parameter(json_list=False, help="A name that browsers reach it by, besides loopback.")
+    ] = None,
+) -> None:
+    """Serve the web console and its JSON API until stopped."""
+    from retinue.console.server import serve
+
+    def ready(address: str, secret: str | None) -> None:
+        how = (
+            f"Sign in: {address}/sign-in#{secret}"
+            if secret
+            else "To sign in: retinue token create NAME --role operator"
+        )
+        print(f"The console is at {address}\n{how}", flush=True)
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("retinue").setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # uvicorn raises it again once it has stopped
+    async with open_client() as client:
+        await serve(client, host, port, allow_host or (), ready)
+
+
+@token.command
+async def create(
+    name: Name,
+    /,
+    *,
+    role: Annotated[
+        Literal["viewer", "reviewer", "operator"],
+        Parameter(
+            help="A viewer reads, a reviewer also decides, an operator also acts and reveals.", show_default=True
+        ),
+    ] = "viewer",
+) -> None:
+    """Make a token and print it, this once."""
+    from retinue.audit.tokens import create_token
+    from retinue.cli.output import say
+    from retinue.console.link import console_address
+
+    async with open_client() as client:
+        secret = await create_token(await client._store(), name, role)
+        address = console_address(client._settings)
+    print(secret, flush=True)
+    say(
+        f"Sign in as {name} ({role}): {address}/sign-in#{secret}" if address else "Paste it into the console's sign-in."
+    )
+
+
+@token.command(name="list")
+async def list_all(*, json: AsJson = False) -> None:
+    """List the tokens."""
+    from retinue.cli import output as o
+
+    async with open_client() as client:
+        rows = await (await client._store()).fetch("tokens.list")
+    if json:
+        o.print_json([dict(row) for row in rows])
+    elif rows:
+        cells = [[row["name"], row["role"], o.moment(row["created_at"])] for row in rows]
+        o.show(o.out, o.table(("name", "role", "created"), cells))
+    else:
+        o.say("There are no tokens. `retinue token create NAME` makes one.")
+
+
+@token.command
+async def revoke(name: Name, /) -> None:
+    """End a token at once. What was recorded under its name stays."""
+    from retinue.audit.tokens import revoke_token
+    from retinue.cli.output import say
+
+    async with open_client() as client:
+        await revoke_token(await client._store(), name)
+    say(f"Revoked {name}.")
+
+
+COMMANDS: list[Any] = [console, token]

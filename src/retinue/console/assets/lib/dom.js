@@ -1,0 +1,69 @@
+// Builds DOM. A string always becomes a text node, so nothing from a run can be markup.
+
+const shown = (children) => children.flat(Infinity).filter((child) => child || child === 0);
+
+function dress(node, classes, rest) {
+  const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
+    else if (name === "style") setStyle(node, value);
+    else if (typeof value === "boolean" && !name.startsWith("aria-")) node.toggleAttribute(name, value);
+    else if (value != null) node.setAttribute(name, value);
+  }
+  node.classList.add(...classes.filter(Boolean));
+  node.append(...shown(rest));
+  return node;
+}
+
+/** `h("a.button", { href }, "Open")`. The attributes are optional, and children that are false or null are left out. */
+export function h(selector, ...rest) {
+  const [tag, ...classes] = selector.split(".");
+  return dress(document.createElement(tag || "div"), classes, rest);
+}
+
+export function svg(selector, ...rest) {
+  const [tag, ...classes] = selector.split(".");
+  return dress(document.createElementNS("http://www.w3.org/2000/svg", tag), classes, rest);
+}
+
+export function setStyle(node, properties) {
+  for (const [name, value] of Object.entries(properties)) node.style.setProperty(name, value);
+}
+
+export function fill(node, ...children) {
+  node.replaceChildren(...shown(children));
+  return node;
+}
+
+const drawn = new WeakMap();
+
+/**
+ * Makes `entries`, each `[id, data, draw]`, the children of `parent`. Only those whose data has changed are drawn
+ * again, so a live page keeps its focus, its selection and whatever was unfolded.
+ */
+export function patch(parent, entries) {
+  const before = new Map([...parent.children].map((node) => [drawn.get(node)?.id, node]));
+  let focus;
+  const nodes = entries.filter(Boolean).map(([id, data, draw]) => {
+    const [old, signature] = [before.get(id), JSON.stringify(data)];
+    if (old && drawn.get(old).signature === signature) return old;
+    const node = draw(data) ?? h("", { hidden: true });
+    drawn.set(node, { id, signature });
+    if (old?.contains(document.activeElement)) focus = counterpart(document.activeElement, old, node);
+    return node;
+  });
+  const kept = new Set(nodes);
+  for (const node of [...parent.childNodes]) if (!kept.has(node)) node.remove();
+  let next = parent.firstChild;
+  for (const node of nodes) {
+    if (node === next) next = node.nextSibling;
+    else parent.insertBefore(node, next);
+  }
+  focus?.focus({ preventScroll: true });
+}
+
+/** By its text and not its place: focus must not slip from "Resume" to a "Cancel" that now stands there. */
+function counterpart(focused, old, node) {
+  if (focused === old) return node;
+  return [...node.querySelectorAll(focused.localName)].find((one) => one.textContent === focused.textContent);
+}

@@ -1,0 +1,97 @@
+// The review inbox: what waits for a person, oldest first. The URL names the open one as `?review=ID`.
+
+import { Lens, address, get, runPath } from "../lib/api.js";
+import { fill, h, patch } from "../lib/dom.js";
+import { ago, oneLine, percent } from "../lib/format.js";
+import { latest, poll } from "../lib/live.js";
+import { go, here, query, setTitle } from "../lib/router.js";
+import { countReviews } from "../parts/bar.js";
+import { pageNumber, pager } from "../parts/controls.js";
+import { icon } from "../parts/icons.js";
+import { when } from "../parts/labels.js";
+import { empty, failure, toast } from "../parts/states.js";
+import { KINDS, reviewCard } from "../reviews/card.js";
+import { outcomeOf } from "../reviews/outcome.js";
+
+const PAGE = 50;
+
+function item([review, chosen]) {
+  const { review_id, task_key, team, kind, input, proposal, confidence, deadline_at, opened_at } = review;
+  const about = [team, KINDS[kind], confidence != null && `${percent(confidence)} sure`, deadline_at && `due ${ago(deadline_at)}`];
+  return h(
+    "a",
+    { href: here({ review: review_id }), "aria-current": chosen ? "true" : null },
+    h(".row", h("b.grow.clip", task_key), h("span.muted.small", when(opened_at))),
+    h("p.clip", oneLine(kind === "output" ? input : proposal)),
+    h("p.muted.small.clip", about.filter(Boolean).join(" · ")),
+  );
+}
+
+export default async function ({ root, name, signal }) {
+  if (name) return go(address("/reviews", { review: name }), { replace: true });
+  setTitle("Reviews");
+  const [list, detail, body, scope] = [h("nav.card.inbox", { "aria-label": "Open reviews" }), h(".contents"), h(".contents"), h(".contents")];
+  const split = h(".split", list, detail);
+  let [reviews, shownId, lens] = [[], null, new Lens()];
+
+  async function load() {
+    const { run, review: asked } = query();
+    const found = await get("/reviews", { run, limit: PAGE + 1, offset: (pageNumber() - 1) * PAGE });
+    // What is on the screen stays there, even once someone else has decided it: the next key press was meant for it.
+    const id = asked ?? shownId ?? found[0]?.review_id;
+    if (id !== shownId) lens = new Lens();
+    return { found, open: id && (await lens.get(`/reviews/${encodeURIComponent(id)}`)) };
+  }
+
+  function show({ found, open }) {
+    const { run } = query();
+    [reviews, shownId] = [found.slice(0, PAGE), open?.review_id];
+    root.classList.toggle("reading", Boolean(query().review));
+    patch(scope, [["scope", run, () => run && h("a.button", { href: "/reviews", title: "Show those of all runs" }, h("span.clip", run), icon("close"))]]);
+    const none = () => h(".card", empty("inbox", "Nothing to review", "When a subagent is unsure, or a tool needs approval, it waits for you here.", run && h("a.button", { href: runPath(run) }, "Back to the run")));
+    patch(body, [open ? ["split", null, () => split] : ["none", run, none]]);
+    patch(list, [
+      ...reviews.map((one) => [one.review_id, [one, one.review_id === shownId, ago(one.opened_at), run], item]),
+      !reviews.length && ["none", null, () => h("p.muted.nothing", "Nothing else is waiting.")],
+      ["pages", [found.length > PAGE, location.search], ([more]) => pager(more)],
+    ]);
+    const reveal = lens.revealed ? null : () => ((lens.revealed = true), update());
+    patch(detail, [open && ["card", [open, lens.revealed], () => reviewCard(open, onDecided, reveal)]]);
+  }
+
+  const quietUpdate = latest(load, show);
+  const update = () => quietUpdate().catch((error) => fill(body, h(".card", failure(error, update))));
+  const neighbour = (step) => reviews[reviews.findIndex((one) => one.review_id === shownId) + step]?.review_id;
+
+  function onDecided(review) {
+    toast("check", `${review.task_key}: ${outcomeOf(review)} `, h("a", { href: runPath(review.run_id) }, "Open the run"));
+    const next = neighbour(1) ?? neighbour(-1);
+    shownId = null;
+    fill(detail);
+    go(here({ review: next }), { replace: true });
+    countReviews();
+  }
+
+  function onKey(event) {
+    if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("form, input, dialog")) return;
+    const key = event.key.toLowerCase();
+    const next = { j: neighbour(1), k: neighbour(-1) }[key];
+    const shortcut = [...detail.querySelectorAll("[aria-keyshortcuts]")].find((one) => one.ariaKeyShortcuts === key);
+    if (next) go(here({ review: next }), { replace: true });
+    if (!shortcut || event.repeat || !shortcut.checkVisibility()) return;
+    event.preventDefault();
+    shortcut.click();
+  }
+
+  root.classList.add("reviews");
+  const keys = h("p.muted.small.keys", h("kbd", "J"), " next ", h("kbd", "K"), " previous ", h("kbd", "Ctrl"), h("kbd", "Enter"), " send a form");
+  await update();
+  fill(root, h("header.heading", h("h1", "Reviews"), scope, h(".grow"), keys), body);
+  addEventListener("keydown", onKey, { signal });
+  poll(signal, () => 3000, quietUpdate);
+  return async () => {
+    if (!query().review) shownId = null;
+    await update();
+    list.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
+  };
+}

@@ -1,0 +1,107 @@
+// Failures, time and cost: over time, and by agent, team, model and tool.
+
+import { address, get } from "../lib/api.js";
+import { fill, h, patch } from "../lib/dom.js";
+import { NONE, compact, dollars, duration, number, percent, tokens } from "../lib/format.js";
+import { latest } from "../lib/live.js";
+import { query, setTitle } from "../lib/router.js";
+import { bars, columns } from "../parts/chart.js";
+import { PERIODS, filter, refreshFilters, table } from "../parts/controls.js";
+import { empty, failure, loading } from "../parts/states.js";
+
+const MOST_BARS = 8;
+const sum = (rows, of) => rows.reduce((total, row) => total + of(row), 0);
+
+/** Cost where prices are known, and else tokens. */
+function spending(series) {
+  if (!series.some(({ usage }) => usage.usd)) return { name: "Tokens", of: ({ usage }) => usage.total_tokens, format: compact };
+  return { name: "Cost", of: ({ usage }) => usage.usd, format: (usd) => `$${+usd.toPrecision(3)}`, least: 0.0001 };
+}
+
+function tiles({ series }) {
+  const [runs, failed, tasks, retries] = ["runs", "failed_runs", "tasks", "retries"].map((name) => sum(series, (one) => one[name]));
+  const tile = (name, value, note) => h(".card", h("dt", name), h("dd", value, note && h("small.muted", note)));
+  return h(
+    "dl.tiles",
+    tile("Runs", number(runs), `${number(failed)} failed`),
+    tile("Tasks", number(tasks), `${number(sum(series, (one) => one.failed_tasks))} failed, ${number(retries)} ${retries === 1 ? "retry" : "retries"}`),
+    tile("Tokens", compact(sum(series, ({ usage }) => usage.total_tokens))),
+    tile("Cost", dollars(sum(series, ({ usage }) => usage.usd))),
+  );
+}
+
+function overTime({ series: points, step_seconds }) {
+  const days = (points.length * step_seconds) / 86400;
+  const style = step_seconds >= 86400 ? { month: "short", day: "numeric" } : days > 1 ? { weekday: "short", hour: "numeric" } : { timeStyle: "short" };
+  const label = ({ start }) => new Date(start).toLocaleString(undefined, style);
+  const split = (title, all, failed) => {
+    const series = [{ name: "Other", tone: "chart", of: (one) => one[all] - one[failed] }, { name: "Failed", tone: "failed", of: (one) => one[failed] }];
+    return columns({ title, points, label, format: compact, series });
+  };
+  const { name, of, ...scale } = spending(points);
+  return h(".charts", split("Runs", "runs", "failed_runs"), split("Tasks", "tasks", "failed_tasks"), columns({ title: name, points, label, ...scale, series: [{ name, of, tone: "chart" }] }));
+}
+
+function byAgent({ agents, series: periods }) {
+  const label = ({ name, team }) => (agents.filter((one) => one.name === name).length > 1 ? `${name} (${team})` : name);
+  function chart(title, format, none, ...series) {
+    const { of } = series.at(-1);
+    const points = agents.filter(of).sort((a, b) => of(b) - of(a)).slice(0, MOST_BARS);
+    return bars({ title, points, series, label, format, none });
+  }
+  const { name, of, format } = spending(periods);
+  return h(
+    ".charts",
+    chart("Failure rate", percent, "No task has failed.", { tone: "failed", of: (one) => one.failure_rate }),
+    chart("Time", duration, "No task has succeeded yet.", { name: "Median", tone: "chart", of: (one) => one.p50_seconds }, { name: "95th percentile", tone: "faint", of: (one) => one.p95_seconds }),
+    chart(name, format, "No model was called.", { tone: "chart", of }),
+  );
+}
+
+function listing(what, unit, rows, link) {
+  const share = (count, rate) => (count ? [number(count), h("span.muted", ` ${percent(rate)}`)] : NONE);
+  const cells = (row) => [
+    [link ? h("a", { href: address("/runs", { [link]: row.name, since: query().since }) }, row.name) : row.name, link === "agent" && row.team && h("span.muted", ` ${row.team}`)],
+    h("span.muted", Object.keys(row.causes)[0] ?? ""),
+    number(row.count),
+    share(row.failed, row.failure_rate),
+    share(row.retried, row.retry_rate),
+    duration(row.p50_seconds),
+    duration(row.p95_seconds),
+    tokens(row.usage),
+    dollars(row.usage.usd),
+  ];
+  const headings = [what, "Commonest failure", `>${unit}`, ">Failed", ">Retried", ">Median", ">95th", ">Tokens", ">Cost"];
+  return rows.length > 0 && h(".card.listing", table(`By ${what.toLowerCase()}`, headings, rows.map(cells)));
+}
+
+function report(stats) {
+  if (!stats.teams.length) return h(".card", empty("stats", "Nothing to count", "No run began in this period."));
+  return [
+    tiles(stats),
+    h("h2", "Over time"),
+    overTime(stats),
+    h("h2", "By agent"),
+    byAgent(stats),
+    listing("Agent", "Tasks", stats.agents, "agent"),
+    h("h2", "By team, model and tool"),
+    listing("Team", "Runs", stats.teams, "team"),
+    listing("Model", "Calls", stats.models),
+    listing("Tool", "Calls", stats.tools),
+  ];
+}
+
+export default async function ({ root }) {
+  setTitle("Stats");
+  const [result, teamFilter, teams] = [h(".stack.stats", loading()), h(".contents"), new Set()];
+  function show(stats) {
+    for (const { name } of stats.teams) teams.add(name);
+    const choices = [["", "All teams"], ...[...teams].sort().map((name) => [name, name])];
+    patch(teamFilter, [["team", choices, () => filter("team", "Team", choices)]]);
+    fill(result, report(stats));
+  }
+  const update = latest(() => get("/stats", { team: query().team, since: query().since }), show, (error) => fill(result, failure(error, update)));
+  fill(root, h("header.heading", h("h1.grow", "Stats"), h(".filters", teamFilter, filter("since", "Period", PERIODS))), result);
+  await update();
+  return () => (refreshFilters(root), update());
+}

@@ -1,0 +1,69 @@
+// A task's heading, its attempts and its definition.
+
+import { may } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { dollars, elapsed, moment, percent, tokens } from "../lib/format.js";
+import { button, menu } from "../parts/controls.js";
+import { icon } from "../parts/icons.js";
+import { facts, section, statusPill } from "../parts/labels.js";
+import { empty } from "../parts/states.js";
+import { longText, valueView } from "../parts/value.js";
+import { cancel, forkInstructions, forkOutput, markWrong, rerun, steer } from "./actions.js";
+
+function actions(view, task) {
+  const { key, status, ended_at } = task;
+  const items = [
+    !ended_at && button("pause", "Pause", () => steer(view, "pause", { key })),
+    !ended_at && button("play", "Resume", () => steer(view, "resume", { key })),
+    !ended_at && button("cancelled", "Cancel", () => cancel(view, key)),
+    ["succeeded", "failed"].includes(status) && button("failed", "Mark as wrong", () => markWrong(view, key)),
+    ended_at && button("fork", "Fork with another output", () => forkOutput(view, task)),
+    task.kind === "declared" && task.definition && button("edit", "Fork with other instructions", () => forkInstructions(view, task)),
+  ];
+  const failed = ["failed", "timed_out"].includes(status) && view.run.ended_at;
+  return [failed && button("again", "Rerun", () => rerun(view)), menu("Actions on this task", icon("more"), items)];
+}
+
+/** Entries for `patch`. */
+export function taskHead(view, task) {
+  const title = () => h("header.row", h(".title.grow", h("h2", task.key), statusPill(task.status)), may("operator") && actions(view, task));
+  const figures = {
+    Subagent: task.agent,
+    Model: task.usage.total_tokens > 0 && task.model,
+    Time: task.reused ? "Reused" : elapsed(task),
+    Tokens: task.usage.total_tokens > 0 && tokens(task.usage),
+    Cost: task.usage.usd > 0 && dollars(task.usage.usd),
+    Confidence: task.confidence != null && percent(task.confidence),
+  };
+  return [
+    ["title", [task.task_id, task.status, view.run.ended_at, view.lens.revealed], title],
+    ["figures", figures, facts],
+  ];
+}
+
+export function attempts(task) {
+  if (!task.attempts.length) {
+    return empty("again", "No attempts", task.reused ? "Its output was reused from earlier work." : "It has not been run.");
+  }
+  const attempt = (one) =>
+    h(
+      "li.box.stack",
+      h(".row", h("strong", `Attempt ${one.number}`), statusPill(one.status), h("span.muted.grow.figure", moment(one.started_at), one.ended_at && ` · ${elapsed(one)}`)),
+      one.error && longText(one.error),
+    );
+  return h(
+    ".stack",
+    h("p.muted", `It has used ${task.retry_count} of ${task.max_retries} retries. Waits and lost workers do not count.`),
+    h("ol.stack", task.attempts.map(attempt)),
+    task.traceback && section("Traceback", h("pre", task.traceback)),
+  );
+}
+
+export function definition(task) {
+  const isSet = ([, value]) => value != null && value !== "" && value.length !== 0;
+  return h(
+    ".stack",
+    facts({ Kind: task.kind, Version: h("code", task.version.slice(0, 12)), "Task id": h("code", task.task_id) }),
+    valueView(Object.fromEntries(Object.entries(task.definition ?? {}).filter(isSet))),
+  );
+}

@@ -1,0 +1,53 @@
+// Bars on a run's time axis. They are placed by CSS from `--from`, `--to` and the tree's `--now`, all in milliseconds
+// since the run began, so a live run's bars grow without being drawn again.
+
+import { h } from "../lib/dom.js";
+import { duration, words } from "../lib/format.js";
+import { roundStep } from "../parts/chart.js";
+
+const WAITS = { failed: "Waiting to retry", timed_out: "Waiting to retry", interrupted: "Waiting for a worker" };
+const CLOCK_STEPS = [15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400];
+
+function bar(origin, look, status, label, from, to) {
+  const [start, end] = [Date.parse(from) - origin, to && Date.parse(to) - origin];
+  const title = to ? `${label}: ${duration((end - start) / 1000)}` : label;
+  return h(`i.bar.${look}`, { "data-status": status, title, style: { "--from": start, "--to": to ? end : "var(--now)" } });
+}
+
+export function runBar(run, origin) {
+  return run.started_at && bar(origin, "whole", run.status, words(run.status), run.started_at, run.ended_at);
+}
+
+export function taskBars(task, origin) {
+  if (task.reused) return bar(origin, "reused", "reused", "Reused", task.created_at, task.created_at);
+  const bars = [];
+  let [since, waitsFor] = [task.created_at, "Queued"];
+  for (const { number, status, started_at, ended_at } of task.attempts) {
+    bars.push(bar(origin, "wait", "pending", waitsFor, since, started_at));
+    const tone = status === "suspended" ? "succeeded" : status;
+    bars.push(bar(origin, "attempt", tone, `Attempt ${number}, ${status.replace("_", " ")}`, started_at, ended_at));
+    [since, waitsFor] = [ended_at, WAITS[status] ?? (task.children ? "Waiting for its subagents" : "Waiting for a person")];
+  }
+  const waits = !task.ended_at || !task.attempts.length || Date.parse(task.ended_at) - Date.parse(since) > 50;
+  if (since && waits) bars.push(bar(origin, "wait", task.ended_at ? "pending" : task.status, waitsFor, since, task.ended_at));
+  return bars;
+}
+
+export function ticks(span, most) {
+  const least = span / most / 1000;
+  const days = least > CLOCK_STEPS.at(-1) && roundStep(least / 86400) * 86400;
+  const step = least <= 10 ? roundStep(least) : days || CLOCK_STEPS.find((one) => one >= least);
+  const count = Math.floor((span * (1 - 0.45 / most)) / 1000 / step) + 1;
+  return Array.from({ length: count }, (_, index) => index * step);
+}
+
+export const axis = (seconds) =>
+  h(".track.axis", seconds.map((at) => h("span", { style: { "--from": at * 1000 } }, at ? duration(at) : "0")));
+
+export const legend = () =>
+  h(
+    "ul.legend",
+    [["attempt", "succeeded", "Attempt"], ["attempt", "failed", "Failed attempt"], ["wait", "pending", "Waiting"], ["reused", "reused", "Reused"]].map(
+      ([look, status, label]) => h("li", h(`i.bar.${look}`, { "data-status": status }), label),
+    ),
+  );

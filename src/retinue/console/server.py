@@ -1,0 +1,99 @@
+"""Puts the console together, and serves it."""
+
+import ipaddress
+import socket
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from importlib.metadata import version
+from urllib.parse import urlsplit
+
+import uvicorn
+from fastapi import FastAPI
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+
+from retinue.audit.tokens import Holder, new_token, token_digest
+from retinue.client import Client
+from retinue.console import pages
+from retinue.console.access import Keyring
+from retinue.console.api import actions, codec, questions, reviews, runs, session
+from retinue.console.guard import Guard
+from retinue.console.link import announced
+from retinue.console.replies import Reply, answer_errors
+from retinue.model.errors import RetinueError
+
+_LARGEST_REQUEST = 8 * 2**20
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+def build(client: Client, hosts: Collection[str], passing: dict[str, Holder]) -> FastAPI:
+    app = FastAPI(
+        title="Retinue",
+        version=version("retinue"),
+        openapi_url="/api/openapi.json",
+        docs_url=None,  # those pages load scripts from a CDN
+        redoc_url=None,
+        default_response_class=Reply,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.keyring = Keyring(client, passing)
+    app.mount("/assets", pages.assets)
+    for part in (session, runs, questions, reviews, actions, codec, pages):
+        app.include_router(part.router)
+    answer_errors(app, client._unopened.masker)
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=_LARGEST_REQUEST)
+    app.add_middleware(Guard, hosts=hosts, temporal_web=lambda: client._settings.web_link(""))
+    return app
+
+
+async def serve(
+    client: Client, host: str, port: int, allowed: Collection[str], ready: Callable[[str, str | None], None]
+) -> None:
+    """Until a signal. `ready` gets the address and, on loopback, an operator's token that ends with the process.
+
+    Elsewhere the output tends to be a log that many can read, which is no place for a token.
+    """
+    client._channel = "console"
+    public = _public_address(client._settings.variable("RETINUE_CONSOLE_URL"))
+    with _listen(host, port) as listener:
+        bound, port = listener.getsockname()[:2]
+        reached = "127.0.0.1" if ipaddress.ip_address(bound).is_unspecified else host
+        address = public or f"http://{f'[{reached}]' if ':' in reached else reached}:{port}"
+        token = new_token() if ipaddress.ip_address(bound).is_loopback and not (public or allowed) else None
+        passing = {token_digest(token): Holder(client._actor(None).by or "operator", "operator")} if token else {}
+        app = build(client, {*_LOOPBACK, reached.lower(), *map(_host_of, [address, *allowed])}, passing)
+        await client._store()
+        config = uvicorn.Config(
+            app, log_level="warning", lifespan="off", ws="none", server_header=False, timeout_graceful_shutdown=5
+        )
+        with announced(client._settings, address):
+            ready(address, token)
+            await uvicorn.Server(config).serve([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        # asyncio turns Nagle's delay off only where the socket names its protocol, which `create_server` leaves out.
+        return socket.socket(family, kind, protocol, socket.create_server(address, family=family).detach())
+    except (OSError, UnicodeError) as error:
+        why = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise RetinueError(
+            f"The console cannot listen on {host}:{port}: {why}. Give another --port or --host."
+        ) from None
+
+
+def _public_address(given: str | None) -> str | None:
+    address = given and given.rstrip("/")
+    if address and (not address.startswith(("http://", "https://")) or address.count("/") > 2):
+        raise RetinueError(
+            f"RETINUE_CONSOLE_URL is {given!r}. Write it with no path, like https://retinue.example.org."
+        )
+    return address
+
+
+def _host_of(name: str) -> str:
+    """Of a URL, of `HOST:PORT`, or of a bare name."""
+    with suppress(ValueError):
+        if (host := urlsplit(name if "//" in name else f"//{name}").hostname) and "*" not in host:
+            return host
+    raise RetinueError(f"{name!r} is not a host. Write it in full, like retinue.example.org.")
