@@ -8,7 +8,7 @@ import uuid
 from contextlib import asynccontextmanager
 
 import pytest
-from pydantic_ai.durable_exec.conformance import DurableEngineSuite, EngineRun, Support
+from pydantic_ai.durable_exec.conformance import DurableEngineSuite, EngineRun
 
 from retinue.audit.rows import now
 from retinue.audit.runs import NewExecution, add_execution
@@ -78,14 +78,6 @@ class Journal:
 
 
 class TestJournal(DurableEngineSuite):
-    support = {
-        "HandleDeferredToolCalls": Support(
-            "broken",
-            reason="A call that needs approval goes to a person as a review, not to the Agent's own handler.",
-            match="waits for a review",
-        )
-    }
-
     @pytest.fixture
     def anyio_backend(self):
         return "asyncio"

@@ -52,7 +52,7 @@ async def _begin(runtime: Runtime, task_id: str) -> Attempt | Outcome:
     change = store.change(task).only_if(*OPEN, attempt=task.attempt, unless_paused=True)
     if row["last_status"] == "running":
         lost = store.change(task).only_if("running", attempt=task.attempt)
-        stalls = 1 if row["progressed"] else task.stalls + 1
+        stalls = (0 if row["progressed"] else task.stalls) + (not row["worker_lives"])
         cause = lost.error("interrupted", _LOST)
         lost.end_attempt("interrupted", cause).set(stalls=stalls).move("retrying", "task_interrupted", error=cause)
         if stalls >= MAX_STALLS:
@@ -103,7 +103,11 @@ async def _see_through(attempt: Attempt) -> Outcome:
             gate.abort(endings.Stopping() if details.worker_shutdown else Superseded(), urgent=urgent)
         with suppress(asyncio.CancelledError):
             await gate.land(body)
-        return await asyncio.shield(_end(attempt, body, finished))
+        ending = asyncio.create_task(_end(attempt, body, finished))
+        while not ending.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([ending])
+        return ending.result()
     finally:
         stopping.cancel()
         del attempt.runtime.attempts[name]

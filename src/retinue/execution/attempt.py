@@ -18,8 +18,12 @@ from retinue.model.values import Json, decode
 
 CURRENT: ContextVar["Attempt"] = ContextVar("retinue.attempt")
 
-_FRESH_SECONDS = 0.1
-"""For how long the database's last word on pauses and fencing is trusted."""
+_FRESH_SECONDS = {"declared": 1.0, "agent": 1.0}
+"""For how long the database's last word on pauses and fencing is trusted, if not for 0.1 s.
+
+An agent goes straight from one call's commit to the next call. Only a busy worker makes that take long, and asking
+again would make it busier.
+"""
 
 
 class Superseded(Exception):
@@ -131,7 +135,7 @@ class Attempt:
             await self.gate.park()
 
     async def is_paused(self) -> bool:
-        if time.monotonic() - self._heard_at > _FRESH_SECONDS:
+        if time.monotonic() - self._heard_at > _FRESH_SECONDS.get(self.spec.kind, 0.1):
             state = await self.store.one("tasks.state", self.task.task_id)
             await self.heed(Applied(*state) if state else Applied(False, "cancelled", 0, "", None))
         if isinstance(self.gate.error, Superseded):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic_ai import RunContext, ToolCallPart, ToolDefinition, ToolFailed
+from pydantic_ai.capabilities import HandleDeferredToolCalls
 from pydantic_ai.durable_exec import (
     JSON_CODEC,
     BaseDurabilityCapability,
@@ -64,7 +65,8 @@ class Durability(BaseDurabilityCapability[Any]):
 
     async def prepare_tools(self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]) -> list[ToolDefinition]:
         explain = CONVERSATION.get().explain
-        return [_prepared(definition, explain) for definition in tool_defs]
+        reviewed = not any(isinstance(other, HandleDeferredToolCalls) for other in ctx.capabilities.values())
+        return [_prepared(definition, explain, reviewed) for definition in tool_defs]
 
     async def before_tool_validate(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Any
@@ -112,18 +114,18 @@ def excerpt(position: str, text: str, offset: int) -> str:
     return f"{text[offset:end]}\n[Excerpt: characters {offset} to {end} of {len(text)}.{more}]"
 
 
-def _prepared(definition: ToolDefinition, explain: bool) -> ToolDefinition:
-    """Asks for the reason of each call, and takes over pydantic-ai's own `requires_approval`."""
+def _prepared(definition: ToolDefinition, explain: bool, reviewed: bool) -> ToolDefinition:
+    """`explain` asks for each call's reason. `reviewed` makes a review of pydantic-ai's own `requires_approval`."""
     schema, notes = definition.parameters_json_schema, dict((definition.metadata or {}).get(NOTES, {}))
     if explain and REASON not in schema.get("properties", {}):
         notes["reason"] = True
         properties = {REASON: REASON_SCHEMA, **schema.get("properties", {})}
         schema = {**schema, "properties": properties, "required": [REASON, *schema.get("required", ())]}
-    if definition.kind == "unapproved":
-        notes["approval"] = True
+    kind = definition.kind
+    if kind == "unapproved" and reviewed:
+        notes["approval"], kind = True, "function"
     if not notes:
         return definition
-    kind = "function" if definition.kind == "unapproved" else definition.kind
     return replace(
         definition, kind=kind, parameters_json_schema=schema, metadata={**(definition.metadata or {}), NOTES: notes}
     )

@@ -100,7 +100,10 @@ class ScriptedModel:
             disable_nagle_algorithm = True
 
             def do_POST(self) -> None:
-                reply = model._reply(self.rfile.read(int(self.headers["Content-Length"])))
+                size = int(self.headers["Content-Length"])
+                if len(request := self.rfile.read(size)) < size:
+                    raise ConnectionResetError
+                reply = model._reply(request)
                 body = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
                 self.send_response(reply.status)
                 for name, value in {

@@ -10,7 +10,9 @@ SELECT t.*, r.trace_id, s.key_id AS input_key_id, s.body AS input_body,
        a.status AS last_status, a.dispatched_at AS last_dispatched_at,
        r.budget_tokens AS run_budget_tokens, r.budget_usd AS run_budget_usd,
        EXISTS (SELECT FROM retinue.calls c WHERE c.task_id = t.task_id) AS has_calls,
-       EXISTS (SELECT FROM retinue.calls c WHERE c.task_id = t.task_id AND c.attempt = t.attempt AND c.replay) AS progressed
+       EXISTS (SELECT FROM retinue.calls c WHERE c.task_id = t.task_id AND c.attempt = t.attempt AND c.replay) AS progressed,
+       a.status = 'running' AND EXISTS (SELECT FROM retinue.workers w
+           WHERE w.worker_id = a.worker_id AND w.seen_at > clock_timestamp() - interval '1.5 seconds') AS worker_lives
 FROM retinue.tasks t
 JOIN retinue.runs r USING (run_id)
 LEFT JOIN retinue.snapshots s ON s.digest = t.input

@@ -1,0 +1,3 @@
+concurrency: 50
+steps:
+  - {id: double, agent: double, for_each: "${{ input.inputs }}"}
