@@ -26,7 +26,7 @@ def test_init_then_run_report(source, tmp_path, retinue_servers):
         run("git", "init", "--bare", tmp_path / "repo.git")
         run(*git, "add", "--all")
         run(*git, "-c", "user.name=test", "-c", "user.email=test@example.org", "commit", "-m", "test")
-        package = f"retinue @ git+file://{tmp_path}/repo.git"
+        package = f"git+file://{tmp_path}/repo.git"
     site = tmp_path / "site"  # only Retinue is installed there; its dependencies are this environment's
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--target", site, package)
     assert {path.name for path in site.iterdir() if "dist-info" not in path.name} == {"bin", "retinue"}

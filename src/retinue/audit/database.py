@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import re
 import time
 from collections.abc import Awaitable, Callable
@@ -26,6 +27,7 @@ _PASSING = (
     asyncpg.CannotConnectNowError,
     asyncpg.TooManyConnectionsError,
     asyncpg.DeadlockDetectedError,
+    asyncpg.InvalidCachedStatementError,  # after a migration
 )
 
 
@@ -50,27 +52,35 @@ async def _leave_as_is(connection: object) -> None:
     """No session state is ever set, so a connection needs no reset, which would cost a round trip."""
 
 
+async def _is_pooled(connection: Any, again: bool) -> bool:
+    """At login a pooler gives a process id of its own making."""
+    return bool(await connection.fetchval("SELECT pg_backend_pid()") != connection.get_server_pid())
+
+
 class Database:
     def __init__(self, name: str, patience: float) -> None:
         """`patience` is how many seconds a call waits for Postgres to come back."""
         self._name = name
         self._patience = patience
         self._pool: Any = None
+        self.pooled = False
+        """Whether something like PgBouncer stands in between."""
 
     async def open(self, url: str) -> None:
+        terms: dict[str, Any] = {"timeout": 10, "server_settings": {"application_name": self._name}}
         self._pool = await asyncpg.create_pool(
-            url,
-            min_size=0,
-            max_size=8,
-            timeout=10,
-            statement_cache_size=0,  # named statements do not survive PgBouncer's transaction mode
-            reset=_leave_as_is,
-            server_settings={"application_name": self._name},
+            url, min_size=0, max_size=8, reset=_leave_as_is, statement_cache_size=0, **terms
         )
+        for_worker = self._patience == math.inf
         try:
-            await self.use(lambda connection, _: connection.execute("SELECT"), patience=30 * (self._patience > 30))
+            self.pooled = await self.use(_is_pooled, patience=30 * for_worker)
         except (asyncpg.PostgresError, ValueError) as error:
             raise RetinueError(f"Postgres refused the connection: {error}. Check RETINUE_DATABASE_URL.") from None
+        # A worker repeats a few statements, so it keeps them prepared, which a pooler in transaction mode may not
+        # survive. A client's filters differ from call to call, and are better planned each time.
+        if for_worker and not self.pooled:
+            self._pool.set_connect_args(url, statement_cache_size=200, **terms)
+            await self._pool.expire_connections()
 
     async def close(self) -> None:
         if self._pool:

@@ -10,17 +10,21 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError
 
-from retinue.model.messages import Message
+from retinue.model.messages import Dispatch, Message
+from retinue.model.values import fingerprint
 
 T = TypeVar("T")
 
 
 async def book(name: str, argument: Message, result: type[T]) -> T:
     """Raises `ApplicationError` for a refusal. Outages of Postgres or of the worker are waited out."""
+    # A replay compares ids, not arguments. Without this, a changed team's new call would get an old call's ticket.
+    calls = [(request.key, request.agent) for request in argument.requests] if isinstance(argument, Dispatch) else None
     try:
         answer = await workflow.execute_local_activity(
             f"retinue.{name}",
             argument,
+            activity_id=fingerprint(calls)[:16] if calls else None,
             result_type=result,
             start_to_close_timeout=timedelta(minutes=2),
             retry_policy=RetryPolicy(maximum_interval=timedelta(seconds=5)),
