@@ -60,7 +60,7 @@ def print_why(why: Why) -> None:
         o.labelled("by way of", " ← ".join(dict.fromkeys(hop.task_key or "the run" for hop in trail.path)))
         _print_hop(trail.path[-1], None)
     if why.more_candidates:
-        o.say("\nThere are more candidates: raise --limit.", "dim")
+        o.say("\nThere may be more candidates: raise --limit.", "dim")
     if why.figures:
         among = (
             f"the first {why.checked:,} of " * (why.checked < why.figures)

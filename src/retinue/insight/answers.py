@@ -64,7 +64,7 @@ class Why(Trail):
     candidates: list[Trail]
     """Each place where it may have entered, the likeliest first."""
     more_candidates: bool
-    """There are more than the limit."""
+    """It stopped at the limit, and there may be more."""
     figures: int
     """With no text: how many figures the output has."""
     checked: int

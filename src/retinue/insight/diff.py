@@ -79,7 +79,7 @@ async def _pairs(a: Execution, b: Execution, forgotten: bool) -> list[_Pair]:
         for task in b.tasks:
             if task["task_id"] not in partner and (match := free.pop(task[column], None)):
                 partner[task["task_id"]] = left.pop(match["task_id"])
-    conduct = {}
+    conduct: dict[str, str] = {}
     for execution in () if forgotten else (a, b):
         conduct |= dict(await execution.lens.reader.fetch("questions.conduct", execution.root["task_id"]))
     pairs = [_Pair(partner.get(task["task_id"]), task, forgotten) for task in b.tasks]
@@ -93,7 +93,7 @@ async def _first(a: Execution, b: Execution, differing: list[_Pair]) -> str | No
 
     def earliest(pair: _Pair, task: Any) -> datetime:
         at_once = pair.calls_differ or pair.differ(*_GIVEN)
-        return task["created_at"] if at_once else task["ended_at"] or datetime.now().astimezone()  # type: ignore[no-any-return]
+        return task["created_at"] if at_once else task["ended_at"] or datetime.now().astimezone()
 
     firsts: list[_Pair] = []
     for side in ("a", "b"):

@@ -12,13 +12,13 @@ from retinue.insight.execution import Execution
 from retinue.insight.findings import finding, naming
 from retinue.insight.matching import leaves
 from retinue.insight.why import Tracer
-from retinue.model.values import Json, digest, encode
+from retinue.model.values import Json, digest
 
 _UNSURE = 0.5
 _MOST_TASKS = 200
 """Of which the content is read: those that failed or are unsure come first."""
 _MOST_FIGURES = 100
-_EMPTY = {digest(encode(value)) for value in (None, "", [], {})}
+_EMPTY = set(map(digest, (b"null", b'""', b"[]", b"{}")))
 _PAGE = re.compile(r"\[page (\d{1,6}) of (\d{1,6})\]")
 _CUT = re.compile(r"\[cut: characters \d+ to (\d+) of (\d+)\.")
 _SCAN = "[no text: this page may be a scan]"

@@ -99,7 +99,7 @@ async def _first_cause(execution: Execution, own: list[Any]) -> Any:
 async def _failure(execution: Execution, task: Any, others: int) -> Finding:
     lens = execution.lens
     topic, remedy, commands = next(
-        fix for types, fix in _REMEDIES.items() if re.fullmatch(types, task["error_type"], re.DOTALL)
+        fix for types, fix in _REMEDIES.items() if re.fullmatch(types, task["error_type"] or "", re.DOTALL)
     )
     error = await execution.value(task["error"]) or {}
     last = (await lens.reader.fetch("views.calls", [task["task_id"]]))[-1:]

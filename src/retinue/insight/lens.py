@@ -14,6 +14,7 @@ class Lens:
         self.reveal = reveal
         self._blind = False
         self._bodies: dict[str, bytes] = {}
+        self._values: dict[str, Json] = {}
         self._shown: dict[str, Json] = {}
 
     def of(self, run: Any) -> "Lens":
@@ -34,7 +35,9 @@ class Lens:
 
     def true(self, name: str | None) -> Json:
         """None for a snapshot that was not loaded, or was forgotten."""
-        return decode(self._bodies[name]) if name in self._bodies else None
+        if name in self._bodies and name not in self._values:
+            self._values[name] = decode(self._bodies[name])
+        return self._values.get(name or "")
 
     def mask(self, value: Json) -> Json:
         return value if self.reveal else self.reader.masker.value(value)

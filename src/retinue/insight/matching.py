@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
+from itertools import islice
 
 from retinue.model.errors import RetinueError
 from retinue.model.values import Json
@@ -35,6 +36,7 @@ _FIGURE = re.compile(rf"{_ID}|(?P<number>{_NUMBER})(?: ?(?P<scale>{'|'.join(_SCA
 _NUMBERS = re.compile(f"({_NUMBER})")
 _LETTER = "a-z\u00c0-\u024f\u0370-\u052f"
 """Of the scripts that put spaces between words."""
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
 _MARKER = re.compile(r"(?m)^[ \t#>*]{0,12}\d{1,3}[.)](?=\s)|(?<=\S) ?\[\^?\d{1,3}\]")
 """The number of a list item or a citation."""
 
@@ -93,11 +95,6 @@ def figures_in(value: Json) -> list[str]:
     return list(found.values())
 
 
-def readings_in(value: Json) -> set[str]:
-    """A needle for a figure can be found in the value only if one of its `readings` is among these."""
-    return {reading for _, text, _ in leaves(value) for found in _figures(text) for reading in _readings(found)}
-
-
 def excerpt(text: str, start: int = 0, end: int = _AROUND) -> str:
     """The text around a span, on one line. Mask before cutting: half of a secret is not recognised."""
     left, right = max(start - _AROUND, 0), end + _AROUND
@@ -113,6 +110,10 @@ class Hit:
     excerpt: str
     location: str | None = None
     beside: dict[str, Json] = field(default_factory=dict)
+
+    def likeness(self, other: "Hit") -> int:
+        """How many words their excerpts share."""
+        return len(set(_WORD.findall(self.excerpt.lower())) & set(_WORD.findall(other.excerpt.lower())))
 
 
 class Needle:
@@ -142,12 +143,12 @@ class Needle:
     def span(self, text: str) -> tuple[int, int] | None:
         found = self._pattern.search(text)
         if found and self._figure:
-            return next((figure.span() for figure in _figures(text) if self._is(figure)), None)
+            return next((figure.span() for figure in _figures(text) if self.is_figure(figure)), None)
         while found and [_plain(number) for number in found.groups()] != self._numbers:
             found = self._pattern.search(text, found.start() + 1)
         return found.span() if found else None
 
-    def _is(self, figure: re.Match[str]) -> bool:
+    def is_figure(self, figure: re.Match[str]) -> bool:
         assert self._figure
         if figure["scale"] and self._figure["scale"]:  # 5 million is not 5 billion
             return _scaled(figure) == _scaled(self._figure)
@@ -156,10 +157,32 @@ class Needle:
     def find(self, value: Json) -> Hit | None:
         for where, text, holder in leaves(value):
             if span := self.span(text):
-                short = {
-                    name: item
-                    for name, item in (holder.items() if isinstance(holder, dict) else ())
-                    if isinstance(item, str | int | float) and len(str(item)) <= 120 and not where.endswith(name)
-                }
-                return Hit(excerpt(text, *span), where or None, dict(list(short.items())[:4]))
+                return _hit(where, text, holder, span)
+        return None
+
+
+def _hit(where: str, text: str, holder: Json, span: tuple[int, int]) -> Hit:
+    short = {
+        name: item
+        for name, item in islice(holder.items() if isinstance(holder, dict) else (), 20)
+        if isinstance(item, str | int | float) and len(str(item)) <= 120 and f".{where}".rpartition(f".{name}")[2]
+    }
+    return Hit(excerpt(text, *span), where or None, dict(islice(short.items(), 4)))
+
+
+class Index:
+    """The figures of a value, for looking up many."""
+
+    def __init__(self, value: Json) -> None:
+        self.readings: dict[str, list[tuple[str, Json, re.Match[str]]]] = {}
+        for where, text, holder in leaves(value):
+            for found in _figures(text):
+                for reading in _readings(found):
+                    self.readings.setdefault(reading, []).append((where, holder, found))
+
+    def find(self, figure: Needle) -> Hit | None:
+        for reading in sorted(figure.readings):
+            for where, holder, found in self.readings.get(reading, ()):
+                if figure.is_figure(found):
+                    return _hit(where, found.string, holder, found.span())
         return None

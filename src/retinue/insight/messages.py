@@ -37,7 +37,7 @@ def sent(lens: Lens, call: Any) -> list[Message]:
 
 
 def said(lens: Lens, call: Any) -> list[Message]:
-    response = lens.true(call["result"]) or {}
+    response: Json = lens.true(call["result"]) or {}
     messages = []
     for part in response.get("response", response).get("parts", ()):  # a streamed one comes wrapped
         role = _ROLES.get(part.get("part_kind"), "tool")  # else the result of a tool that the provider ran

@@ -1,7 +1,6 @@
 """The places of an execution that hold a value."""
 
 import io
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +9,7 @@ from retinue.insight import messages
 from retinue.insight.answers import Hop, HopKind, Origin
 from retinue.insight.execution import Execution
 from retinue.insight.lens import Lens
-from retinue.insight.matching import Hit, Needle, readings_in
+from retinue.insight.matching import Hit, Index, Needle
 from retinue.model.values import Json, as_text
 
 _ARGUMENT_CHARS = 1000
@@ -64,52 +63,65 @@ class Finder:
 
     def __init__(self, execution: Execution) -> None:
         self._execution, self._lens = execution, execution.lens
-        self._readings: dict[str, list[Any]] | None = None
-        self._asked = 0
-        self._pages: dict[str, list[str]] = {}
+        # These two are by `id`, so each entry keeps its object alive.
+        self._seen: dict[int, tuple[Json, Needle, Index | None]] = {}
+        self._lists: dict[int, tuple[list[Any], Needle, dict[str, list[int]]]] = {}
+        self._pages: dict[str, list[tuple[str | None, str | None]]] = {}
         self._rows: dict[str, list[Any]] = {}
 
-    async def rows(self, query: str, load: str | None = None) -> list[Any]:
-        """Of a query on the execution, with the snapshots of the column `load`."""
+    async def rows(self, query: str) -> list[Any]:
+        """Of a query on the execution."""
         if query not in self._rows:
             self._rows[query] = await self._lens.reader.fetch(query, self._execution.root["task_id"])
-            await self._lens.load(row[load] for row in self._rows[query] if load)
         return self._rows[query]
 
-    async def producers(self, needle: Needle) -> list[Any]:
-        """The team's own tasks whose output may hold it, the latest first."""
-        tasks = self._execution.children[self._execution.root["task_id"]]
-        self._asked += 1
-        if self._asked == 1:
-            await self._lens.load(task["output"] for task in tasks)
-        if self._asked == 1 or not needle.readings:
-            found = [task for task in tasks if task["output"] and needle.find(self._lens.true(task["output"]))]
-        else:  # for many figures, one pass over the outputs and not one each
-            if self._readings is None:
-                self._readings = defaultdict(list)
-                for task in tasks:
-                    for reading in readings_in(self._lens.true(task["output"])):
-                        self._readings[reading].append(task)
-            found = list({t["task_id"]: t for one in needle.readings for t in self._readings.get(one, ())}.values())
-        return sorted(filter(lambda task: task["ended_at"], found), key=lambda task: task["ended_at"], reverse=True)
+    def find(self, needle: Needle, value: Json) -> Hit | None:
+        """As `Lens.find`. A value in which one figure after another is looked for is indexed."""
+        if not needle.readings:
+            return self._lens.find(needle, value)
+        _, first, index = self._seen.setdefault(id(value), (value, needle, None))
+        if needle is first and index is None:
+            return self._lens.find(needle, value)
+        index = index or Index(self._lens.mask(value))
+        self._seen[id(value)] = (value, first, index)
+        return index.find(needle)
+
+    async def among(self, needle: Needle, rows: list[Any], column: str) -> list[tuple[Any, Hit]]:
+        """The rows whose snapshot in that column holds it, in order. `rows` must be the same list each time."""
+        lens = self._lens
+        chosen: Iterable[int] = range(len(rows))
+        if id(rows) not in self._lists:
+            await lens.load(row[column] for row in rows)
+        _, first, index = self._lists.setdefault(id(rows), (rows, needle, {}))
+        if needle.readings and needle is not first:
+            for number in () if index else chosen:
+                for reading in Index(lens.true(rows[number][column])).readings or [""]:
+                    index.setdefault(reading, []).append(number)
+            chosen = sorted({number for reading in needle.readings for number in index.get(reading, ())})
+        return [(rows[at], hit) for at in chosen if (hit := self.find(needle, lens.true(rows[at][column])))]
+
+    async def outputs_below(self, needle: Needle, parent: Any) -> list[Place]:
+        """Of its children, the latest first."""
+        found = await self.among(needle, self._execution.children[parent["task_id"]], "output")
+        return [Place("output", task, hit, "its output") for task, hit in reversed(found)]
 
     def in_artifact(self, needle: Needle, content: str | None) -> Hit | None:
-        body = self._lens.raw(content)
-        if not (content and body and body.startswith(b"%PDF-")):
-            return self._lens.find(needle, messages.artifact_text(body))
+        if not (content and (body := self._lens.raw(content))):
+            return None
         if content not in self._pages:
-            self._pages[content] = _pdf_pages(body)
-        for number, page in enumerate(self._pages[content], 1):
-            if hit := self._lens.find(needle, page):
-                return Hit(hit.excerpt, f"page {number} of {len(self._pages[content])}")
-        return None
+            self._pages[content] = (
+                _pdf_pages(body) if body.startswith(b"%PDF-") else [(None, messages.artifact_text(body))]
+            )
+        return next(
+            (Hit(hit.excerpt, at) for at, text in self._pages[content] if (hit := self.find(needle, text))), None
+        )
 
     def in_tasks(self, needle: Needle, tasks: Iterable[Any], side: HopKind) -> list[Place]:
         """`side` is `input` or `output`."""
         return [
             Place(side, task, hit, f"its {side}")
             for task in tasks
-            if task[side] and (hit := self._lens.find(needle, self._lens.true(task[side])))
+            if task[side] and (hit := self.find(needle, self._lens.true(task[side])))
         ]
 
     def in_call(self, needle: Needle, task: Any, call: Any) -> Place | None:
@@ -119,16 +131,16 @@ class Finder:
         if call["kind"] == "model":
             kind, description = "model", "said by the model {name}"
             answers = [_answer(message.content) for message in messages.said(lens, call) if message.role != "thinking"]
-            hit = next(filter(None, (lens.find(needle, answer) for answer in answers)), None)
+            hit = next(filter(None, (self.find(needle, answer) for answer in answers)), None)
         elif call["kind"] == "tool":
             result, arguments = lens.true(call["result"]), lens.true(call["arguments"])
             failed = result and call["format"] == "error"
             kind, description = "tool", f"{'error' if failed else 'result'} of the tool {{name}}"
-            hit = lens.find(needle, result["message"] if failed else result)
+            hit = self.find(needle, result["message"] if failed else result)
         elif call["kind"] == "read" and call["name"] != messages.LISTING:
             kind, description, hit = "artifact", "read from {name}", self.in_artifact(needle, call["result"])
         reasoning = lens.true(call["reasoning"]) if hit else None
-        return hit and Place(kind, task, hit, description, call, False, call["name"], arguments, reasoning)
+        return Place(kind, task, hit, description, call, False, call["name"], arguments, reasoning) if hit else None
 
 
 def _answer(content: Json) -> Json:
@@ -140,10 +152,11 @@ def _answer(content: Json) -> Json:
     return {name: item for name, item in content.items() if name != "call_reason"}
 
 
-def _pdf_pages(body: bytes) -> list[str]:
+def _pdf_pages(body: bytes) -> list[tuple[str | None, str | None]]:
     from pypdf import PdfReader
 
     try:
-        return [page.extract_text() for page in PdfReader(io.BytesIO(body)).pages]
+        pages = PdfReader(io.BytesIO(body)).pages
+        return [(f"page {number} of {len(pages)}", page.extract_text()) for number, page in enumerate(pages, 1)]
     except Exception:  # on a damaged file pypdf raises nearly any built-in error
         return []

@@ -9,6 +9,7 @@ from retinue.insight.matching import Hit, Needle
 from retinue.insight.places import Finder, Place
 from retinue.model.values import Json, as_text
 
+_RANKED = 200
 _TURN = re.compile(r"(?P<conversation>.*?)turn\.(?P<turn>\d+)")
 
 
@@ -16,7 +17,7 @@ class Sources:
     def __init__(self, execution: Execution, finder: Finder, needle: Needle) -> None:
         self._execution, self._finder, self._needle = execution, finder, needle
         self._lens = execution.lens
-        self._producers: list[Any] | None = None
+        self._outputs: dict[str, list[Place]] = {}
         self._hits: dict[int, Place | None] = {}
 
     async def of(self, place: Place) -> list[Place]:
@@ -41,7 +42,7 @@ class Sources:
         return []
 
     def _find(self, value: Json) -> Hit | None:
-        return self._lens.find(self._needle, value)
+        return self._finder.find(self._needle, value)
 
     def _in_calls(self, task: Any, calls: list[Any], *kinds: str) -> list[Place]:
         """The latest first."""
@@ -56,37 +57,35 @@ class Sources:
         root, is_output = self._execution.root, place.kind == "output"
         team = await self._execution.value(root["definition"]) or {}
         await self._lens.load([root["input"]])
-        if self._producers is None:
-            self._producers = await self._finder.producers(self._needle)
-        earlier = [other for other in self._producers if is_output or other["ended_at"] <= task["created_at"]]
+        earlier = [one for one in await self._below(root) if is_output or one.task["ended_at"] <= task["created_at"]]
         given, template = self._finder.in_tasks(self._needle, [root], "input"), None
         step = next((step for step in team.get("steps", ()) if step["id"] == task["step"]), None)
         if step or (is_output and team.get("steps")):
             template = [step.get("input"), step.get("for_each")] if step else team.get("output")
             needs = step.get("needs", ()) if step else team.get("output_needs", ())
-            earlier = [other for other in earlier if other["step"] in needs]
+            earlier = [one for one in earlier if one.task["step"] in needs]
         uses_input = template is None or bool(re.search(r"\binput\b", as_text(template)))
-        same = [other for other in earlier if other["output"] == task[place.kind]]
-        if given and root["input"] == task[place.kind] and uses_input:
+        if given and uses_input and root["input"] == task[place.kind]:
             return given
+        if same := [one for one in earlier if one.task["output"] == task[place.kind]]:
+            return same
         # The tasks of one fan-out may end before the last is created, though it takes nothing from them.
-        others = [other for other in earlier if is_output or other["agent"] != task["agent"]]
-        found = self._finder.in_tasks(self._needle, same or others, "output") + given * (uses_input and not same)
+        found = [one for one in earlier if is_output or one.task["agent"] != task["agent"]]
+        found[:_RANKED] = sorted(found[:_RANKED], key=lambda one: -place.hit.likeness(one.hit))
+        found += given if uses_input else []
         if hit := self._find(template):
-            found.append(Place("definition", root, hit, "written in the team's file"))
-        defaults = [
-            field.get("default")
-            for field in (team.get("input") or {}).get("properties", {}).values()
-            if isinstance(field, dict)
-        ]
-        if not (found or given) and (hit := self._find(defaults)):
+            found.append(Place("definition", root, Hit(hit.excerpt), "written in the team's file"))
+        fields = (team.get("input") or {}).get("properties", {}).values()
+        if not (found or given) and (
+            hit := self._find([one.get("default") for one in fields if isinstance(one, dict)])
+        ):
             found.append(Place("definition", root, Hit(hit.excerpt), "a default of the team's input"))
-        return (
-            found
-            or given
-            or self._finder.in_tasks(self._needle, earlier, "output")
-            or [Place("code", root, place.hit, "put in by the team's own code")]
-        )
+        return found or given or earlier or [Place("code", root, place.hit, "put in by the team's own code")]
+
+    async def _below(self, parent: Any) -> list[Place]:
+        if parent["task_id"] not in self._outputs:
+            self._outputs[parent["task_id"]] = await self._finder.outputs_below(self._needle, parent)
+        return self._outputs[parent["task_id"]]
 
     async def _delegation(self, child: Any, hit: Hit) -> list[Place]:
         parent = self._execution.by_id[child["parent_id"]]
@@ -135,9 +134,7 @@ class Sources:
     async def _results(self, task: Any, calls: list[Any]) -> list[tuple[Place, int]]:
         """The outputs of the children of those calls, each with the attempt that asked for it."""
         asked = {messages.child_key(self._lens, task, call): call["attempt"] for call in calls}
-        children = [child for child in self._execution.children[task["task_id"]] if child["key"] in asked]
-        await self._lens.load(child["output"] for child in children)
-        return [(place, asked[place.task["key"]]) for place in self._finder.in_tasks(self._needle, children, "output")]
+        return [(place, asked[place.task["key"]]) for place in await self._below(task) if place.task["key"] in asked]
 
     async def _feedback(self, task: Any) -> list[Place]:
         return [
@@ -157,8 +154,9 @@ class Sources:
                     return [_by_reviewer(task, hit, "edited in by {name}", one.answer)]
         if hit := self._find(arguments):
             return await self._made(task, call, hit)
-        for effect in await self._finder.rows("questions.effects", "arguments"):
-            if effect["started_at"] < call["started_at"] and (hit := self._find(self._lens.true(effect["arguments"]))):
+        effects = await self._finder.rows("questions.effects")
+        for effect, hit in await self._finder.among(self._needle, effects, "arguments"):
+            if effect["started_at"] < call["started_at"]:
                 giver = self._execution.by_id[effect["task_id"]]
                 for given in await self._execution.journal(giver):
                     if given["n"] == effect["n"]:

@@ -45,7 +45,7 @@ async def stats(reader: Reader, wanted: Filters) -> Stats:
         **{
             f"{scope}s": [_row(row, causes) for row in scopes[scope]]
             for scope in ("team", "agent", "version", "tool", "model")
-        },  # type: ignore[arg-type]
+        },
         step_seconds=step,
         series=[
             _period(start + timedelta(seconds=index * step), runs.get(index, _NOTHING), tasks.get(index, _NOTHING))

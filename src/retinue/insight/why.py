@@ -1,6 +1,5 @@
 """Follows a value back to where it entered a run."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +14,8 @@ from retinue.insight.sources import Sources
 UNSOURCED = ("model", "code")
 _MOST_FIGURES = 1000
 _BATCH = 200
+_PLACES = 50
+"""Explored for each candidate asked for: a value of the input may be in every task of a wide run."""
 
 _CAVEAT = (
     "This is matching, not proof: the same text in two places may be chance, "
@@ -41,8 +42,8 @@ async def why(execution: Execution, task: Any, text: str | None, limit: int) -> 
     else:
         starts = tracer.finder.in_tasks(needle, [task], "output")
         answer.in_output = bool(starts)
-        trails = await tracer.trace(needle, starts or await tracer.elsewhere(needle, limit), limit + 1)
-        answer.candidates, answer.more_candidates = trails[:limit], len(trails) > limit
+        trails, cut = await tracer.trace(needle, starts or await tracer.elsewhere(needle, limit), limit + 1)
+        answer.candidates, answer.more_candidates = trails[:limit], cut or len(trails) > limit
         if trails:
             answer.origin, answer.path, answer.masked = trails[0].origin, trails[0].path, trails[0].masked
         else:
@@ -63,20 +64,20 @@ class Tracer:
         figures, found = figures_in(self._lens(task["output"])), []
         for text in figures[:most]:
             needle = Needle(text)
-            trails = await self.trace(needle, self.finder.in_tasks(needle, [task], "output"), 20, until_sourced=True)
+            trails, _ = await self.trace(needle, self.finder.in_tasks(needle, [task], "output"), 20, until_sourced=True)
             if trails and trails[0].origin in UNSOURCED:
                 found.append(Figure(text=text, **dict(trails[0])))
         return len(figures), min(len(figures), most), found
 
     async def trace(
         self, needle: Needle, starts: list[Place], most: int, *, until_sourced: bool = False
-    ) -> list[Trail]:
-        """One path to each origin, the likeliest first."""
+    ) -> tuple[list[Trail], bool]:
+        """One path to each origin, the likeliest first, and whether places were left unexplored."""
         sources = Sources(self._execution, self.finder, needle)
         after: dict[tuple[object, ...], tuple[Place, Place | None]] = {}
         stack: list[tuple[Place, Place | None]] = [(place, None) for place in reversed(starts)]
         origins: list[Place] = []
-        while stack and len(origins) < most:
+        while stack and len(origins) < most and not (origins and len(after) > most * _PLACES):
             place, later = stack.pop()
             if place.identity in after:
                 continue
@@ -86,7 +87,7 @@ class Tracer:
             else:
                 origins.append(place)
                 if until_sourced and place.origin not in UNSOURCED:
-                    return [Trail(origin=place.origin, path=[])]
+                    return [Trail(origin=place.origin, path=[])], True
 
         paths = []
         for origin in origins:
@@ -94,7 +95,9 @@ class Tracer:
             while later := after[path[-1].identity][1]:
                 path.append(later)
             paths.append(path[::-1])
-        return [await self._trail(path) for path in sorted(paths, key=_unlikelihood)]
+        return [await self._trail(path) for path in sorted(paths, key=_unlikelihood)], any(
+            p.identity not in after for p, _ in stack
+        )
 
     async def _trail(self, path: list[Place]) -> Trail:
         lens, end = self._lens, path[-1]
@@ -125,7 +128,9 @@ class Tracer:
         await lens.load(task[side] for task in tasks for side in ("input", "output"))
         places = finder.in_tasks(needle, tasks, "output") + finder.in_tasks(needle, tasks, "input")
         sources = Sources(execution, finder, needle)
-        for row in await finder.rows("artifacts.all", "content"):
+        artifacts = await finder.rows("artifacts.all")
+        await lens.load(row["content"] for row in artifacts)
+        for row in artifacts:
             if hit := finder.in_artifact(needle, row["content"]):
                 places += await sources.writers(row["name"], row["content"], hit)
         for start in () if places else range(0, len(tasks), _BATCH):
@@ -143,6 +148,6 @@ class Tracer:
 
 def _unlikelihood(path: list[Place]) -> tuple[bool, int, float]:
     """A real source comes first; then the one whose words are most like the output's; then the earliest."""
-    start, end = (set(re.findall(r"[\u3040-\u9fff]|\w+", place.hit.excerpt.lower())) for place in (path[0], path[-1]))
-    when = path[-1].call["started_at"] if path[-1].call else path[-1].task["created_at"]
-    return path[-1].origin in UNSOURCED, -len(start & end), when.timestamp()
+    end = path[-1]
+    when = end.call["started_at"] if end.call else end.task["created_at"]
+    return end.origin in UNSOURCED, -path[0].hit.likeness(end.hit), when.timestamp()
