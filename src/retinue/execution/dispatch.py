@@ -77,7 +77,8 @@ class Enroller:
             self._specs[which] = (spec, spec.digest, spec.model_dump(mode="json", exclude_defaults=True))
         spec, version, definition = self._specs[which]
         identity = identity_of(parent.identity, version, request)
-        key = storable(self._tx.masker.text(request.key))
+        stem = next((stem for stem in (f"{request.step}.", f"{spec.name}.") if request.key.startswith(stem)), "")
+        key = storable(stem + self._tx.masker.text(request.key.removeprefix(stem)))
         task = TaskRow(
             task_id=fingerprint(parent.root_id, identity)[:32],
             run_id=parent.run_id,

@@ -90,7 +90,8 @@ async def fail(attempt: Attempt, error: BaseException) -> Outcome:
     # A function may have failed because a tool declined, so the tool gets another chance. A model was told.
     declined = [at for at, entry in attempt.journal.items() if entry.row.format == "error" and entry.row.kind == "tool"]
     change.discard(declined * (spec.kind not in ("declared", "agent")) + attempt.doubtful * failure.unsound)
-    log.warning("run %s: %s, attempt %d: %s", task.run_id, task.key, task.attempt, cause["summary"])
+    said = failure.type if attempt.store.vault.key_id else cause["summary"]  # a log is not encrypted
+    log.warning("run %s: %s, attempt %d: %s", task.run_id, task.key, task.attempt, said)
 
     if failure.final or task.retry_count >= task.max_retries:
         for number in reversed(range(len(attempt.reviews)) if failure.type == "rejected" else ()):

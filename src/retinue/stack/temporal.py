@@ -41,7 +41,11 @@ class Temporal(Daemon):
             "sqlite-pragma": "journal_mode=wal",
             "log-level": "warn",
         }
-        return self.spawn([str(program), "server", "start-dev", *(f"--{k}={v}" for k, v in options.items())])
+        flags = [f"--{name}={value}" for name, value in options.items()]
+        # A history that `forget` deletes goes only once these queues have noted their progress, by default in a minute.
+        queues = ("transfer", "visibility")
+        flags += [f'--dynamic-config-value=history.{queue}ProcessorUpdateAckInterval="1s"' for queue in queues]
+        return self.spawn([str(program), "server", "start-dev", *flags])
 
     def configure(self, program: Path, chosen: list[int]) -> None:
         # The development server has no option for it, and keeps history for one day.
