@@ -24,6 +24,8 @@ test: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python tests/console/chromium.py
 	$(BIN)/pytest -n 2
 
 # Pins what pyproject.toml has gained. To upgrade a package, delete its line first.

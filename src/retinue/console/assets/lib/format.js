@@ -49,5 +49,11 @@ export function ago(time) {
   return relative.format(Math.round(seconds / size), unit);
 }
 
+export const isObject = (value) => value != null && Object.getPrototypeOf(value) === Object.prototype;
 export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
-export const oneLine = (value) => (typeof value === "string" ? value : JSON.stringify(value)).slice(0, 300);
+
+export function oneLine(value) {
+  const flat = (one) => (typeof one === "string" ? one : JSON.stringify(one)).slice(0, 300);
+  if (!isObject(value)) return flat(value);
+  return Object.entries(value).slice(0, 12).map(([name, item]) => `${name}: ${flat(item)}`).join(" · ");
+}

@@ -32,12 +32,12 @@ function runSide(run, letter) {
 
 function taskSide(side, run) {
   if (!side) return h(".side.muted", "Not in this run");
-  const figures = side.reused ? "reused" : [duration(side.seconds), side.usage.total_tokens && `${tokens(side.usage)} tokens`].filter(Boolean).join(" · ");
+  const figures = side.reused ? "reused" : [side.seconds != null && duration(side.seconds), side.usage.total_tokens && `${tokens(side.usage)} tokens`].filter(Boolean).join(" · ");
   const link = h("a", { href: address(runPath(run.run_id), { task: side.key }) }, "Open");
   return h(".side.row.wrap", statusPill(side.status), h("span.muted.small.grow", figures), link);
 }
 
-function comparison({ a, b, differences, first, same, differing, tasks }) {
+function comparison({ a, b, differences, first, forgotten, same, differing, tasks }) {
   const task = (one) =>
     h(
       "section.card.compared",
@@ -48,6 +48,7 @@ function comparison({ a, b, differences, first, same, differing, tasks }) {
   return [
     h("section.card.compared", h(".sides", runSide(a, "A"), runSide(b, "B")), differences.filter(({ what }) => what !== "status").map(difference)),
     h("h2", differing ? `${counted(differing, "task")} ${differing === 1 ? "differs" : "differ"}` : "No task differs", h("span.muted", ` · ${number(same)} the same`)),
+    forgotten && h("p.muted", "One of these runs was forgotten, so their content is not compared."),
     tasks.map(task),
     pager(pageNumber() * PAGE < differing),
   ];

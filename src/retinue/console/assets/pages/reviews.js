@@ -78,7 +78,8 @@ export default async function ({ root, name, signal }) {
     const next = { j: neighbour(1), k: neighbour(-1) }[key];
     const shortcut = [...detail.querySelectorAll("[aria-keyshortcuts]")].find((one) => one.ariaKeyShortcuts === key);
     if (next) go(here({ review: next }), { replace: true });
-    if (!shortcut || event.repeat || !shortcut.checkVisibility()) return;
+    const leaving = (query().review ?? shownId) !== shownId; // the key is meant for a review that has yet to load
+    if (!shortcut || leaving || event.repeat || !shortcut.checkVisibility()) return;
     event.preventDefault();
     shortcut.click();
   }

@@ -35,31 +35,38 @@ function overTime({ series: points, step_seconds }) {
   const style = step_seconds >= 86400 ? { month: "short", day: "numeric" } : days > 1 ? { weekday: "short", hour: "numeric" } : { timeStyle: "short" };
   const label = ({ start }) => new Date(start).toLocaleString(undefined, style);
   const split = (title, all, failed) => {
-    const series = [{ name: "Other", tone: "chart", of: (one) => one[all] - one[failed] }, { name: "Failed", tone: "failed", of: (one) => one[failed] }];
+    const series = [{ name: "Not failed", tone: "chart", of: (one) => one[all] - one[failed] }, { name: "Failed", tone: "failed", of: (one) => one[failed] }];
     return columns({ title, points, label, format: compact, series });
   };
   const { name, of, ...scale } = spending(points);
-  return h(".charts", split("Runs", "runs", "failed_runs"), split("Tasks", "tasks", "failed_tasks"), columns({ title: name, points, label, ...scale, series: [{ name, of, tone: "chart" }] }));
+  const median = { name: "Median", tone: "chart", of: (one) => one.p50_seconds ?? 0 };
+  return h(
+    ".charts",
+    split("Runs", "runs", "failed_runs"),
+    split("Tasks", "tasks", "failed_tasks"),
+    columns({ title: "Median time of a run", points, label, format: duration, least: 0.01, series: [median] }),
+    columns({ title: name, points, label, ...scale, series: [{ name, of, tone: "chart" }] }),
+  );
 }
 
 function byAgent({ agents, series: periods }) {
   const label = ({ name, team }) => (agents.filter((one) => one.name === name).length > 1 ? `${name} (${team})` : name);
-  function chart(title, format, none, ...series) {
+  function chart(options, ...series) {
     const { of } = series.at(-1);
-    const points = agents.filter(of).sort((a, b) => of(b) - of(a)).slice(0, MOST_BARS);
-    return bars({ title, points, series, label, format, none });
+    const points = agents.filter((one) => options.full || of(one)).sort((a, b) => of(b) - of(a));
+    return bars({ ...options, points: points.slice(0, MOST_BARS), series, label });
   }
-  const { name, of, format } = spending(periods);
+  const { name, of } = spending(periods);
   return h(
     ".charts",
-    chart("Failure rate", percent, "No task has failed.", { tone: "failed", of: (one) => one.failure_rate }),
-    chart("Time", duration, "No task has succeeded yet.", { name: "Median", tone: "chart", of: (one) => one.p50_seconds }, { name: "95th percentile", tone: "faint", of: (one) => one.p95_seconds }),
-    chart(name, format, "No model was called.", { tone: "chart", of }),
+    chart({ title: "Failure rate", format: percent, none: "No task has run.", full: 1 }, { tone: "failed", of: (one) => one.failure_rate }),
+    chart({ title: "Time", format: duration, none: "No task has succeeded yet." }, { name: "Median", tone: "chart", of: (one) => one.p50_seconds }, { name: "95th percentile", tone: "faint", of: (one) => one.p95_seconds }),
+    chart({ title: name, format: name === "Cost" ? dollars : compact, none: "No model was called." }, { tone: "chart", of }),
   );
 }
 
 function listing(what, unit, rows, link) {
-  const share = (count, rate) => (count ? [number(count), h("span.muted", ` ${percent(rate)}`)] : NONE);
+  const share = (count, rate) => (count ? [number(count), h("span.muted", ` (${percent(rate)})`)] : NONE);
   const cells = (row) => [
     [link ? h("a", { href: address("/runs", { [link]: row.name, since: query().since }) }, row.name) : row.name, link === "agent" && row.team && h("span.muted", ` ${row.team}`)],
     h("span.muted", Object.keys(row.causes)[0] ?? ""),

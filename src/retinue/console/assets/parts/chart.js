@@ -21,7 +21,7 @@ const reading = (point, series, format) => series.map(({ name, of }) => `${name}
 
 function plot(width, { title, points, series, label, format, least = 1 }) {
   const totals = points.map((point) => series.reduce((sum, { of }) => sum + of(point), 0));
-  const step = roundStep(Math.max(totals.reduce((a, b) => Math.max(a, b), 0) / 4, least));
+  const step = roundStep(Math.max(Math.max(...totals) / 4, least));
   const lines = Math.max(...totals.map((total) => Math.ceil(total / step)), 1);
   const y = (amount) => HEIGHT - MARGIN.bottom - (amount / (lines * step)) * (HEIGHT - MARGIN.top - MARGIN.bottom);
   const slot = (width - MARGIN.left - MARGIN.right) / points.length;
@@ -47,7 +47,7 @@ function plot(width, { title, points, series, label, format, least = 1 }) {
       labelled && svg("text", { x: middle, y: HEIGHT - 4, "text-anchor": "middle" }, label(point)),
     );
   };
-  const summary = `${title}: ${format(totals.reduce((a, b) => a + b, 0))} in all`;
+  const summary = `${title}: ${format(Math.max(...totals))} at most, over ${points.length} periods`;
   return svg("svg", { width, height: HEIGHT, role: "img", "aria-label": summary }, grid, points.map(column));
 }
 
@@ -58,19 +58,20 @@ export function columns(options) {
   return figure(options.title, options.series, area);
 }
 
-/** One bar for each point, with its series laid over one another, the last at the back. */
-export function bars({ title, points, series, label, format, none }) {
-  const longest = Math.max(...points.map(series.at(-1).of));
+/** One bar for each point, with its series laid over one another, the last at the back. `full` fixes the scale. */
+export function bars({ title, points, series, label, format, none, full }) {
+  const longest = full ?? Math.max(...points.map(series.at(-1).of));
   const bar = (point) => [
     h("span.clip", { title: label(point) }, label(point)),
     svg(
       "svg",
       { height: 12, "aria-hidden": true },
+      full && svg("rect.whole", { width: "100%", height: 12, rx: 3 }),
       series.toReversed().map(({ of, tone }) =>
         svg("rect.mark", { "data-status": tone, width: `${(100 * of(point)) / longest}%`, height: 12, rx: 3 }),
       ),
     ),
     h("span.figure", series.map(({ of }) => format(of(point))).join(" / ")),
   ];
-  return figure(title, series, longest > 0 ? h(".bars", points.map(bar)) : h("p.muted.nothing", none));
+  return figure(title, series, points.length ? h(".bars", points.map(bar)) : h("p.muted.nothing", none));
 }

@@ -2,8 +2,8 @@
 
 import { parse } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
+import { isObject } from "../lib/format.js";
 import { button, field, select } from "./controls.js";
-import { isObject } from "./value.js";
 
 function resolve(schema, top) {
   const target = schema?.$ref?.split("/").slice(1).reduce((part, name) => part?.[name], top);

@@ -4,7 +4,7 @@
 
 import { post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { counted, number, oneLine } from "../lib/format.js";
+import { counted, isObject, number, oneLine } from "../lib/format.js";
 import { button } from "./controls.js";
 
 const ROWS = 50;
@@ -12,7 +12,6 @@ const CHARACTERS = 3000;
 const LONGEST_MARKDOWN = 100_000;
 const plain = (text) => text;
 
-export const isObject = (value) => value != null && Object.getPrototypeOf(value) === Object.prototype;
 const isNested = (value) => (Array.isArray(value) || isObject(value)) && Object.keys(value).length > 0;
 
 export function longText(text, decorate = plain) {

@@ -24,7 +24,7 @@ const MOST_UNFOLDED = 60;
 const isEmpty = (value) => value == null || (typeof value === "object" && !Object.keys(value).length);
 const said = (label, value) => !isEmpty(value) && h(".message", h("h4", label), valueView(value));
 
-export const thought = (text) => text && h(".thought", h("h4", "Reasoning"), longText(text));
+const thought = (text) => text && h(".thought", h("h4", "Reasoning"), longText(text));
 
 function message({ role, content, tool }) {
   const label = [ROLES[role] ?? words(role), tool && " ", tool && h("code", tool)];
@@ -81,8 +81,10 @@ export function conversation(view, task) {
     task.reason && ["reason", task.reason, (text) => section("Why it was asked", longText(text))],
     !prompted && ["input", task.input, (value) => section("Input", h(".box", valueView(value)))],
   ];
-  task.calls.forEach((call, index) => {
-    if (call.attempt !== task.calls[index - 1]?.attempt && (task.attempts.length > 1 || !call.attempt)) {
+  // The built-in `read` looks for an artifact before a file. That it found none is no failure.
+  const calls = task.calls.filter((call, index) => !(call.kind === "read" && call.error && task.calls[index + 1]?.name === "read"));
+  calls.forEach((call, index) => {
+    if (call.attempt !== calls[index - 1]?.attempt && (task.attempts.length > 1 || !call.attempt)) {
       const { status } = task.attempts.find(({ number }) => number === call.attempt) ?? {};
       const label = call.attempt ? `Attempt ${call.attempt}` : "Taken over from earlier work";
       entries.push([`attempt ${index}`, status, () => h("h3.divider", label, status && statusPill(status))]);

@@ -50,7 +50,7 @@ export class Levels {
   }
 
   #remember({ calls, input, output, definition, reviews, ...task }) {
-    this.#found.set(task.task_id, { children: 0, ...task });
+    this.#found.set(task.task_id, { ...task, children: calls.filter((call) => call.child_key).length });
   }
 
   async more(key) {
@@ -66,13 +66,12 @@ export class Levels {
   /** Unfolds whatever hides the task, and adds it if its page is not loaded. */
   async uncover(key) {
     if (this.rows().some(({ task }) => task?.key === key)) return;
-    let task = await get(`${this.path}/task`, { key });
-    this.#remember(task);
-    while (task.parent_task_id) {
-      task = await get(`/runs/${task.parent_task_id}/task`);
-      await this.fold(task.key, true);
-      this.#remember({ ...task, children: this.#levels.get(task.key).total });
+    const task = await get(`${this.path}/task`, { key });
+    for (const above of task.ancestors) {
+      await this.uncover(above);
+      await this.fold(above, true);
     }
+    this.#remember(task);
   }
 
   /** In the order shown: `{ task, depth, unfolded }`, or `{ more, depth, left }` where a level goes on. */
@@ -83,7 +82,7 @@ export class Levels {
     const listed = new Set(tasks.map((task) => task.task_id));
     const beyond = [...this.#found.values()].filter((one) => one.parent_task_id === (parent?.task_id ?? null) && !listed.has(one.task_id));
     const branch = (task) => {
-      const unfolded = task.children ? Boolean(this.#unfolded.get(task.key)) : null;
+      const unfolded = task.children || this.#levels.get(task.key)?.total ? Boolean(this.#unfolded.get(task.key)) : null;
       const label = parent && task.key.startsWith(`${key}/`) ? task.key.slice(key.length + 1) : task.key;
       return [{ task, label, depth, unfolded }, ...(unfolded ? this.rows(task, depth + 1) : [])];
     };

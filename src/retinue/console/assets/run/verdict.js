@@ -24,8 +24,7 @@ export function verdict(view, { status, summary, cause, findings, waiting: all }
   const node = notice(
     wrong || waitsFor("review") ? status : "retrying",
     waitsFor("review") ? "person" : "warning",
-    h("strong", sentence(summary)),
-    list(first),
+    cause || !first.length ? [h("strong", sentence(summary)), list(first)] : h("ul.findings.leading", finding(view, first[0])),
     rest.length > 0 && h("details.fold", h("summary", `${counted(rest.length, first.length ? "more thing" : "thing")} to look at`), list(rest)),
   );
   if (waitsFor("review")) node.append(h("a.button", { href: address("/reviews", { run: view.run.run_id }) }, "Open reviews"));

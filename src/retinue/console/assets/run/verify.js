@@ -24,7 +24,7 @@ function report(found) {
     }),
     listed("Problems", found.problems.map(({ message }) => message)),
     listed("Not covered", found.uncovered),
-    found.seal && section("Seal", h(".row", h("code.grow", found.seal), copyButton(() => found.seal))),
+    found.seal && section("Seal", h(".row", h("code.grow.seal", found.seal), copyButton(() => found.seal))),
   ];
 }
 

@@ -2,13 +2,13 @@
 
 import { address } from "../lib/api.js";
 import { fill, h, setStyle } from "../lib/dom.js";
-import { asText, counted } from "../lib/format.js";
+import { asText, counted, isObject } from "../lib/format.js";
 import { go, here } from "../lib/router.js";
 import { button, copyButton, iconButton } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
 import { sentence } from "../parts/labels.js";
 import { failure, loading } from "../parts/states.js";
-import { isObject, rendered, valueView } from "../parts/value.js";
+import { rendered, valueView } from "../parts/value.js";
 
 const LONGEST = 300;
 const ORIGINS = {
@@ -64,7 +64,7 @@ function trail(view, answer, index, redraw) {
   const other = (_, at) => Object.assign(button(null, String(at + 1), () => redraw(at), "square"), { ariaPressed: String(at === index) });
   view.tree.light(path.map((hop) => hop.task_key));
   return [
-    h("p", h("span.pill", { "data-status": tone }, label)),
+    h("p", h("span.pill", { "data-status": tone }, label), origin && !answer.in_output && " It is not in this output, but the run holds it elsewhere."),
     h("ol.hops", stops(path).map((hops, at, all) => stopView(view, hops, highlight, at === all.length - 1))),
     answer.candidates.length > 1 && h(".row.wrap", h("span.muted", "It may have come by any of these paths:"), answer.candidates.map(other)),
     answer.note && h("p.muted.small", sentence(answer.note)),
@@ -93,10 +93,11 @@ export function output(view, value, key, traced) {
   };
   draw([]);
   view.lens.get(`${view.path}/why`, { key }).then(
-    ({ figures, unsourced }) => {
+    ({ figures, checked, unsourced }) => {
+      if (checked < figures) tally.prepend(`Of its ${counted(figures, "figure")}, ${checked} were checked. `);
       if (!unsourced.length) return;
       draw(unsourced.map(({ text }) => text));
-      tally.prepend(h("span.unsourced", `${unsourced.length} of ${counted(figures, "figure")} with no source.`), " ");
+      tally.prepend(h("span.unsourced", `${unsourced.length} of ${counted(checked, "figure")} with no source.`), " ");
     },
     (error) => fill(tally, `Its figures could not be checked: ${error.message}`),
   );

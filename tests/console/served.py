@@ -1,0 +1,34 @@
+"""`retinue console` as a process, with a token for each role."""
+
+import subprocess
+import sys
+import uuid
+
+import httpx2
+
+from retinue.audit.tokens import create_token
+
+ROLES = ("viewer", "reviewer", "operator")
+
+
+class Console:
+    def __init__(self, lab, *options):
+        command = [sys.executable, "-m", "retinue", "console", "--port", "0", *options]
+        self.process = subprocess.Popen(command, cwd=lab.project, env=lab.env, stdout=subprocess.PIPE, text=True)
+        self.printed = [self.process.stdout.readline().strip() for _ in range(2)]
+        self.url = self.printed[0].split()[-1]
+        self.names = {role: f"{role}-{uuid.uuid4().hex[:6]}" for role in ROLES}
+        self.tokens = {role: lab.call(create_token(lab.do._store(), self.names[role], role)) for role in ROLES}
+        self.nobody, self.viewer, self.reviewer, self.operator = self._clients = [
+            httpx2.Client(base_url=self.url, headers=headers, timeout=90, trust_env=False)
+            for headers in [{}, *({"Authorization": f"Bearer {token}"} for token in self.tokens.values())]
+        ]
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for client in self._clients:
+            client.close()
+        self.process.terminate()
+        self.process.communicate()

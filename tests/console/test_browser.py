@@ -1,0 +1,246 @@
+"""The pages, in headless Chromium, on real runs."""
+
+import json
+import re
+import uuid
+
+from console.served import Console
+from playwright.sync_api import expect
+
+from retinue.testing import Answer, Call
+
+SELECT = """(node, text) => {
+    const walker = document.createTreeWalker(node, NodeFilter.SHOW_TEXT);
+    while (!walker.nextNode().data.includes(text));
+    const [found, start] = [walker.currentNode, walker.currentNode.data.indexOf(text)];
+    getSelection().setBaseAndExtent(found, start, found, start + text.length);
+}"""
+
+
+def row(page, key):
+    return page.locator(f'[role=treeitem][data-key="{key}"]')
+
+
+def press(scope, name):
+    scope.get_by_role("button", name=name, exact=True).click()
+
+
+def expect_status(page, status):
+    expect(page.locator(".run-head .title .pill")).to_have_text(status)
+
+
+def test_the_printed_link_signs_in_and_a_deep_link_survives_signing_in(console, visit):
+    page = visit(console.printed[1].split()[-1], role=None)
+    expect(page.get_by_role("heading", name="Runs", exact=True)).to_be_visible()
+    assert "rtn_" not in page.url and page.evaluate("document.cookie") == ""
+
+    page = visit("/stats?since=7d", role=None)
+    page.get_by_label("Token").fill("rtn_wrong")
+    press(page, "Sign in")
+    expect(page.get_by_role("alert")).to_contain_text("not known")
+    page.get_by_label("Token").fill(console.tokens["viewer"])
+    press(page, "Sign in")
+    expect(page.get_by_label("Period")).to_have_value("7d")
+
+
+def test_a_run_is_started_and_watched_to_its_end(lab, visit):
+    page = visit("/runs")
+    press(page.locator(".heading"), "Start a run")
+    page.get_by_role("dialog").get_by_label("Team").select_option("summed")
+    page.get_by_label("names").fill('["quick", "slow"')
+    press(page, "Start")
+    expect(page.get_by_role("alert")).to_contain_text("names is not valid JSON")
+    page.get_by_label("names").fill('["quick", "slow"]')
+    press(page, "Start")
+
+    expect(row(page, "work.0").get_by_role("img", name="Succeeded")).to_be_visible()
+    expect(row(page, "work.1").locator(".bar.attempt")).to_have_attribute("data-status", "running")
+    press(page, "Pause")
+    expect_status(page, "Paused")
+    press(page, "Resume")
+    lab.mark("slow")
+    expect_status(page, "Succeeded")
+    expect(row(page, "summary")).to_be_visible()
+    expect(page.locator(".output")).to_contain_text("SLOW")
+
+    press(page, "More actions")
+    press(page, "Verify the record")
+    expect(page.get_by_role("dialog")).to_contain_text("The record is intact.")
+
+
+def test_a_figure_is_traced_to_its_source(lab, visit):
+    (lab.project / "facts").mkdir(exist_ok=True)
+    (lab.project / "facts/sales.txt").write_text("We sold 4,812 units.")
+    team = lab.team("""
+        allow: {folders: [facts]}
+        agents:
+          - {name: lead, instructions: Lead., delegates: [finder]}
+          - {name: finder, instructions: Find., tools: [read]}
+          - {name: idle, instructions: Idle.}
+        steps: [{id: aside, agent: idle}, {id: brief, agent: lead}]
+    """)
+
+    def script(ask):
+        if "Find." in ask.instructions:
+            return Call("read", path="facts/sales.txt", call_reason="It is the source.") if ask.turn == 1 else "4,812"
+        if "Lead." in ask.instructions and ask.turn == 1:
+            return Call("delegate", agent="finder", input="Sales?")
+        return "Sales were **4,812** units, up 37%." if "Lead." in ask.instructions else "Nothing."
+
+    lab.model.script = script
+    page = visit(f"/runs/{lab.run(team).run_id}", "viewer")
+    expect(page.locator(".output .unsourced")).to_have_text(["37"])
+    expect(page.locator(".output strong")).to_have_text("4,812")
+    expect(page.get_by_role("button", name="Fork")).to_have_count(0)
+
+    page.locator(".output").evaluate(SELECT, "4,812")
+    press(page, "Trace to its source")
+    for _ in range(2):  # the second time from its URL
+        expect(page.get_by_role("region", name="Trace")).to_contain_text("We sold 4,812 units.")
+        expect(row(page, "brief/finder.0")).to_have_attribute("data-lit", "source")
+        expect(row(page, "brief")).to_have_attribute("data-lit", "path")
+        assert row(page, "aside").get_attribute("data-lit") is None
+        page.reload()
+
+    row(page, "brief").focus()
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("Enter")
+    expect(page.locator(".call", has_text="Tool read").locator(".thought")).to_contain_text("It is the source.")
+    expect(page.locator("[data-lit]")).to_have_count(0)
+
+
+def test_reviews_are_cleared_by_keyboard_and_the_run_finishes(lab, console, visit):
+    team = lab.team("""
+        agents:
+          - name: judge
+            instructions: Judge.
+            review: {below: 0.7, deadline: 4h}
+            output:
+              type: object
+              properties: {verdict: {enum: [allow, remove]}, note: {type: string}, post: {type: integer}}
+        steps: [{id: judge, agent: judge, prompt: Is this post fine?}]
+    """)
+    post = 2**60 + 1  # too long for a double
+    lab.model.script = lambda ask: Answer({"verdict": "allow", "note": ask.news[-1], "post": post}, "It is mild.", 0.4)
+    run = lab.start(team)
+    lab.reviews(run)
+    watching = visit(f"/runs/{run}")
+    expect_status(watching, "Needs review")
+    expect(visit(f"/reviews?run={run}", "viewer").get_by_role("article")).to_contain_text("needs the reviewer role")
+
+    page = visit(f"/reviews?run={run}", "reviewer")
+    card = page.get_by_role("article")
+    for text in ("Is this post fine?", "It is mild.", "40%", "then reject", str(post)):
+        expect(card).to_contain_text(text)
+    page.keyboard.press("s")
+    page.keyboard.type("read it again, aloud")  # none of these letters may act as a shortcut
+    page.keyboard.press("Control+Enter")
+    expect(card.locator(".proposal")).to_contain_text("read it again, aloud")
+
+    page.keyboard.press("e")
+    card.get_by_label("verdict").select_option(index=1)
+    card.get_by_role("textbox", name="note", exact=True).fill("Spam.")
+    page.keyboard.press("Control+Enter")
+    expect(page.get_by_role("heading", name="Nothing to review")).to_be_visible()
+    expect_status(watching, "Succeeded")
+    assert lab.wait(run).output == {"verdict": "remove", "note": "Spam.", "post": post}
+    decided = [(review.decision, review.by) for review in lab.do.reviews(run, decided=True)]
+    assert decided == [("revise", console.names["reviewer"]), ("approve", console.names["reviewer"])]
+
+
+def test_a_failed_task_is_rerun_then_forked_and_compared(lab, visit):
+    run = lab.run("summed", {"names": ["good", "bad"]}, id=f"nightly/{uuid.uuid4().hex[:6]}").run_id
+    page = visit("/runs")
+    page.get_by_role("searchbox").fill(run)
+    expect(page.locator("tbody tr")).to_have_count(1)
+    page.get_by_role("link", name=run).click()
+    expect(page.locator(".verdict")).to_contain_text("bad went wrong")
+    page.locator(".verdict").get_by_role("link", name="work.1").first.click()
+    page.get_by_role("link", name="Attempts").click()
+    expect(page.locator(".pane pre")).to_contain_text("Traceback")
+
+    lab.mark("fixed")
+    press(page.get_by_role("region", name="Details"), "Rerun")
+    expect(page.get_by_role("dialog")).to_contain_text("reuses 1 task and runs work.1")
+    press(page.get_by_role("dialog"), "Rerun")
+    expect_status(page, "Succeeded")
+    expect(row(page, "work.0").locator(".bar.reused")).to_be_visible()
+    assert sorted(lab.marks("work")) == ["bad", "bad", "good"]
+
+    press(page, "Fork")
+    page.get_by_label("names").fill('["good", "other"]')
+    press(page.get_by_role("dialog"), "Fork")
+    expect(page.locator(".output")).to_contain_text("OTHER")
+    press(page, "More actions")
+    page.get_by_role("link", name="Compare with its origin").click()
+    expect(page.locator(".compared", has_text="where they first part").locator("ins")).to_have_text(["other", "OTHER"])
+    page.get_by_role("link", name="Stats").click()
+    expect(page.get_by_role("img", name=re.compile(r"^Runs: [1-9]\d* at most"))).to_be_visible()
+    expect(page.get_by_role("table", name="By agent")).to_contain_text("work")
+
+
+def test_hostile_text_stays_text(lab, console, visit):
+    tag = "<img src=x onerror=document.title='hit'><script>document.title='hit'</script>"
+    text = f"{tag} [link](javascript:document.title='hit') ![image]({console.url}/tracker.png)"
+    calls = [{"tool": "echo", "value": text}, {"write": "<b>.md", "content": text}]
+    steps = [
+        {"id": "files", "agent": "caller", "input": calls},
+        {"id": "ask", "agent": "parrot", "prompt": text, "for_each": [1], "key": tag, "review": "always"},
+    ]
+    agents = ["caller", {"name": "parrot", "instructions": text}]
+    lab.model.script = lambda ask: Answer(text, text)
+    run = lab.start(lab.team(json.dumps({"agents": agents, "steps": steps, "output": "${{ steps.ask[0] }}"})), id=tag)
+    [review] = lab.reviews(run)
+    page = visit("/reviews")
+    requested = []
+    page.on("request", lambda sent: requested.append(sent.url))
+
+    def expect_inert(where):
+        expect(page.locator(where).first).to_contain_text(tag)
+        expect(page.locator("[aria-busy], .loading")).to_have_count(0)
+        assert page.locator("main :is(img, script, [href^=javascript], [onerror])").count() == 0
+
+    expect_inert(".proposal")
+    lab.until_status(run, "succeeded", "files")
+    # No team file can name an agent so, but a record may come from anywhere.
+    lab.sql("UPDATE retinue.tasks SET agent = $1 WHERE run_id = $1 AND key = 'files'", run)
+    lab.do.decide(review.review_id, "approve")
+    lab.wait(run)
+    page.get_by_role("link", name="Runs").click()
+    expect_inert("tbody")
+    page.get_by_role("link", name=tag).click()
+    expect_inert(".output")
+    expect_inert("[data-key=files]")
+    page.get_by_role("link", name="Artifacts").click()
+    expect_inert(".pane .box .prose")
+    row(page, "files").click()
+    expect_inert(".call")
+    page.locator("[role=treeitem][data-key^=ask]").click()
+    expect_inert("[data-role=user]")
+    page.get_by_role("link", name="Stats").click()
+    expect_inert(".listing")
+    assert page.title() != "hit" and not [url for url in requested if "tracker" in url]
+
+
+def test_a_wide_run_is_loaded_on_demand(lab, visit):
+    run = lab.run("many", {"agent": "same", "inputs": list(range(130))}).run_id
+    page = visit(f"/runs/{run}?task=same.125", width=390)
+    expect(row(page, "same.125")).to_have_attribute("aria-selected", "true")
+    assert page.locator("[data-key^=same]").count() == 101
+    page.get_by_role("treeitem", name="Show more (29 left)").click()
+    expect(page.locator("[data-key^=same]")).to_have_count(130)
+    page.get_by_label("Find a task").fill("same.12")
+    expect(page.locator("[data-key^=same]")).to_have_count(11)
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_an_empty_record_and_a_lost_console_are_explained(new_lab, visit):
+    with Console(new_lab()) as console:
+        page = visit("/runs/absent", at=console)
+        expect(page.get_by_role("alert")).to_contain_text("There is no run 'absent'")
+        said = {"Runs": "No runs yet", "Compare": "Choose two", "Stats": "Nothing to count", "Reviews": "Nothing to"}
+        for section, text in said.items():
+            page.get_by_role("link", name=section, exact=True).click()
+            expect(page.get_by_role("heading", name=section, exact=True)).to_be_visible()
+            expect(page.locator(".empty")).to_contain_text(text)
+    expect(page.get_by_text("Reconnecting")).to_be_visible()
