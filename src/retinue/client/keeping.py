@@ -62,12 +62,14 @@ class Keeping(Inspecting):
 
     async def import_run(self, path: str | os.PathLike[str], seal: str | None = None) -> Imported:
         """Adds the run in an export, if the file verifies. Importing it twice is harmless."""
+        from retinue.keeping.erasing import as_owner
         from retinue.keeping.importing import Import
         from retinue.keeping.verdict import parse_seal
 
         checked = await asyncio.to_thread(Import, self._unopened, Path(path), parse_seal(seal))
         await self._store()
-        return await checked.apply()
+        with as_owner("import"):
+            return await checked.apply()
 
     async def archive(
         self,
@@ -84,13 +86,13 @@ class Keeping(Inspecting):
         Without `runs`, those that ended over `older_than` ago, except the newest `keep`.
         """
         from retinue.keeping import exporting
-        from retinue.keeping.erasing import collect
+        from retinue.keeping.erasing import as_owner, collect
 
         done = Archived(archived=[], due=await self._due(runs, older_than, keep), left={}, snapshots_removed=0)
         if dry_run:
             return done
         store, folder = await self._store(), Path(to or self._settings.home / "archive").resolve()
-        with exporting.archive_folder(folder):
+        with as_owner("archive"), exporting.archive_folder(folder):
             await self._release_abandoned()
             for run_id in done.due:
                 try:
@@ -100,7 +102,7 @@ class Keeping(Inspecting):
                 else:
                     if progress:
                         progress(done.archived[-1])
-        done.snapshots_removed = await collect(store)
+            done.snapshots_removed = await collect(store)
         return done
 
     async def _due(self, runs: Sequence[str] | None, older_than: object, keep: int) -> list[str]:
@@ -127,13 +129,14 @@ class Keeping(Inspecting):
 
         If it is interrupted, call it again.
         """
-        from retinue.keeping.erasing import collect, erase
+        from retinue.keeping.erasing import as_owner, collect, erase
         from retinue.keeping.histories import delete_histories
 
         row, store, temporal = await self._run(run), await self._store(), await self.temporal()
         run_id = row["run_id"]
-        done = await store.transact(run_id, lambda tx: erase(tx, run_id, self._actor(by, reason)))
-        done.snapshots_removed = await collect(store)
+        with as_owner("forget"):
+            done = await store.transact(run_id, lambda tx: erase(tx, run_id, self._actor(by, reason)))
+            done.snapshots_removed = await collect(store)
         try:
             done.histories = await delete_histories(temporal, store, row)
         except RetinueError as error:

@@ -1,6 +1,8 @@
 """Erases a run's content, and deletes the snapshots that nobody holds any more."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import asyncpg
@@ -11,9 +13,19 @@ from retinue.audit.store import Reader, Store, Transaction
 from retinue.keeping.chains import KEPT_BODIES
 from retinue.keeping.state import snapshot_in
 from retinue.keeping.views import Forgotten
-from retinue.model.errors import Conflict, NotFound
+from retinue.model.errors import Conflict, NotFound, RetinueError
 
 _COLLECTED_AT_ONCE = 1000
+
+
+@contextmanager
+def as_owner(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except asyncpg.InsufficientPrivilegeError as error:
+        raise RetinueError(
+            f"This database role may not {doing} ({error}). Set RETINUE_DATABASE_URL to the role that owns the tables."
+        ) from None
 
 
 async def ended_run(reader: Reader, run_id: str, done: str) -> Any:

@@ -87,9 +87,11 @@ async def archive(store: Store, run_id: str, folder: Path) -> RunFile:
         await tx.fetch("erasing.remove", run_id)
         await tx.fetch("erasing.release", run_id, [])
 
-    if found.problems:
+    try:
+        if found.problems:
+            raise Conflict(f"Run {run_id} does not verify. {found.problems[0].message}")
+        await store.transact(run_id, remove)
+    except Conflict:  # after any other error, such as a lost connection, the removal may have been committed
         path.unlink()
-        raise Conflict(f"Run {run_id} does not verify. {found.problems[0].message}")
-    # The file stays if this fails: after a lost connection, the removal may have been committed.
-    await store.transact(run_id, remove)
+        raise
     return RunFile(run_id=run_id, path=str(path), seal=seal, bytes=path.stat().st_size)

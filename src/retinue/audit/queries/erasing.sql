@@ -68,9 +68,10 @@ SELECT count(*) FROM events;
 SELECT * FROM retinue.events WHERE run_id = $1 AND event_type = $2;
 
 -- name: release
--- Run or schedule $1 lets go of its snapshots, except $2.
+-- Run or schedule $1 lets go of its snapshots, except $2. A run that is on record and not forgotten never does.
 WITH released AS (
-    DELETE FROM retinue.run_snapshots WHERE run_id = $1 AND digest <> ALL ($2::text[]) RETURNING digest
+    DELETE FROM retinue.run_snapshots WHERE run_id = $1 AND digest <> ALL ($2::text[])
+      AND NOT EXISTS (SELECT FROM retinue.runs WHERE run_id = $1 AND forgotten_at IS NULL) RETURNING digest
 )
 INSERT INTO retinue.released_snapshots SELECT digest FROM released ORDER BY digest ON CONFLICT DO NOTHING;
 
