@@ -53,13 +53,21 @@ class _Payloads(c.CompositePayloadConverter):
         super().__init__(*(_Json() if isinstance(one, c.JSONPlainPayloadConverter) else one for one in defaults))
 
 
-class _HiddenFailures(c.DefaultFailureConverterWithEncodedAttributes):
+class _HiddenFailures(c.DefaultFailureConverterWithEncodedAttributes, c.WithSerializationContext):
     """Moves a failure's text into a payload, which the codec encrypts. A refusal must stay readable to its sender."""
 
     _plain = c.DefaultFailureConverter()
+    _has_sender = True
+
+    def with_context(self, context: c.SerializationContext) -> Self:
+        converter = copy.copy(self)
+        if isinstance(context, c.ActivitySerializationContext):
+            # What the other activities refuse is the workflow's own request, and they may quote a task's output.
+            converter._has_sender = context.activity_type == "retinue.open"
+        return converter
 
     def to_failure(self, exception: BaseException, payload_converter: c.PayloadConverter, failure: Failure) -> None:
-        if isinstance(exception, ApplicationError) and exception.type == REFUSED:
+        if self._has_sender and isinstance(exception, ApplicationError) and exception.type == REFUSED:
             self._plain.to_failure(exception, payload_converter, failure)
         else:
             super().to_failure(exception, payload_converter, failure)
@@ -85,6 +93,8 @@ class Codec(c.PayloadCodec, c.WithSerializationContext):
         return [await self._decode(payload) for payload in payloads]
 
     async def _encode(self, payload: Payload) -> Payload:
+        if payload.metadata.get(_MARK) == b"verbatim":  # Temporal's tools print base64 if there is other metadata
+            return Payload(metadata={"encoding": _JSON}, data=payload.data)
         if _MARK in payload.metadata:
             return payload
         if self._run_id and len(payload.data) > self._inline and payload.metadata.get("encoding") == _JSON:
