@@ -148,6 +148,7 @@ def test_stats(lab, team):
     assert whole.usage == judge.usage == model.usage and model.usage.total_tokens == lab.model.tokens
     assert [(row.count, row.failed) for row in stats.versions if row.name == "judge"] == [(4, 1), (1, 0)]
     assert [sum(getattr(period, name) for period in stats.series) for name in ("runs", "tasks", "retries")] == [3, 7, 1]
+    assert all(bool(period.p95_seconds) == bool(period.runs) for period in stats.series)
 
     took = sorted(
         (task.attempts[0].ended_at - task.attempts[0].started_at).total_seconds()

@@ -158,17 +158,20 @@ def _share(rate: float) -> str:
 
 
 def _print_rows(title: str, unit: str, rows: Sequence[StatsRow], name: Callable[[StatsRow], str]) -> None:
-    headings = (title, unit, "failed", "retried", "p50", "p95", "timeout", "tokens", "cost", "causes")
+    headings = (title, unit, "failed", "retried", "p50", "p95", "timeout", "tokens", "cost")
     cells = [
         [name(r), f"{r.count:,}", _share(r.failure_rate), _share(r.retry_rate), _seconds(r.p50_seconds),
          _seconds(r.p95_seconds), f"{r.suggested_timeout:g}s" if r.suggested_timeout else "", o.tokens(r.usage),
-         o.dollars(r.usage.usd), ", ".join(f"{cause} {count:,}" for cause, count in list(r.causes.items())[:4])]
+         o.dollars(r.usage.usd)]
         for r in rows
     ]  # fmt: skip
     used = [index for index in range(len(headings)) if any(row[index] for row in cells)]
     if rows:
         shown = [[row[index] for index in used] for row in cells]
-        o.show(o.out, o.table([headings[index] for index in used], shown, right=headings[1:-1], prose="causes"))
+        o.show(o.out, o.table([headings[index] for index in used], shown, right=headings[1:]))
+        for row in filter(lambda row: row.causes, rows):
+            causes = ", ".join(f"{cause} {count:,}" for cause, count in list(row.causes.items())[:6])
+            o.heading((f"  causes for {name(row)}: ", "dim"), causes)
         print()
 
 

@@ -89,12 +89,11 @@ async def tasks(
          o.line((not filters.text and t.error) or t.excerpt or "", 160 if filters.text else 80)]
         for t in found
     ]  # fmt: skip
-    headings, first = (
-        ("run", "task", "status", "time", "tokens", "found" if filters.text else "input or error"),
-        bool(run),
-    )
+    headings = ("run", "task", "status", "time", "tokens", "found" if filters.text else "input or error")
+    used = (1, 2, 3, 4, 5) if run else (0, 1, 2, 5)
     if rows:
-        o.show(o.out, o.table(headings[first:], [row[first:] for row in rows], right=headings[3:5], prose=headings[5]))
+        cells = [[row[index] for index in used] for row in rows]
+        o.show(o.out, o.table([headings[index] for index in used], cells, right=headings[3:5], prose=headings[5]))
     filters.say_more(len(found), "tasks")
 
 

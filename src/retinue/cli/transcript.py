@@ -52,7 +52,8 @@ class _Printer:
             took = o.elapsed(attempt.started_at, attempt.ended_at)
             o.heading("\n", (f"Attempt {attempt.number}  ", "bold"), o.status_text(attempt.status), f"  {took}")
             self._calls(calls[attempt.number])
-            self._value("error", attempt.error if attempt.error != task.error else None, style="red")
+            if attempt.error not in (task.error, *(call.error for call in calls[attempt.number][-1:])):
+                self._value("error", attempt.error, style="red")
         for review in task.reviews:
             self._review(review)
 

@@ -173,6 +173,9 @@ class Period(View):
     tasks: int
     failed_tasks: int
     retries: int
+    p50_seconds: float | None
+    p95_seconds: float | None
+    """Of its runs that succeeded."""
     usage: Usage
 
 

@@ -54,13 +54,18 @@ async def stats(reader: Reader, wanted: Filters) -> Stats:
     )
 
 
+def _percentiles(row: Any) -> list[float | None]:
+    return [round(seconds, 3) for seconds in row["percentiles"]] if row["percentiles"] else [None, None]
+
+
 def _period(start: datetime, runs: Any, tasks: Any) -> Period:
     counts = {"runs": runs["count"], "failed_runs": runs["failed"], "tasks": tasks["count"]}
+    counts["p50_seconds"], counts["p95_seconds"] = _percentiles(runs)
     return Period(start=start, **counts, failed_tasks=tasks["failed"], retries=tasks["retries"], usage=usage_of(tasks))
 
 
 def _row(row: Any, causes: dict[Group, Counter[str]]) -> StatsRow:
-    p50, p95 = (round(seconds, 3) for seconds in row["percentiles"]) if row["percentiles"] else (None, None)
+    p50, p95 = _percentiles(row)
     found = causes[row["scope"], row["name"], row["team"], row["version"]]
     if (unread := row["failed"] - found.total()) > 0:
         found["other"] += unread

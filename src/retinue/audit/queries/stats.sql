@@ -32,8 +32,7 @@ WITH chosen AS MATERIALIZED (
         UNION ALL SELECT 'tasks', floor(date_part('epoch', created_at - $6) / $5)::text, '', '' WHERE x.scope = 'agent'
     ) g (scope, name, team, version)
     UNION ALL
-    SELECT g.*, '', '', created_at, 1, ended, failed, retried, 0, input_tokens, output_tokens, usd,
-           CASE WHEN g.scope = 'team' THEN seconds END
+    SELECT g.*, '', '', created_at, 1, ended, failed, retried, 0, input_tokens, output_tokens, usd, seconds
     FROM of_runs CROSS JOIN LATERAL (
         VALUES ('team', team), ('runs', floor(date_part('epoch', created_at - $6) / $5)::text)) g (scope, name)
 ), times AS (
