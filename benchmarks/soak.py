@@ -10,6 +10,7 @@ It starts servers of its own, on loopback, and exits with 1 if a promise was bro
 import argparse
 import asyncio
 import json
+import logging
 import random
 import shutil
 import signal
@@ -145,6 +146,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--short", action="store_true")
     options = parser.parse_args()
+    logging.disable(logging.WARNING)  # its own client would remark on every outage
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     dice, began = random.Random(options.seed), time.monotonic()
     faults = plan_faults(dice, options.short)

@@ -36,7 +36,7 @@ def test_a_changed_python_team_goes_on_if_patched_and_is_rerun_if_not(new_lab):
     lab.do.decide(reviews[0], "approve")
     assert lab.wait(patched).output == ["A"]
 
-    deploy(lab, worker, 'await workflow.sleep(0.01); done.append(await run.call(work, "b"))')
+    deploy(lab, worker, 'done.append(await run.call(work, "b"))')
     lab.do.decide(reviews[1], "approve")
     until(lambda: "Nondeterminism" in lab.worker_log())
     lab.do.cancel(broken)

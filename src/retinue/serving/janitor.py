@@ -11,7 +11,6 @@ from typing import Any
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
-from retinue.audit.database import query
 from retinue.audit.runs import close_execution
 from retinue.execution.attempt import Superseded
 from retinue.execution.endings import hand_back
@@ -44,7 +43,7 @@ class Janitor:
     def __init__(self, runtime: Runtime, temporal: Client, task_queue: str) -> None:
         self._runtime, self._temporal, self._queue = runtime, temporal, task_queue
         self._store = runtime.store
-        self._began = time.monotonic()
+        self._connected_at: float | None = None
 
     async def run(self) -> None:
         chores = [
@@ -59,22 +58,21 @@ class Janitor:
 
     async def _pulse(self) -> None:
         """Says that this worker lives, and stops its attempts that were cancelled or replaced."""
-        runtime = self._runtime
-
-        async def pulse(connection: Any, again: bool) -> Any:
-            mine = ([task_id for task_id, _ in runtime.attempts], [number for _, number in runtime.attempts])
-            pid = connection.get_server_pid()
-            return await connection.fetch(query("workers.pulse"), runtime.worker_id, self._queue, *mine, pid)
-
-        for task_id, number, status in await self._store.db.use(pulse):
+        runtime, pooled = self._runtime, self._store.db.pooled
+        mine = ([task_id for task_id, _ in runtime.attempts], [number for _, number in runtime.attempts])
+        ended = await self._store.fetch("workers.pulse", runtime.worker_id, self._queue, *mine, pooled)
+        self._connected_at = self._connected_at or time.monotonic()
+        for task_id, number, status in ended:
             if attempt := runtime.attempts.get((task_id, number)):
                 attempt.gate.abort(Superseded(), urgent=status == "cancelled")
 
     async def _reap(self) -> None:
         """Fails a dead worker's activities, so that Temporal need not wait for their heartbeats."""
-        runtime, age = self._runtime, time.monotonic() - self._began
+        if self._connected_at is None:
+            return
+        runtime, age = self._runtime, time.monotonic() - self._connected_at
         timeout = runtime.settings.config.heartbeat_timeout
-        for (worker_id,) in await self._store.fetch("workers.dead", self._queue, runtime.worker_id, age - 1, timeout):
+        for (worker_id,) in await self._store.fetch("workers.dead", self._queue, runtime.worker_id, age, timeout):
             log.warning("Worker %s is lost; its attempts go on elsewhere", worker_id)
             orphans = await self._store.fetch("workers.orphans", worker_id)
             await asyncio.gather(*(self._fail(token) for (token,) in orphans))

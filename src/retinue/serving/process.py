@@ -71,13 +71,7 @@ def _drop_gauges(folder: str | None, pid: int) -> None:
 
 
 def _work(options: WorkerOptions) -> int:
-    from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
-
     from retinue.serving.worker import serve
-
-    # Left alone, the SDK's Rust core writes straight to the terminal.
-    core = LoggingConfig(LoggingConfig.default.filter, LogForwardingConfig(logging.getLogger("temporalio")))
-    Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=core)))
 
     async def until_signalled() -> None:
         stop = asyncio.Event()

@@ -1,8 +1,7 @@
 -- name: pulse
 -- Says that worker $1 lives, and returns which of its attempts (task $3, number $4) were ended by someone else.
--- $5 is the process id that the server gave at login. A pooler gives one of its own making.
 WITH seen AS (
-    INSERT INTO retinue.workers (worker_id, task_queue, pooled) VALUES ($1, $2, pg_backend_pid() <> $5::bigint)
+    INSERT INTO retinue.workers (worker_id, task_queue, pooled) VALUES ($1, $2, $5)
     ON CONFLICT (worker_id) DO UPDATE SET seen_at = clock_timestamp()
 )
 SELECT a.task_id, a.number, a.status FROM unnest($3::text[], $4::int[]) AS mine (task_id, number)
