@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic_ai import Agent
 
 from activities.documents import Passage, reread, search
-from activities.wording import objection, sentences, terms
+from activities.wording import is_quoted, objection, sentences, terms
 from retinue import Task, subagent
 
 
@@ -87,7 +87,7 @@ async def fact_checker(task: Task, claim: Claim) -> Verdict:
     """Tests a finding against its source: first in code, which no model can talk round, then with a model."""
     source = await task.call(reread, claim.source.file, claim.source.place)
     reason, kept = objection(claim.text, source, claim.question), False
-    if reason is None and any(sentence.startswith(claim.text.rstrip(".,")) for sentence in sentences(source)):
+    if reason is None and is_quoted(claim.text, source):
         reason, kept = "The source says so word for word.", True
     elif reason is None:
         check = await task.ask(_checker, f"Source:\n{source}\n\nClaim:\n{claim.text}")
@@ -118,7 +118,9 @@ async def writer(task: Task, draft: Draft) -> str:
         "## Findings": [f"- {finding}" for finding in cited],
         "## Sources": [f'{n}. {_cite(v.claim.source)}: "{_plain(v.quote)}"' for n, v in enumerate(kept, 1)],
         "## Dropped by the fact checker": [
-            f"- A finding from {_cite(v.claim.source)}. {_plain(v.reason)}" for v in draft.verdicts if not v.kept
+            f'- A finding from {_cite(v.claim.source)}. {_plain(v.reason)} The source says: "{_plain(v.quote)}"'
+            for v in draft.verdicts
+            if not v.kept
         ],
     }
     report = "\n\n".join("\n".join([title, "", *lines]).strip() for title, lines in sections.items() if lines)

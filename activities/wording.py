@@ -22,6 +22,12 @@ def sentences(text: str) -> list[str]:
     return [sentence for sentence in re.split(r"(?<=[.!?])\s+|(?<=。)", text.strip()) if sentence]
 
 
+def is_quoted(statement: str, source: str) -> bool:
+    """Whether a sentence of the source begins with the statement's words, whatever their punctuation."""
+    words = re.findall(r"\d[\d.,]*\d|\w+", statement.lower())
+    return any(re.findall(r"\d[\d.,]*\d|\w+", one.lower())[: len(words)] == words for one in sentences(source))
+
+
 def objection(statement: str, source: str, question: str) -> str | None:
     """Why the source cannot be where the statement comes from, if that is plain to see."""
     if missing := figures(statement) - figures(source):

@@ -2,14 +2,13 @@
 
 import copy
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 from pydantic import BaseModel
 from temporalio import converter as c
 from temporalio.api.common.v1 import Payload
 from temporalio.api.failure.v1 import Failure
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from retinue.audit.store import Store
 from retinue.audit.vault import Vault
@@ -53,10 +52,19 @@ class _Payloads(c.CompositePayloadConverter):
         super().__init__(*(_Json() if isinstance(one, c.JSONPlainPayloadConverter) else one for one in defaults))
 
 
+class _Failures(c.DefaultFailureConverter):
+    """Where Retinue raises a failure to report one, its own stack says nothing. The record has the real traceback."""
+
+    def to_failure(self, exception: BaseException, payload_converter: c.PayloadConverter, failure: Failure) -> None:
+        super().to_failure(exception, payload_converter, failure)
+        if isinstance(exception, ApplicationError) and exception.category == ApplicationErrorCategory.BENIGN:
+            failure.stack_trace = ""
+
+
 class _HiddenFailures(c.DefaultFailureConverterWithEncodedAttributes, c.WithSerializationContext):
     """Moves a failure's text into a payload, which the codec encrypts. A refusal must stay readable to its sender."""
 
-    _plain = c.DefaultFailureConverter()
+    _plain = _Failures()
     _has_sender = True
 
     def with_context(self, context: c.SerializationContext) -> Self:
@@ -121,5 +129,8 @@ class Codec(c.PayloadCodec, c.WithSerializationContext):
 
 
 def data_converter(store: Callable[[], Awaitable[Store]], vault: Vault) -> c.DataConverter:
-    converter = c.DataConverter(payload_converter_class=_Payloads, payload_codec=Codec(store, vault))
-    return replace(converter, failure_converter_class=_HiddenFailures) if vault.key_id else converter
+    return c.DataConverter(
+        payload_converter_class=_Payloads,
+        payload_codec=Codec(store, vault),
+        failure_converter_class=_HiddenFailures if vault.key_id else _Failures,
+    )
