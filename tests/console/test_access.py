@@ -57,7 +57,8 @@ def test_only_an_operator_may_reveal(console):
 
 
 def test_without_a_token_only_signing_in_is_served(console):
-    for path in ("/api/openapi.json", "/assets/main.js", "/assets/index.html", "/api/nothing", "/docs"):
+    script = re.search(r'"(/assets/\w+/main.js)"', console.viewer.get("/").text)[1]
+    for path in ("/api/openapi.json", script, "/api/nothing", "/docs"):
         assert console.nobody.get(path).status_code == 401
     assert console.nobody.get("/api/runs", headers={"Authorization": "Bearer rtn_wrong"}).status_code == 401
     page = console.nobody.get("/runs/any")

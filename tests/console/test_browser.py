@@ -148,6 +148,18 @@ def test_reviews_are_cleared_by_keyboard_and_the_run_finishes(lab, console, visi
     assert decided == [("revise", console.names["reviewer"]), ("approve", console.names["reviewer"])]
 
 
+def test_a_tool_call_is_approved_and_an_unknown_effect_settled(lab, visit):
+    calls = [{"tool": "pay", "amount": 5}, {"tool": "send_mail", "to": "desk", "then": "raise"}]
+    run = lab.start("one", {"agent": "caller", "input": calls})
+    page = visit(f"/reviews/{lab.reviews(run)[0].review_id}", "reviewer", width=390)
+    press(page, "Approve")
+    page.get_by_role("navigation", name="Open reviews").get_by_text("Unknown effect").click()
+    press(page, "It happened")
+    page.get_by_label("What the call returned").fill("it arrived")
+    press(page, "It happened")
+    assert (lab.wait(run).output, lab.marks("mail")) == (["paid 5", "it arrived"], ["desk"])
+
+
 def test_a_failed_task_is_rerun_then_forked_and_compared(lab, visit):
     run = lab.run("summed", {"names": ["good", "bad"]}, id=f"nightly/{uuid.uuid4().hex[:6]}").run_id
     page = visit("/runs")
@@ -176,6 +188,7 @@ def test_a_failed_task_is_rerun_then_forked_and_compared(lab, visit):
     expect(page.locator(".compared", has_text="where they first part").locator("ins")).to_have_text(["other", "OTHER"])
     page.get_by_role("link", name="Stats").click()
     expect(page.get_by_role("img", name=re.compile(r"^Runs: [1-9]\d* at most"))).to_be_visible()
+    expect(page.get_by_role("img", name=re.compile(r"^Median time of a run: (?!0ms)"))).to_be_visible()
     expect(page.get_by_role("table", name="By agent")).to_contain_text("work")
 
 

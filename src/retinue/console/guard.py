@@ -23,6 +23,7 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
 }
 _FOR_TEMPORAL_WEB = {
     "Access-Control-Allow-Credentials": "true",
@@ -30,7 +31,7 @@ _FOR_TEMPORAL_WEB = {
     "Access-Control-Allow-Headers": "authorization, authorization-extras, content-type, x-namespace",
     "Vary": "Origin",
 }
-_OPEN = {"/health", "/api/sign-in", *pages.SIGN_IN}
+_OPEN = {"/health", "/api/sign-in", *pages.PUBLIC}
 
 
 class Guard:
@@ -42,7 +43,6 @@ class Guard:
         # Routes match the path as it was sent, so that an escaped slash can be part of a run's id.
         scope["path"] = scope["raw_path"].decode("latin-1")
         request, headers = Request(scope), dict(_HEADERS)
-        headers["Cache-Control"] = "private, no-cache" if scope["path"].startswith("/assets/") else "no-store"
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":

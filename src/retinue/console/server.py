@@ -36,7 +36,6 @@ def build(client: Client, hosts: Collection[str], passing: dict[str, Holder]) ->
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.keyring = Keyring(client, passing)
-    app.mount("/assets", pages.assets)
     for part in (session, runs, questions, reviews, actions, codec, pages):
         app.include_router(part.router)
     answer_errors(app, client._unopened.masker)
@@ -62,6 +61,7 @@ async def serve(
         passing = {token_digest(token): Holder(client._actor(None).by or "operator", "operator")} if token else {}
         app = build(client, {*_LOOPBACK, reached.lower(), *map(_host_of, [address, *allowed])}, passing)
         await client._store()
+        client._settings.web_link("")  # reads Temporal's settings now, and not during the first request
         config = uvicorn.Config(
             app, log_level="warning", lifespan="off", ws="none", server_header=False, timeout_graceful_shutdown=5
         )

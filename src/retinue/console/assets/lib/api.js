@@ -30,7 +30,10 @@ export async function request(path, options) {
   skew = Math.abs(ahead) > 5000 ? ahead : 0;
   if (reply.status === 401) location.reload(); // which brings the sign-in page
   if (reply.ok) return reply;
-  const detail = await reply.json().then((body) => body.detail, () => `${reply.status} ${reply.statusText}`);
+  const detail = await reply.json().then(
+    (body) => body.detail,
+    () => `${reply.status} ${reply.statusText}`,
+  );
   throw Object.assign(new Error(detail), { status: reply.status });
 }
 

@@ -5,7 +5,11 @@ import { now } from "./api.js";
 const whole = new Intl.NumberFormat("en");
 const short = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 const relative = new Intl.RelativeTimeFormat("en", { style: "short" });
-const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60]];
+const UNITS = [
+  ["day", 86400],
+  ["hour", 3600],
+  ["minute", 60],
+];
 
 export const NONE = "–";
 export const number = (amount) => whole.format(amount);
@@ -27,7 +31,12 @@ export function duration(seconds) {
   if (seconds < 0.9995) return `${Math.round(Math.max(seconds, 0) * 1000)}ms`;
   if (seconds < 59.95) return `${+seconds.toFixed(1)}s`;
   const total = Math.round(seconds);
-  const parts = [[total / 86400, "d"], [(total / 3600) % 24, "h"], [(total / 60) % 60, "m"], [total % 60, "s"]];
+  const parts = [
+    [total / 86400, "d"],
+    [(total / 3600) % 24, "h"],
+    [(total / 60) % 60, "m"],
+    [total % 60, "s"],
+  ];
   const first = parts.findIndex(([amount]) => amount >= 1);
   const kept = parts.slice(first, first + 2).filter(([amount]) => amount >= 1);
   return kept.map(([amount, unit]) => Math.floor(amount) + unit).join(" ");
@@ -55,5 +64,8 @@ export const asText = (value) => (typeof value === "string" ? value : JSON.strin
 export function oneLine(value) {
   const flat = (one) => (typeof one === "string" ? one : JSON.stringify(one)).slice(0, 300);
   if (!isObject(value)) return flat(value);
-  return Object.entries(value).slice(0, 12).map(([name, item]) => `${name}: ${flat(item)}`).join(" · ");
+  return Object.entries(value)
+    .slice(0, 12)
+    .map(([name, item]) => `${name}: ${flat(item)}`)
+    .join(" · ");
 }

@@ -9,15 +9,16 @@ export function poll(signal, pause, work) {
   async function turn(...given) {
     clearTimeout(timer);
     if (signal.aborted) return;
+    const began = Date.now();
     try {
       await work(...given);
       document.body.classList.remove("offline");
     } catch (error) {
-      document.body.classList.add("offline");
+      document.body.classList.toggle("offline", !(error.status < 500));
       console.warn(error);
     }
     clearTimeout(timer);
-    timer = setTimeout(visibleTurn, pause());
+    timer = setTimeout(visibleTurn, Math.max(pause(), 2 * (Date.now() - began))); // a slow server is given room
   }
   const visibleTurn = () => document.hidden || turn();
   document.addEventListener("visibilitychange", visibleTurn, { signal });

@@ -36,9 +36,7 @@ export function startRouter(main, pages, onSection) {
     scrollTo(0, 0);
     onSection(section);
     try {
-      const { default: draw } = await pages[section](name);
-      if (left.signal.aborted) return;
-      page.onQuery = await draw({ root, name: name && decodeURIComponent(name), signal: left.signal });
+      page.onQuery = await pages[section]({ root, name: name && decodeURIComponent(name), signal: left.signal });
     } catch (error) {
       left.abort();
       fill(root, failure(error, route));

@@ -13,12 +13,17 @@ const PAGE = 50;
 /** The text, with the words marked that lie between what it shares with `other` at both ends. */
 function changed(tag, text, other) {
   if (text == null) return h(".side.muted", "Nothing");
-  const [mine, theirs] = [text, other ?? ""].map((one) => one.match(/[\p{L}\p{N}]+|[^]/gu) ?? []);
+  if (other == null) return h(".side.text", text);
+  const [mine, theirs] = [text, other].map((one) => one.match(/[\p{L}\p{N}]+|[^]/gu) ?? []);
   const shortest = Math.min(mine.length, theirs.length);
   let [head, tail] = [0, 0];
   while (head < shortest && mine[head] === theirs[head]) head++;
   while (head + tail < shortest && mine.at(-1 - tail) === theirs.at(-1 - tail)) tail++;
-  const [before, middle, after] = [mine.slice(0, head), mine.slice(head, mine.length - tail), mine.slice(mine.length - tail)];
+  const [before, middle, after] = [
+    mine.slice(0, head),
+    mine.slice(head, mine.length - tail),
+    mine.slice(mine.length - tail),
+  ];
   return h(".side.text", before.join(""), middle.length > 0 && h(tag, middle.join("")), after.join(""));
 }
 
@@ -26,13 +31,26 @@ const difference = ({ what, where, a, b }) =>
   h(".sides", h("h4", words(what), " ", where && h("code", where)), changed("del", a, b), changed("ins", b, a));
 
 function runSide(run, letter) {
-  const title = h(".row.wrap", h("span.tag", letter), h("a", { href: runPath(run.run_id) }, h("b", run.run_id)), statusPill(run.status));
-  return h(".side.stack", title, facts({ Team: run.team, Time: elapsed(run), Tokens: tokens(run.usage), Cost: dollars(run.usage.usd) }));
+  const title = h(
+    ".row.wrap",
+    h("span.tag", letter),
+    h("a", { href: runPath(run.run_id) }, h("b", run.run_id)),
+    statusPill(run.status),
+  );
+  return h(
+    ".side.stack",
+    title,
+    facts({ Team: run.team, Time: elapsed(run), Tokens: tokens(run.usage), Cost: dollars(run.usage.usd) }),
+  );
 }
 
 function taskSide(side, run) {
   if (!side) return h(".side.muted", "Not in this run");
-  const figures = side.reused ? "reused" : [side.seconds != null && duration(side.seconds), side.usage.total_tokens && `${tokens(side.usage)} tokens`].filter(Boolean).join(" · ");
+  const figures = side.reused
+    ? "reused"
+    : [side.seconds != null && duration(side.seconds), side.usage.total_tokens && `${tokens(side.usage)} tokens`]
+        .filter(Boolean)
+        .join(" · ");
   const link = h("a", { href: address(runPath(run.run_id), { task: side.key }) }, "Open");
   return h(".side.row.wrap", statusPill(side.status), h("span.muted.small.grow", figures), link);
 }
@@ -41,13 +59,26 @@ function comparison({ a, b, differences, first, forgotten, same, differing, task
   const task = (one) =>
     h(
       "section.card.compared",
-      h("header.row.wrap", h("h3", one.key), h("span.muted", one.agent), one.key === first && h("span.tag.lit", "where they first part")),
+      h(
+        "header.row.wrap",
+        h("h3", one.key),
+        h("span.muted", one.agent),
+        one.key === first && h("span.tag.lit", "where they first part"),
+      ),
       h(".sides", taskSide(one.a, a), taskSide(one.b, b)),
       one.differences.filter(({ what }) => what !== "status").map(difference),
     );
   return [
-    h("section.card.compared", h(".sides", runSide(a, "A"), runSide(b, "B")), differences.filter(({ what }) => what !== "status").map(difference)),
-    h("h2", differing ? `${counted(differing, "task")} ${differing === 1 ? "differs" : "differ"}` : "No task differs", h("span.muted", ` · ${number(same)} the same`)),
+    h(
+      "section.card.compared",
+      h(".sides", runSide(a, "A"), runSide(b, "B")),
+      differences.filter(({ what }) => what !== "status").map(difference),
+    ),
+    h(
+      "h2",
+      differing ? `${counted(differing, "task")} ${differing === 1 ? "differs" : "differ"}` : "No task differs",
+      h("span.muted", ` · ${number(same)} the same`),
+    ),
     forgotten && h("p.muted", "One of these runs was forgotten, so their content is not compared."),
     tasks.map(task),
     pager(pageNumber() * PAGE < differing),
@@ -58,17 +89,37 @@ export default async function ({ root }) {
   setTitle("Compare");
   const { a, b } = query();
   const [known, result] = [h("datalist", { id: "known-runs" }), h(".stack", loading())];
-  const picker = (name, value) => h("input", { name, value, list: known.id, required: true, autocomplete: "off", placeholder: "A run's id" });
+  const picker = (name, value) =>
+    h("input", { name, value, list: known.id, required: true, autocomplete: "off", placeholder: "A run's id" });
   function onsubmit(event) {
     event.preventDefault();
     go(address("/diff", Object.fromEntries(new FormData(event.target))));
   }
-  const pickers = h("form.row.inline", { onsubmit }, field("Run A", picker("a", a)), field("Run B", picker("b", b)), h("button.button.primary", "Compare"), known);
+  const pickers = h(
+    "form.row.inline",
+    { onsubmit },
+    field("Run A", picker("a", a)),
+    field("Run B", picker("b", b)),
+    h("button.button.primary", "Compare"),
+    known,
+  );
   fill(root, h("header.heading", h("h1", "Compare")), pickers, result);
   try {
-    fill(known, (await get("/runs", { limit: 100 })).map((run) => h("option", { value: run.run_id }, `${run.team}, ${words(run.status)}`)));
+    fill(
+      known,
+      (await get("/runs", { limit: 100 })).map((run) =>
+        h("option", { value: run.run_id }, `${run.team}, ${words(run.status)}`),
+      ),
+    );
     if (a && b) fill(result, comparison(await get("/diff", { a, b, limit: PAGE, offset: (pageNumber() - 1) * PAGE })));
-    else fill(result, h(".card", empty("diff", "Choose two runs", "See the task at which they first part, and all that differs after it.")));
+    else
+      fill(
+        result,
+        h(
+          ".card",
+          empty("diff", "Choose two runs", "See the task at which they first part, and all that differs after it."),
+        ),
+      );
   } catch (error) {
     fill(result, h(".card", failure(error)));
   }

@@ -17,7 +17,12 @@ const PAGE = 50;
 
 function item([review, chosen]) {
   const { review_id, task_key, team, kind, input, proposal, confidence, deadline_at, opened_at } = review;
-  const about = [team, KINDS[kind], confidence != null && `${percent(confidence)} sure`, deadline_at && `due ${ago(deadline_at)}`];
+  const about = [
+    team,
+    KINDS[kind],
+    confidence != null && `${percent(confidence)} sure`,
+    deadline_at && `due ${ago(deadline_at)}`,
+  ];
   return h(
     "a",
     { href: here({ review: review_id }), "aria-current": chosen ? "true" : null },
@@ -30,7 +35,12 @@ function item([review, chosen]) {
 export default async function ({ root, name, signal }) {
   if (name) return go(address("/reviews", { review: name }), { replace: true });
   setTitle("Reviews");
-  const [list, detail, body, scope] = [h("nav.card.inbox", { "aria-label": "Open reviews" }), h(".contents"), h(".contents"), h(".contents")];
+  const [list, detail, body, scope] = [
+    h("nav.card.inbox", { "aria-label": "Open reviews" }),
+    h(".contents"),
+    h(".contents"),
+    h(".contents"),
+  ];
   const split = h(".split", list, detail);
   let [reviews, shownId, lens] = [[], null, new Lens()];
 
@@ -47,8 +57,25 @@ export default async function ({ root, name, signal }) {
     const { run } = query();
     [reviews, shownId] = [found.slice(0, PAGE), open?.review_id];
     root.classList.toggle("reading", Boolean(query().review));
-    patch(scope, [["scope", run, () => run && h("a.button", { href: "/reviews", title: "Show those of all runs" }, h("span.clip", run), icon("close"))]]);
-    const none = () => h(".card", empty("inbox", "Nothing to review", "When a subagent is unsure, or a tool needs approval, it waits for you here.", run && h("a.button", { href: runPath(run) }, "Back to the run")));
+    patch(scope, [
+      [
+        "scope",
+        run,
+        () =>
+          run &&
+          h("a.button", { href: "/reviews", title: "Show those of all runs" }, h("span.clip", run), icon("close")),
+      ],
+    ]);
+    const none = () =>
+      h(
+        ".card",
+        empty(
+          "inbox",
+          "Nothing to review",
+          "When a subagent is unsure, or a tool needs approval, it waits for you here.",
+          run && h("a.button", { href: runPath(run) }, "Back to the run"),
+        ),
+      );
     patch(body, [open ? ["split", null, () => split] : ["none", run, none]]);
     patch(list, [
       ...reviews.map((one) => [one.review_id, [one, one.review_id === shownId, ago(one.opened_at), run], item]),
@@ -64,7 +91,11 @@ export default async function ({ root, name, signal }) {
   const neighbour = (step) => reviews[reviews.findIndex((one) => one.review_id === shownId) + step]?.review_id;
 
   function onDecided(review) {
-    toast("check", `${review.task_key}: ${outcomeOf(review)} `, h("a", { href: runPath(review.run_id) }, "Open the run"));
+    toast(
+      "check",
+      `${review.task_key}: ${outcomeOf(review)} `,
+      h("a", { href: runPath(review.run_id) }, "Open the run"),
+    );
     const next = neighbour(1) ?? neighbour(-1);
     shownId = null;
     fill(detail);
@@ -85,7 +116,16 @@ export default async function ({ root, name, signal }) {
   }
 
   root.classList.add("reviews");
-  const keys = h("p.muted.small.keys", h("kbd", "J"), " next ", h("kbd", "K"), " previous ", h("kbd", "Ctrl"), h("kbd", "Enter"), " send a form");
+  const keys = h(
+    "p.muted.small.keys",
+    h("kbd", "J"),
+    " next ",
+    h("kbd", "K"),
+    " previous ",
+    h("kbd", "Ctrl"),
+    h("kbd", "Enter"),
+    " send a form",
+  );
   await update();
   fill(root, h("header.heading", h("h1", "Reviews"), scope, h(".grow"), keys), body);
   addEventListener("keydown", onKey, { signal });

@@ -39,10 +39,11 @@ export default async function ({ root, name, signal }) {
     patch(head, header(view));
     if (!changed && run.ended_at) return;
     await tree.refresh(acted);
-    pane.refresh(acted);
+    await pane.refresh(acted);
     if (acted || run.status !== explained.status || Date.now() > explained.until) {
       const [began, mine] = [Date.now(), (explained = { status: run.status })];
-      explain().then(() => (mine.until = Date.now() + Math.max(EXPLAIN_EVERY, 20 * (Date.now() - began)))); // a wide run costs more
+      // Explaining a wide run takes seconds, so it is done that much less often.
+      explain().then(() => (mine.until = Date.now() + Math.max(EXPLAIN_EVERY, 20 * (Date.now() - began))));
     }
   };
   const update = latest(async (acted) => [await glance(), acted], show);
@@ -52,9 +53,9 @@ export default async function ({ root, name, signal }) {
   root.classList.add("run");
   fill(root, head, banner, h(".split", tree.node, fill(pane.node, loading())));
   offerTracing(pane.node, signal);
+  let task = query().task;
   await show([run, true]);
 
-  let task = query().task;
   return async () => {
     refreshFilters(root);
     const moved = task !== (task = query().task);

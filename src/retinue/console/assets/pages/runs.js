@@ -17,7 +17,11 @@ function row(run) {
   const tags = [run.forked_from && "fork", run.revision > 1 && "rerun", run.schedule && "scheduled"];
   return h(
     "tr",
-    h("td", h("a.whole-row", { href: runPath(run.run_id) }, run.run_id), tags.map((tag) => tag && h("span.tag", tag))),
+    h(
+      "td",
+      h("a.whole-row", { href: runPath(run.run_id) }, run.run_id),
+      tags.map((tag) => tag && h("span.tag", tag)),
+    ),
     h("td", statusPill(run.status)),
     h("td", run.team),
     h("td", when(run.created_at)),
@@ -28,13 +32,19 @@ function row(run) {
 function nothing(filtered) {
   const clear = h("a.button", { href: "/runs" }, "Show all runs");
   if (filtered) return h(".card", empty("search", "No run matches", "Try other words, or fewer filters.", clear));
-  return h(".card", empty("runs", "No runs yet", "Each run appears here as it starts. Try `retinue run report`.", startButton()));
+  return h(
+    ".card",
+    empty("runs", "No runs yet", "Each run appears here as it starts. Try `retinue run report`.", startButton()),
+  );
 }
 
 export default async function ({ root, signal }) {
   setTitle("Runs");
   const [results, teamFilter, body, teams] = [h(".stack", loading()), h(".contents"), h("tbody"), new Set()];
-  const head = h("tr", COLUMNS.map((name, index) => h(index > 3 ? "th.figure" : "th", { scope: "col" }, name)));
+  const head = h(
+    "tr",
+    COLUMNS.map((name, index) => h(index > 3 ? "th.figure" : "th", { scope: "col" }, name)),
+  );
   const list = h(".card.table.runs", h("table", { "aria-label": "Runs" }, h("thead", head), body));
   let busy = false;
 
@@ -46,8 +56,13 @@ export default async function ({ root, signal }) {
     busy = runs.some((run) => !run.ended_at);
     for (const run of runs) teams.add(run.team);
     const names = [...teams].sort();
-    patch(teamFilter, [["team", names, () => filter("team", "Team", [["", "All teams"], ...names.map((name) => [name, name])])]]);
-    patch(body, runs.slice(0, PAGE).map((run) => [run.run_id, [run, elapsed(run), ago(run.created_at)], () => row(run)]));
+    patch(teamFilter, [
+      ["team", names, () => filter("team", "Team", [["", "All teams"], ...names.map((name) => [name, name])])],
+    ]);
+    patch(
+      body,
+      runs.slice(0, PAGE).map((run) => [run.run_id, [run, elapsed(run), ago(run.created_at)], () => row(run)]),
+    );
     patch(results, [
       runs.length ? ["list", null, () => list] : ["none", Boolean(location.search), nothing],
       ["pages", [runs.length > PAGE, location.search], ([more]) => pager(more)],
@@ -59,10 +74,21 @@ export default async function ({ root, signal }) {
   fill(
     root,
     h("header.heading", h("h1.grow", "Runs"), startButton()),
-    h(".filters", { role: "search" }, filter("text", "Search ids, inputs, outputs and errors"), filter("status", "Status", statuses), teamFilter, filter("since", "Period", PERIODS)),
+    h(
+      ".filters",
+      { role: "search" },
+      filter("text", "Search ids, inputs, outputs and errors"),
+      filter("status", "Status", statuses),
+      teamFilter,
+      filter("since", "Period", PERIODS),
+    ),
     results,
   );
   await update();
-  poll(signal, () => (busy ? 2000 : 5000), () => query().text || update()); // a search reads content, and costs more
+  poll(
+    signal,
+    () => (busy ? 2000 : 5000),
+    () => query().text || update(),
+  ); // a search reads content, and costs more
   return () => (refreshFilters(root), update());
 }

@@ -14,17 +14,24 @@ const sum = (rows, of) => rows.reduce((total, row) => total + of(row), 0);
 
 /** Cost where prices are known, and else tokens. */
 function spending(series) {
-  if (!series.some(({ usage }) => usage.usd)) return { name: "Tokens", of: ({ usage }) => usage.total_tokens, format: compact };
+  if (!series.some(({ usage }) => usage.usd))
+    return { name: "Tokens", of: ({ usage }) => usage.total_tokens, format: compact };
   return { name: "Cost", of: ({ usage }) => usage.usd, format: (usd) => `$${+usd.toPrecision(3)}`, least: 0.0001 };
 }
 
 function tiles({ series }) {
-  const [runs, failed, tasks, retries] = ["runs", "failed_runs", "tasks", "retries"].map((name) => sum(series, (one) => one[name]));
+  const [runs, failed, tasks, retries] = ["runs", "failed_runs", "tasks", "retries"].map((name) =>
+    sum(series, (one) => one[name]),
+  );
   const tile = (name, value, note) => h(".card", h("dt", name), h("dd", value, note && h("small.muted", note)));
   return h(
     "dl.tiles",
     tile("Runs", number(runs), `${number(failed)} failed`),
-    tile("Tasks", number(tasks), `${number(sum(series, (one) => one.failed_tasks))} failed, ${number(retries)} ${retries === 1 ? "retry" : "retries"}`),
+    tile(
+      "Tasks",
+      number(tasks),
+      `${number(sum(series, (one) => one.failed_tasks))} failed, ${number(retries)} ${retries === 1 ? "retry" : "retries"}`,
+    ),
     tile("Tokens", compact(sum(series, ({ usage }) => usage.total_tokens))),
     tile("Cost", dollars(sum(series, ({ usage }) => usage.usd))),
   );
@@ -32,10 +39,18 @@ function tiles({ series }) {
 
 function overTime({ series: points, step_seconds }) {
   const days = (points.length * step_seconds) / 86400;
-  const style = step_seconds >= 86400 ? { month: "short", day: "numeric" } : days > 1 ? { weekday: "short", hour: "numeric" } : { timeStyle: "short" };
+  const style =
+    step_seconds >= 86400
+      ? { month: "short", day: "numeric" }
+      : days > 1
+        ? { weekday: "short", hour: "numeric" }
+        : { timeStyle: "short" };
   const label = ({ start }) => new Date(start).toLocaleString(undefined, style);
   const split = (title, all, failed) => {
-    const series = [{ name: "Not failed", tone: "chart", of: (one) => one[all] - one[failed] }, { name: "Failed", tone: "failed", of: (one) => one[failed] }];
+    const series = [
+      { name: "Not failed", tone: "chart", of: (one) => one[all] - one[failed] },
+      { name: "Failed", tone: "failed", of: (one) => one[failed] },
+    ];
     return columns({ title, points, label, format: compact, series });
   };
   const { name, of, ...scale } = spending(points);
@@ -59,17 +74,29 @@ function byAgent({ agents, series: periods }) {
   const { name, of } = spending(periods);
   return h(
     ".charts",
-    chart({ title: "Failure rate", format: percent, none: "No task has run.", full: 1 }, { tone: "failed", of: (one) => one.failure_rate }),
-    chart({ title: "Time", format: duration, none: "No task has succeeded yet." }, { name: "Median", tone: "chart", of: (one) => one.p50_seconds }, { name: "95th percentile", tone: "faint", of: (one) => one.p95_seconds }),
-    chart({ title: name, format: name === "Cost" ? dollars : compact, none: "No model was called." }, { tone: "chart", of }),
+    chart(
+      { title: "Failure rate", format: percent, none: "No task has run.", full: 1 },
+      { tone: "failed", of: (one) => one.failure_rate },
+    ),
+    chart(
+      { title: "Time", format: duration, none: "No task has succeeded yet." },
+      { name: "Median", tone: "chart", of: (one) => one.p50_seconds },
+      { name: "95th percentile", tone: "faint", of: (one) => one.p95_seconds },
+    ),
+    chart(
+      { title: name, format: name === "Cost" ? dollars : compact, none: "No model was called." },
+      { tone: "chart", of },
+    ),
   );
 }
 
 function listing(what, unit, rows, link) {
   const share = (count, rate) => (count ? [number(count), h("span.muted", ` (${percent(rate)})`)] : NONE);
   const cells = (row) => [
-    [link ? h("a", { href: address("/runs", { [link]: row.name, since: query().since }) }, row.name) : row.name, link === "agent" && row.team && h("span.muted", ` ${row.team}`)],
-    h("span.muted", Object.keys(row.causes)[0] ?? ""),
+    [
+      link ? h("a", { href: address("/runs", { [link]: row.name, since: query().since }) }, row.name) : row.name,
+      link === "agent" && row.team && h("span.muted", ` ${row.team}`),
+    ],
     number(row.count),
     share(row.failed, row.failure_rate),
     share(row.retried, row.retry_rate),
@@ -77,8 +104,19 @@ function listing(what, unit, rows, link) {
     duration(row.p95_seconds),
     tokens(row.usage),
     dollars(row.usage.usd),
+    h("span.muted", Object.keys(row.causes)[0] ?? ""),
   ];
-  const headings = [what, "Commonest failure", `>${unit}`, ">Failed", ">Retried", ">Median", ">95th", ">Tokens", ">Cost"];
+  const headings = [
+    what,
+    `>${unit}`,
+    ">Failed",
+    ">Retried",
+    ">Median",
+    ">95th",
+    ">Tokens",
+    ">Cost",
+    "Commonest failure",
+  ];
   return rows.length > 0 && h(".card.listing", table(`By ${what.toLowerCase()}`, headings, rows.map(cells)));
 }
 
@@ -107,8 +145,16 @@ export default async function ({ root }) {
     patch(teamFilter, [["team", choices, () => filter("team", "Team", choices)]]);
     fill(result, report(stats));
   }
-  const update = latest(() => get("/stats", { team: query().team, since: query().since }), show, (error) => fill(result, failure(error, update)));
-  fill(root, h("header.heading", h("h1.grow", "Stats"), h(".filters", teamFilter, filter("since", "Period", PERIODS))), result);
+  const update = latest(
+    () => get("/stats", { team: query().team, since: query().since }),
+    show,
+    (error) => fill(result, failure(error, update)),
+  );
+  fill(
+    root,
+    h("header.heading", h("h1.grow", "Stats"), h(".filters", teamFilter, filter("since", "Period", PERIODS))),
+    result,
+  );
   await update();
   return () => (refreshFilters(root), update());
 }

@@ -7,21 +7,30 @@ import { poll } from "../lib/live.js";
 import { button, menu } from "./controls.js";
 import { icon } from "./icons.js";
 
-const SECTIONS = [["runs", "runs", "Runs"], ["reviews", "inbox", "Reviews"], ["diff", "diff", "Compare"], ["stats", "stats", "Stats"]];
+const SECTIONS = [
+  ["runs", "runs", "Runs"],
+  ["reviews", "inbox", "Reviews"],
+  ["diff", "diff", "Compare"],
+  ["stats", "stats", "Stats"],
+];
 const MOST_COUNTED = 20;
 
 const waiting = h("span.count");
 
-export const countReviews = poll(new AbortController().signal, () => 10_000, async () => {
-  const { length } = await get("/reviews", { limit: MOST_COUNTED + 1 });
-  fill(waiting, length > MOST_COUNTED ? `${MOST_COUNTED}+` : length || null);
-});
+export const countReviews = poll(
+  new AbortController().signal,
+  () => 10_000,
+  async () => {
+    const { length } = await get("/reviews", { limit: MOST_COUNTED + 1 });
+    fill(waiting, length > MOST_COUNTED ? `${MOST_COUNTED}+` : length || null);
+  },
+);
 
 function switchTheme() {
   const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
   const next = (localStorage.theme ?? system) === "dark" ? "light" : "dark";
   document.documentElement.dataset.theme = localStorage.theme = next;
-  if (next === system) delete localStorage.theme, delete document.documentElement.dataset.theme;
+  if (next === system) (delete localStorage.theme, delete document.documentElement.dataset.theme);
 }
 
 /** Returns a function that marks a section as the current one. */
@@ -31,7 +40,7 @@ export function drawBar(bar) {
   );
   fill(
     bar,
-    h("a.brand", { href: "/runs" }, h("img", { src: "/assets/icon.svg", alt: "" }), "Retinue"),
+    h("a.brand", { href: "/runs" }, h("img", { src: new URL("../icon.svg", import.meta.url), alt: "" }), "Retinue"),
     h("nav", { "aria-label": "Sections" }, links),
     h("span.pill.lost", { "data-status": "retrying", role: "status" }, icon("warning"), "Reconnecting"),
     menu(

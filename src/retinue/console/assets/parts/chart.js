@@ -12,7 +12,10 @@ export function roundStep(least) {
 }
 
 export const legend = (series) =>
-  h("ul.legend", series.map(({ name, tone }) => h("li", h("i", { "data-status": tone }), name)));
+  h(
+    "ul.legend",
+    series.map(({ name, tone }) => h("li", h("i", { "data-status": tone }), name)),
+  );
 
 const figure = (title, series, ...content) =>
   h("figure.card.chart", h("figcaption.row", h("h3.grow", title), series.length > 1 && legend(series)), content);
@@ -28,7 +31,11 @@ function plot(width, { title, points, series, label, format, least = 1 }) {
   const [thickness, labelEvery] = [Math.max(Math.min(slot * 0.7, 36), 1), Math.ceil(76 / slot)];
   const grid = Array.from({ length: lines + 1 }, (_, index) => [
     svg("line", { x1: MARGIN.left, x2: width, y1: y(index * step), y2: y(index * step) }),
-    svg("text", { x: MARGIN.left - 8, y: y(index * step) + 4, "text-anchor": "end" }, index ? format(index * step) : "0"),
+    svg(
+      "text",
+      { x: MARGIN.left - 8, y: y(index * step) + 4, "text-anchor": "end" },
+      index ? format(index * step) : "0",
+    ),
   ]);
   const column = (point, index) => {
     const middle = MARGIN.left + slot * (index + 0.5);
@@ -36,7 +43,14 @@ function plot(width, { title, points, series, label, format, least = 1 }) {
     const blocks = series.map(({ of, tone }) => {
       const height = y(0) - y(of(point));
       top += of(point);
-      return svg("rect.mark", { "data-status": tone, x: middle - thickness / 2, y: y(top), width: thickness, height, rx: 1.5 });
+      return svg("rect.mark", {
+        "data-status": tone,
+        x: middle - thickness / 2,
+        y: y(top),
+        width: thickness,
+        height,
+        rx: 1.5,
+      });
     });
     const labelled = index % labelEvery === 0 && middle < width - 26;
     return svg(
@@ -67,9 +81,11 @@ export function bars({ title, points, series, label, format, none, full }) {
       "svg",
       { height: 12, "aria-hidden": true },
       full && svg("rect.whole", { width: "100%", height: 12, rx: 3 }),
-      series.toReversed().map(({ of, tone }) =>
-        svg("rect.mark", { "data-status": tone, width: `${(100 * of(point)) / longest}%`, height: 12, rx: 3 }),
-      ),
+      series
+        .toReversed()
+        .map(({ of, tone }) =>
+          svg("rect.mark", { "data-status": tone, width: `${(100 * of(point)) / longest}%`, height: 12, rx: 3 }),
+        ),
     ),
     h("span.figure", series.map(({ of }) => format(of(point))).join(" / ")),
   ];

@@ -52,7 +52,11 @@ export const checkbox = (name, label) => h("label.check", h("input", { type: "ch
 
 /** `choices` are pairs of value and label. */
 export const select = (attributes, choices, chosen) =>
-  h("select", attributes, choices.map(([value, label]) => h("option", { value, selected: value === chosen }, label)));
+  h(
+    "select",
+    attributes,
+    choices.map(([value, label]) => h("option", { value, selected: value === chosen }, label)),
+  );
 
 /** A select or a search box that stands for one parameter of the URL. */
 export function filter(name, label, choices) {
@@ -78,7 +82,13 @@ export function refreshFilters(root) {
   }
 }
 
-export const PERIODS = [["", "All time"], ["1h", "Last hour"], ["24h", "Last 24 hours"], ["7d", "Last 7 days"], ["30d", "Last 30 days"]];
+export const PERIODS = [
+  ["", "All time"],
+  ["1h", "Last hour"],
+  ["24h", "Last 24 hours"],
+  ["7d", "Last 7 days"],
+  ["30d", "Last 30 days"],
+];
 
 export const pageNumber = () => Math.max(parseInt(query().page, 10) || 1, 1);
 
@@ -100,6 +110,11 @@ export function pager(more) {
 export function table(label, columns, rows) {
   const look = (index) => (columns[index].startsWith(">") ? "figure" : "");
   const head = columns.map((name, index) => h(`th.${look(index)}`, { scope: "col" }, name.replace(">", "")));
-  const body = rows.map((cells) => h("tr", cells.map((cell, index) => h(`td.${look(index)}`, cell))));
+  const body = rows.map((cells) =>
+    h(
+      "tr",
+      cells.map((cell, index) => h(`td.${look(index)}`, cell)),
+    ),
+  );
   return h(".table", h("table", { "aria-label": label }, h("thead", h("tr", head)), h("tbody", body)));
 }

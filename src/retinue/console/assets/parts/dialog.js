@@ -24,12 +24,22 @@ export function form({ content, verb, look = "primary", submit, cancel }) {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) node.requestSubmit();
     if (event.key === "Escape" && !event.isComposing) cancel();
   }
-  const node = h("form.stack", { onsubmit, onkeydown }, content, complaint, h(".row.end", button(null, "Close", cancel), send));
+  const node = h(
+    "form.stack",
+    { onsubmit, onkeydown },
+    content,
+    complaint,
+    h(".row.end", button(null, "Close", cancel), send),
+  );
   return node;
 }
 
 export function dialog(title, content) {
-  const head = h("header.row", h("h2.grow", title), iconButton("close", "Close the dialog", () => node.close()));
+  const head = h(
+    "header.row",
+    h("h2.grow", title),
+    iconButton("close", "Close the dialog", () => node.close()),
+  );
   const node = h("dialog", { "aria-label": title, onclose: () => node.remove() }, head, content);
   document.getElementById("main").firstChild.append(node); // so that it goes when the page does
   node.showModal();

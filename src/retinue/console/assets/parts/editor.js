@@ -6,7 +6,10 @@ import { isObject } from "../lib/format.js";
 import { button, field, select } from "./controls.js";
 
 function resolve(schema, top) {
-  const target = schema?.$ref?.split("/").slice(1).reduce((part, name) => part?.[name], top);
+  const target = schema?.$ref
+    ?.split("/")
+    .slice(1)
+    .reduce((part, name) => part?.[name], top);
   const others = schema?.anyOf?.filter((one) => one.type !== "null");
   return { ...(target ?? (others?.length === 1 ? resolve(others[0], top) : {})), ...schema };
 }
@@ -17,10 +20,16 @@ function control(name, value, schema, required) {
   const isText = value == null ? schema.type === "string" : typeof value === "string";
   const spelled = (one) => (one === undefined ? "" : isText ? (one ?? "") : JSON.stringify(one, null, 2));
   const offered = choices && [...new Set([value, ...choices])];
-  const hint = schema.default === undefined ? schema.type && !isText && `${schema.type}, as JSON` : spelled(schema.default);
+  const hint =
+    schema.default === undefined ? schema.type && !isText && `${schema.type}, as JSON` : spelled(schema.default);
   const node = offered
-    ? select({ required }, offered.map((one) => [spelled(one), spelled(one)]), spelled(value))
-    : h(`textarea.${isText ? "" : "mono"}`, { required, placeholder: hint || null, spellcheck: String(isText) }, spelled(value));
+    ? select(
+        { required },
+        offered.map((one) => [spelled(one), spelled(one)]),
+        spelled(value),
+      )
+    : h(`textarea.${isText ? "" : "mono"}`, { required, placeholder: hint || null, spellcheck: String(isText) });
+  node.value = spelled(value);
   const untouched = node.value;
   function read() {
     if (node.value === untouched) return value;
@@ -55,7 +64,8 @@ export function editor(label, value, given) {
   function draw(shown, whole) {
     const fields = Object.keys(isObject(shown) ? shown : {}).length + Object.keys(schema.properties ?? {}).length;
     const splits = fields > 0 && fields < 80 && (shown === undefined || isObject(shown));
-    const swap = splits && button("code", whole ? "Edit by field" : "Edit as JSON", () => draw(current.read(), !whole), "link");
+    const swap =
+      splits && button("code", whole ? "Edit by field" : "Edit as JSON", () => draw(current.read(), !whole), "link");
     current = splits && !whole ? byField(shown, schema, given) : control(label, shown, schema, false);
     fill(node, splits && !whole ? current.node : field(label, current.node), swap);
   }

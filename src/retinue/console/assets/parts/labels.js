@@ -5,7 +5,16 @@ import { ago, moment, words } from "../lib/format.js";
 import { icon } from "./icons.js";
 
 export const STATUSES = [
-  "pending", "running", "retrying", "paused", "needs_review", "succeeded", "failed", "timed_out", "cancelled", "skipped",
+  "pending",
+  "running",
+  "retrying",
+  "paused",
+  "needs_review",
+  "succeeded",
+  "failed",
+  "timed_out",
+  "cancelled",
+  "skipped",
 ];
 
 const ICONS = { needs_review: "person", retrying: "again", interrupted: "warning", suspended: "paused" };
@@ -20,7 +29,10 @@ export const when = (time) => h("time", { datetime: time, title: moment(time) },
 
 /** From `{ label: value }`, leaving out what has no value. */
 export const facts = (given) =>
-  h("dl.facts", Object.entries(given).map(([name, value]) => value && h("", h("dt", name), h("dd", value))));
+  h(
+    "dl.facts",
+    Object.entries(given).map(([name, value]) => value && h("", h("dt", name), h("dd", value))),
+  );
 
 export const section = (title, ...content) => h("section.part", h("h3", title), content);
 

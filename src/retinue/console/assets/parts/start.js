@@ -31,7 +31,10 @@ function askForTeam(teams) {
     const described = team.description && h("p.muted", team.description);
     fill(about, team.error ? notice("failed", "warning", h(".text", sentence(team.error))) : [described, input.node]);
   }
-  const picker = select({ name: "team", onchange: choose }, teams.map(({ name }) => [name, name]));
+  const picker = select(
+    { name: "team", onchange: choose },
+    teams.map(({ name }) => [name, name]),
+  );
   choose();
   ask("Start a run", {
     content: [field("Team", picker), about, runOptions({ id: true })],
@@ -45,7 +48,8 @@ async function start() {
   const waiting = dialog("Start a run", body);
   try {
     const teams = await get("/teams");
-    if (!teams.length) return fill(body, empty("runs", "This project has no teams", "`retinue init` writes three to start from."));
+    if (!teams.length)
+      return fill(body, empty("runs", "This project has no teams", "`retinue init` writes three to start from."));
     if (!waiting.open) return;
     waiting.close();
     askForTeam(teams);

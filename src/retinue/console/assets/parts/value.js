@@ -35,7 +35,9 @@ function rows(value, decorate, depth) {
   }
   function add(from, count) {
     const left = entries.length - from - count;
-    const more = left > 0 && button(null, `Show more (${number(left)} left)`, () => (more.remove(), add(from + count, count * 2)), "link");
+    const more =
+      left > 0 &&
+      button(null, `Show more (${number(left)} left)`, () => (more.remove(), add(from + count, count * 2)), "link");
     node.append(...entries.slice(from, from + count).map(entry), ...(more ? [more] : []));
   }
   add(0, ROWS);
@@ -44,16 +46,23 @@ function rows(value, decorate, depth) {
 
 export function valueView(value, decorate = plain) {
   if (isNested(value)) return rows(value, decorate, 0);
-  return typeof value === "string" && value ? longText(value, decorate) : h("span.literal", decorate(JSON.stringify(value ?? null)));
+  return typeof value === "string" && value
+    ? longText(value, decorate)
+    : h("span.literal", decorate(JSON.stringify(value ?? null)));
 }
 
 let lastProse = {};
 
 function build(element, decorate) {
   if (typeof element === "string") return decorate(element);
-  const away = element.tag === "a" ? { target: "_blank", rel: "noopener noreferrer", title: element.attributes.href } : {};
+  const away =
+    element.tag === "a" ? { target: "_blank", rel: "noopener noreferrer", title: element.attributes.href } : {};
   const tag = element.tag.replace(/^h(\d)$/, (_, level) => `h${Math.min(+level + 2, 6)}`); // below the page's own
-  return h(tag, { ...element.attributes, ...away }, element.children.map((child) => build(child, decorate)));
+  return h(
+    tag,
+    { ...element.attributes, ...away },
+    element.children.map((child) => build(child, decorate)),
+  );
 }
 
 /** Like `valueView`, but text is taken as Markdown. */
@@ -63,7 +72,12 @@ export function rendered(value, decorate = plain) {
   if (lastProse.text !== value) lastProse = { text: value, elements: post("/markdown", { text: value }) };
   node.ariaBusy = "true";
   lastProse.elements
-    .then((elements) => fill(node, elements.map((element) => build(element, decorate))))
+    .then((elements) =>
+      fill(
+        node,
+        elements.map((element) => build(element, decorate)),
+      ),
+    )
     .catch(() => (lastProse = {})) // the plain text stays
     .finally(() => (node.ariaBusy = null));
   return node;

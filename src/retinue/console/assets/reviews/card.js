@@ -21,11 +21,24 @@ function formFor(choice, review) {
   const { kind, proposal, edit_schema } = review;
   if (choice === "revise") return { content: reasonField("What should it change?", true) };
   if (choice === "reject") return { content: reasonField("Reason (optional)"), look: "danger" };
-  if (choice === "retry") return { content: [h("p.muted", "If the first call did take effect, it will have happened twice."), reasonField("Note (optional)")] };
+  if (choice === "retry")
+    return {
+      content: [
+        h("p.muted", "If the first call did take effect, it will have happened twice."),
+        reasonField("Note (optional)"),
+      ],
+    };
   if (choice === "approve") return null;
-  const edit = choice === "edit" ? editor(kind === "tool" ? "Arguments" : "Output", proposal, edit_schema) : editor("What the call returned (optional)");
-  const output = () => (asText(edit.read()) === asText(proposal) ? undefined : edit.read());
-  return { content: [edit.node, reasonField("Note (optional)")], output, verb: choice === "edit" ? "Approve with this edit" : undefined };
+  const edit =
+    choice === "edit"
+      ? editor(kind === "tool" ? "Arguments" : "Output", proposal, edit_schema)
+      : editor("What the call returned (optional)");
+  const output = () => (choice === "edit" && asText(edit.read()) === asText(proposal) ? undefined : edit.read());
+  return {
+    content: [edit.node, reasonField("Note (optional)")],
+    output,
+    verb: choice === "edit" ? "Approve with this edit" : undefined,
+  };
 }
 
 function controls(review, onDecided) {
@@ -44,12 +57,25 @@ function controls(review, onDecided) {
     const [asked, decision] = [formFor(choice, review), choice === "edit" ? "approve" : choice];
     if (!asked) return decide(decision);
     const submit = (given) => decide(decision, { ...given, output: asked.output?.() });
-    fill(node, form({ ...asked, verb: asked.verb ?? DECISIONS[decision].verb, submit, cancel: () => offer().firstChild.querySelector(`[data-choice=${choice}]`).focus() }));
+    fill(
+      node,
+      form({
+        ...asked,
+        verb: asked.verb ?? DECISIONS[decision].verb,
+        submit,
+        cancel: () => offer().firstChild.querySelector(`[data-choice=${choice}]`).focus(),
+      }),
+    );
     node.querySelector("textarea, select").focus();
   }
   function choiceButton(choice, index) {
     const { verb, symbol, key } = DECISIONS[choice] ?? { verb: "Edit", symbol: "edit", key: "e" };
-    const made = button(symbol, [verb, h("kbd", { "aria-hidden": true }, key.toUpperCase())], () => choose(choice), index ? "" : "primary");
+    const made = button(
+      symbol,
+      [verb, h("kbd", { "aria-hidden": true }, key.toUpperCase())],
+      () => choose(choice),
+      index ? "" : "primary",
+    );
     made.dataset.choice = choice;
     return Object.assign(made, { ariaKeyShortcuts: key });
   }
@@ -63,13 +89,25 @@ const confidence = (share) => h("span.tally", h("meter", { value: share, "aria-h
 /** `reveal` is null once nothing more can be revealed. */
 export function reviewCard(review, onDecided, reveal) {
   const { kind, tool, run_id, task_key, decision, deadline_at, otherwise } = review;
-  const closed = () => notice(["approve", "happened"].includes(decision) ? "succeeded" : "pending", "person", h("strong", outcomeOf(review)), " ", when(review.decided_at), review.reason && longText(review.reason));
+  const closed = () =>
+    notice(
+      ["approve", "happened"].includes(decision) ? "succeeded" : "pending",
+      "person",
+      h("strong", outcomeOf(review)),
+      " ",
+      when(review.decided_at),
+      review.reason && longText(review.reason),
+    );
   return h(
     "article.card.pane.review",
     { "aria-label": "Review" },
     h(
       "header.row",
-      h("a.button.quiet.square.narrow-only", { href: here({ review: null }), "aria-label": "Back to the list" }, icon("left")),
+      h(
+        "a.button.quiet.square.narrow-only",
+        { href: here({ review: null }), "aria-label": "Back to the list" },
+        icon("left"),
+      ),
       h("h2.grow", sentence(review.question || KINDS[kind])),
       reveal && may("operator") && button("eye", "Reveal", reveal, "quiet"),
     ),
@@ -87,6 +125,10 @@ export function reviewCard(review, onDecided, reveal) {
       section(tool ? ["Call of ", h("code", tool)] : "Proposed output", h(".box.proposal", valueView(review.proposal))),
       review.reasoning && section("Reasoning", h(".thought", longText(review.reasoning))),
     ),
-    decision ? h("footer", closed()) : may("reviewer") ? controls(review, onDecided) : h("footer.muted", "Deciding needs the reviewer role."),
+    decision
+      ? h("footer", closed())
+      : may("reviewer")
+        ? controls(review, onDecided)
+        : h("footer.muted", "Deciding needs the reviewer role."),
   );
 }

@@ -31,7 +31,10 @@ export async function steer(view, verb, given) {
 
 export const cancel = (view, key) =>
   ask(key ? `Cancel ${key}?` : "Cancel this run?", {
-    content: [h("p.muted", "Its subagents are stopped. What has finished stays on record, and a rerun reuses it."), reason()],
+    content: [
+      h("p.muted", "Its subagents are stopped. What has finished stays on record, and a rerun reuses it."),
+      reason(),
+    ],
     verb: key ? "Cancel the task" : "Cancel the run",
     look: "danger",
     submit: (given) => steer(view, "cancel", { ...given, key }),
@@ -58,7 +61,10 @@ export function rerun(view) {
     () => post(`${view.path}/rerun`, { dry_run: true }),
     ({ reused, to_run }) => {
       const named = to_run.slice(0, 8).join(", ") + (to_run.length > 8 ? ", …" : "");
-      fill(forecast, `As it stands, that reuses ${counted(reused.length, "task")} and runs ${to_run.length ? named : "none"}.`);
+      fill(
+        forecast,
+        `As it stands, that reuses ${counted(reused.length, "task")} and runs ${to_run.length ? named : "none"}.`,
+      );
     },
     (error) => fill(forecast, error.message),
   );
@@ -72,23 +78,34 @@ export function rerun(view) {
 
 function askToFork(view, title, edit, changes) {
   ask(title, {
-    content: [h("p.muted", "Starts a new run that reuses all that the change leaves as it was."), edit.node, redoOptions(true)],
+    content: [
+      h("p.muted", "Starts a new run that reuses all that the change leaves as it was."),
+      edit.node,
+      redoOptions(true),
+    ],
     verb: "Fork",
-    submit: async (given) => go(runPath((await post(`${view.path}/fork`, { ...given, ...changes(edit.read()) })).run_id)),
+    submit: async (given) =>
+      go(runPath((await post(`${view.path}/fork`, { ...given, ...changes(edit.read()) })).run_id)),
   });
 }
 
 export async function fork(view) {
   const { input } = await view.lens.get(view.path, { limit: 0 });
-  askToFork(view, "Fork this run", editor("Input", input), (edit) => (asText(edit) === asText(input) ? {} : { input: edit }));
+  askToFork(view, "Fork this run", editor("Input", input), (edit) =>
+    asText(edit) === asText(input) ? {} : { input: edit },
+  );
 }
 
 export function forkOutput(view, task) {
   const edit = editor("Output", task.output ?? undefined, task.definition?.output);
-  askToFork(view, `Fork with another output of ${task.key}`, edit, (output) => ({ outputs: { [task.key]: output ?? null } }));
+  askToFork(view, `Fork with another output of ${task.key}`, edit, (output) => ({
+    outputs: { [task.key]: output ?? null },
+  }));
 }
 
 export function forkInstructions(view, task) {
   const edit = editor("Instructions", task.definition.instructions ?? "");
-  askToFork(view, `Fork with other instructions for ${task.agent}`, edit, (text) => ({ instructions: { [task.agent]: text } }));
+  askToFork(view, `Fork with other instructions for ${task.agent}`, edit, (text) => ({
+    instructions: { [task.agent]: text },
+  }));
 }

@@ -11,7 +11,12 @@ import { longText, rendered } from "../parts/value.js";
 
 const LARGEST_SHOWN = 2 ** 21;
 
-const size = (bytes) => (bytes < 1000 ? `${bytes} B` : bytes < 1e6 ? `${Math.round(bytes / 1e3)} kB` : `${number(+(bytes / 1e6).toFixed(1))} MB`);
+const size = (bytes) =>
+  bytes < 1000
+    ? `${bytes} B`
+    : bytes < 1e6
+      ? `${Math.round(bytes / 1e3)} kB`
+      : `${number(+(bytes / 1e6).toFixed(1))} MB`;
 
 function preview(view, { name, version, is_text, size }) {
   const path = address(`${view.path}/artifact`, { name, version, reveal: view.lens.revealed || null });
@@ -30,12 +35,18 @@ function preview(view, { name, version, is_text, size }) {
   );
   if (is_text && size <= LARGEST_SHOWN) read();
   else fill(body, empty("file", "No preview", is_text ? "It is too large to show here." : "It is not text."));
-  const download = h("a.button", { href: `/api${path}`, download: "", onclick: (event) => save(event).catch(fail) }, icon("download"), "Download");
+  const download = h(
+    "a.button",
+    { href: `/api${path}`, download: "", onclick: (event) => save(event).catch(fail) },
+    icon("download"),
+    "Download",
+  );
   return [h(".row", h("h3.grow", name), download), body];
 }
 
 export function artifacts(view, files, name) {
-  if (!files.length) return empty("file", "No artifacts", "Files that subagents write, or that a run is given, appear here.");
+  if (!files.length)
+    return empty("file", "No artifacts", "Files that subagents write, or that a run is given, appear here.");
   const chosen = files.find((file) => file.name === name) ?? files.at(-1);
   const link = (file) =>
     h(

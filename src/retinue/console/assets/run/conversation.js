@@ -17,7 +17,14 @@ const KINDS = {
   decision: ["decision", "Decided"],
   library: ["code", "Library"],
 };
-const ROLES = { user: "Prompt", tool: "Result of", retry: "Objection", assistant: "Answer", call: "Calls", thinking: "Thinking" };
+const ROLES = {
+  user: "Prompt",
+  tool: "Result of",
+  retry: "Objection",
+  assistant: "Answer",
+  call: "Calls",
+  thinking: "Thinking",
+};
 const FOLDED = ["instructions", "system", "tool"];
 const MOST_UNFOLDED = 60;
 
@@ -34,10 +41,13 @@ function message({ role, content, tool }) {
 }
 
 function body(view, call) {
-  const child = call.child_key && h("a", { href: address(view.path, { task: call.child_key }) }, `Open ${call.child_key}`);
+  const child =
+    call.child_key && h("a", { href: address(view.path, { task: call.child_key }) }, `Open ${call.child_key}`);
   const spoken = call.messages.length > 0;
   return [
-    spoken ? call.messages.map(message) : [thought(call.reasoning), said("Arguments", call.arguments), said("Result", call.result)],
+    spoken
+      ? call.messages.map(message)
+      : [thought(call.reasoning), said("Arguments", call.arguments), said("Result", call.result)],
     call.error && notice("failed", "warning", longText(call.error)),
     said("Standard error", call.stderr || null),
     child && h(".message", child),
@@ -66,7 +76,14 @@ function callView(view, call, unfolded) {
 
 function reviewView(review) {
   const link = h("a", { href: `/reviews/${review.review_id}` }, review.decision ? "See the review" : "Decide it");
-  return notice("needs_review", "person", h("strong", outcomeOf(review)), " ", link, review.reason && longText(review.reason));
+  return notice(
+    "needs_review",
+    "person",
+    h("strong", outcomeOf(review)),
+    " ",
+    link,
+    review.reason && longText(review.reason),
+  );
 }
 
 function ending({ status, output, error, reasoning }) {
@@ -82,7 +99,9 @@ export function conversation(view, task) {
     !prompted && ["input", task.input, (value) => section("Input", h(".box", valueView(value)))],
   ];
   // The built-in `read` looks for an artifact before a file. That it found none is no failure.
-  const calls = task.calls.filter((call, index) => !(call.kind === "read" && call.error && task.calls[index + 1]?.name === "read"));
+  const calls = task.calls.filter(
+    (call, index) => !(call.kind === "read" && call.error && task.calls[index + 1]?.name === "read"),
+  );
   calls.forEach((call, index) => {
     if (call.attempt !== calls[index - 1]?.attempt && (task.attempts.length > 1 || !call.attempt)) {
       const { status } = task.attempts.find(({ number }) => number === call.attempt) ?? {};

@@ -6,11 +6,23 @@ import { button } from "../parts/controls.js";
 import { valueView } from "../parts/value.js";
 
 const PAGE = 200;
-const clock = new Intl.DateTimeFormat(undefined, { hour: "2-digit", minute: "2-digit", second: "2-digit", fractionalSecondDigits: 3, hourCycle: "h23" });
+const clock = new Intl.DateTimeFormat(undefined, {
+  hour: "2-digit",
+  minute: "2-digit",
+  second: "2-digit",
+  fractionalSecondDigits: 3,
+  hourCycle: "h23",
+});
 
 function eventView({ timestamp, event_type, task_key, status, attempt, reasoning, payload, hash }) {
-  const unfold = () => node.children.length === 1 && node.append(valueView({ timestamp, status, attempt, reasoning, ...payload, hash }));
-  const head = h("summary", h("time.muted", clock.format(new Date(timestamp))), h("b", event_type), h("span.muted.clip", task_key));
+  const unfold = () =>
+    node.children.length === 1 && node.append(valueView({ timestamp, status, attempt, reasoning, ...payload, hash }));
+  const head = h(
+    "summary",
+    h("time.muted", clock.format(new Date(timestamp))),
+    h("b", event_type),
+    h("span.muted.clip", task_key),
+  );
   const node = h("details.event", { ontoggle: unfold }, head);
   return node;
 }

@@ -22,11 +22,17 @@ function actions(view) {
     operator && open && button("cancelled", "Cancel", () => cancel(view)),
     operator && !open && button("again", "Rerun", () => rerun(view), run.status === "succeeded" ? "" : "primary"),
     operator && button("fork", "Fork", () => fork(view)),
-    run.temporal_web && h("a.button", { href: run.temporal_web, target: "_blank", rel: "noreferrer" }, "Temporal", icon("away")),
+    run.temporal_web &&
+      h("a.button", { href: run.temporal_web, target: "_blank", rel: "noreferrer" }, "Temporal", icon("away")),
     menu(
       "More actions",
       icon("more"),
-      h("a.button", { href: address("/diff", pair) }, icon("diff"), run.forked_from ? "Compare with its origin" : "Compare with another"),
+      h(
+        "a.button",
+        { href: address("/diff", pair) },
+        icon("diff"),
+        run.forked_from ? "Compare with its origin" : "Compare with another",
+      ),
       button("shield", "Verify the record", () => verify(view)),
       operator && !lens.revealed && button("eye", "Reveal masked text", reveal),
     ),

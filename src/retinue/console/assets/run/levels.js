@@ -35,7 +35,8 @@ export class Levels {
       }),
     );
     const parents = level.pages.flat().filter((task) => task.children);
-    for (const { key } of parents) if (!this.#unfolded.has(key)) this.#unfolded.set(key, this.#unfolded.size < MOST_UNFOLDED);
+    for (const { key } of parents)
+      if (!this.#unfolded.has(key)) this.#unfolded.set(key, this.#unfolded.size < MOST_UNFOLDED);
     const due = parents.filter((task) => this.#unfolded.get(task.key) && (all || !this.#isFinal(task)));
     await Promise.all(due.map((task) => this.#load(task.key, all)));
   }
@@ -80,9 +81,12 @@ export class Levels {
     const level = this.#levels.get(key) ?? { total: 0, pages: [] };
     const tasks = level.pages.flat();
     const listed = new Set(tasks.map((task) => task.task_id));
-    const beyond = [...this.#found.values()].filter((one) => one.parent_task_id === (parent?.task_id ?? null) && !listed.has(one.task_id));
+    const beyond = [...this.#found.values()].filter(
+      (one) => one.parent_task_id === (parent?.task_id ?? null) && !listed.has(one.task_id),
+    );
     const branch = (task) => {
-      const unfolded = task.children || this.#levels.get(task.key)?.total ? Boolean(this.#unfolded.get(task.key)) : null;
+      const unfolded =
+        task.children || this.#levels.get(task.key)?.total ? Boolean(this.#unfolded.get(task.key)) : null;
       const label = parent && task.key.startsWith(`${key}/`) ? task.key.slice(key.length + 1) : task.key;
       return [{ task, label, depth, unfolded }, ...(unfolded ? this.rows(task, depth + 1) : [])];
     };

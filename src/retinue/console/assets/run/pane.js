@@ -15,7 +15,14 @@ import { attempts, definition, taskHead } from "./task.js";
 import { output } from "./why.js";
 
 const RUN_TABS = { output: "Output", input: "Input", artifacts: "Artifacts", events: "Events" };
-const TASK_TABS = { calls: "Conversation", output: "Output", input: "Input", attempts: "Attempts", definition: "Definition", events: "Events" };
+const TASK_TABS = {
+  calls: "Conversation",
+  output: "Output",
+  input: "Input",
+  attempts: "Attempts",
+  definition: "Definition",
+  events: "Events",
+};
 
 export class Pane {
   node = h("section.card.pane", { "aria-label": "Details" });
@@ -32,12 +39,15 @@ export class Pane {
     );
   }
 
-  /** A run's input and output may be large, and change only when it starts or ends. */
-  async #runContent(all) {
+  /** It may be large, so it is fetched again only if it can have changed. */
+  async #subject(key, all) {
     const { run, path, lens } = this.view;
-    const stage = JSON.stringify([run.revision, run.ended_at, lens.revealed]);
-    if (all || this.#content.stage !== stage) this.#content = { stage, value: await lens.get(path, { limit: 0 }) };
-    return this.#content.value;
+    const stage = JSON.stringify([key, run.revision, run.ended_at, lens.revealed]);
+    const known = this.#content;
+    if (!all && known.stage === stage && (!key || known.value.ended_at)) return known.value;
+    const value = await (key ? lens.get(`${path}/task`, { key }) : lens.get(path, { limit: 0 }));
+    this.#content = { stage, value };
+    return value;
   }
 
   async #load(all) {
@@ -46,8 +56,9 @@ export class Pane {
     const labels = key ? TASK_TABS : RUN_TABS;
     const tab = Object.hasOwn(labels, asked) ? asked : Object.keys(labels)[0];
     const place = JSON.stringify([key, tab, why, artifact]);
-    const subject = await (key ? view.lens.get(`${view.path}/task`, { key }) : this.#runContent(all));
-    if (tab === "events" && this.events?.place !== place) this.events = Object.assign(new Events(view.path, key), { place });
+    const subject = await this.#subject(key, all);
+    if (tab === "events" && this.events?.place !== place)
+      this.events = Object.assign(new Events(view.path, key), { place });
     if (tab === "events") await this.events.readOn();
     const files = tab === "artifacts" ? await get(`${view.path}/artifacts`) : null;
     return { key, labels, tab, place, subject, files, why, artifact };
@@ -70,20 +81,25 @@ export class Pane {
     const { view } = this;
     const { revealed } = view.lens;
     if (tab === "events") return this.events.entries(() => this.refresh());
-    if (subject.forgotten) return [["gone", null, () => empty("shield", "Forgotten", "Its content was erased. Its events remain.")]];
+    if (subject.forgotten)
+      return [["gone", null, () => empty("shield", "Forgotten", "Its content was erased. Its events remain.")]];
     if (tab === "calls") return conversation(view, subject);
     if (tab === "attempts") return [[tab, [subject.attempts, subject.traceback], () => attempts(subject)]];
     if (tab === "definition") return [[tab, subject.definition, () => definition(subject)]];
     if (tab === "input") return [[tab, subject.input, (value) => h("", valueView(value))]];
     if (tab === "artifacts") return [[tab, [files, revealed], () => artifacts(view, files, artifact)]];
-    return [[tab, [subject.ended_at, subject.error, revealed], () => this.#outcome(subject, key, why)]];
+    return [[tab, [subject.ended_at, subject.status, subject.error, revealed], () => this.#outcome(subject, key, why)]];
   }
 
   #outcome(subject, key, why) {
     const { status, error, traceback, ended_at } = subject;
     if (!ended_at) return empty("pending", "No output yet", "It appears here as soon as the work is done.");
     if (subject.output == null && status !== "succeeded") {
-      return h(".stack", notice(status, "warning", longText(error ?? "It ended with no output.")), traceback && section("Traceback", h("pre", traceback)));
+      return h(
+        ".stack",
+        notice(status, "warning", longText(error ?? "It ended with no output.")),
+        traceback && section("Traceback", h("pre", traceback)),
+      );
     }
     return output(this.view, subject.output, key, why);
   }

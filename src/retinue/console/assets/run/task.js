@@ -18,7 +18,9 @@ function actions(view, task) {
     !ended_at && button("cancelled", "Cancel", () => cancel(view, key)),
     ["succeeded", "failed"].includes(status) && button("failed", "Mark as wrong", () => markWrong(view, key)),
     ended_at && button("fork", "Fork with another output", () => forkOutput(view, task)),
-    task.kind === "declared" && task.definition && button("edit", "Fork with other instructions", () => forkInstructions(view, task)),
+    task.kind === "declared" &&
+      task.definition &&
+      button("edit", "Fork with other instructions", () => forkInstructions(view, task)),
   ];
   const failed = ["failed", "timed_out"].includes(status) && view.run.ended_at;
   return [failed && button("again", "Rerun", () => rerun(view)), menu("Actions on this task", icon("more"), items)];
@@ -26,7 +28,12 @@ function actions(view, task) {
 
 /** Entries for `patch`. */
 export function taskHead(view, task) {
-  const title = () => h("header.row", h(".title.grow", h("h2", task.key), statusPill(task.status)), may("operator") && actions(view, task));
+  const title = () =>
+    h(
+      "header.row",
+      h(".title.grow", h("h2", task.key), statusPill(task.status)),
+      may("operator") && actions(view, task),
+    );
   const figures = {
     Subagent: task.agent,
     Model: task.usage.total_tokens > 0 && task.model,
@@ -43,17 +50,29 @@ export function taskHead(view, task) {
 
 export function attempts(task) {
   if (!task.attempts.length) {
-    return empty("again", "No attempts", task.reused ? "Its output was reused from earlier work." : "It has not been run.");
+    return empty(
+      "again",
+      "No attempts",
+      task.reused ? "Its output was reused from earlier work." : "It has not been run.",
+    );
   }
   const attempt = (one) =>
     h(
       "li.box.stack",
-      h(".row", h("strong", `Attempt ${one.number}`), statusPill(one.status), h("span.muted.grow.figure", moment(one.started_at), one.ended_at && ` · ${elapsed(one)}`)),
+      h(
+        ".row",
+        h("strong", `Attempt ${one.number}`),
+        statusPill(one.status),
+        h("span.muted.grow.figure", moment(one.started_at), one.ended_at && ` · ${elapsed(one)}`),
+      ),
       one.error && longText(one.error),
     );
   return h(
     ".stack",
-    h("p.muted", `It has used ${task.retry_count} of ${task.max_retries} retries. Waits and lost workers do not count.`),
+    h(
+      "p.muted",
+      `It has used ${task.retry_count} of ${task.max_retries} retries. Waits and lost workers do not count.`,
+    ),
     h("ol.stack", task.attempts.map(attempt)),
     task.traceback && section("Traceback", h("pre", task.traceback)),
   );

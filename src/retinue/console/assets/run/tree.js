@@ -26,7 +26,13 @@ export class Tree {
     this.forget();
     const statuses = [["", "Any status"], ...STATUSES.map((one) => [one, words(one)])];
     const tools = h(".filters", filter("find", "Find a task"), filter("status", "Status of tasks", statuses));
-    this.node = h("section.card.tree", { "aria-label": "Tasks" }, tools, h(".scroll", this.#axis, this.#rows), legend());
+    this.node = h(
+      "section.card.tree",
+      { "aria-label": "Tasks" },
+      tools,
+      h(".scroll", this.#axis, this.#rows),
+      legend(),
+    );
   }
 
   forget() {
@@ -72,7 +78,10 @@ export class Tree {
   }
 
   #attempt(work) {
-    return work.then(() => this.#draw(), (error) => toast("warning", error.message));
+    return work.then(
+      () => this.#draw(),
+      (error) => toast("warning", error.message),
+    );
   }
 
   #listed() {
@@ -88,17 +97,33 @@ export class Tree {
     const span = Math.max((run.ended_at ? Date.parse(run.ended_at) : now()) - origin, 10);
     setStyle(this.node, { "--now": span });
     this.node.classList.toggle("tracing", this.#lit.size > 0);
-    const marks = ticks(span, Math.max(Math.floor(this.node.clientWidth / 130), 2));
-    patch(this.#axis, [["name", null, () => h("span", "Task")], ["axis", marks, axis], ["time", null, () => h("span.figure", "Time")]]);
+    const marks = ticks(span, Math.max(Math.floor(this.node.clientWidth / 115), 2));
+    patch(this.#axis, [
+      ["name", null, () => h("span", "Task")],
+      ["axis", marks, axis],
+      ["time", null, () => h("span.figure", "Time")],
+    ]);
 
     const rows = this.#listed();
     const chosen = rows.some(({ task }) => task && task.key === query().task) ? query().task : "";
-    const dress = (row, key) => ({ ...row, origin, time: elapsed(row.task), selected: key === chosen, lit: this.#lit.get(key) });
+    const dress = (row, key) => ({
+      ...row,
+      origin,
+      time: elapsed(row.task),
+      selected: key === chosen,
+      lit: this.#lit.get(key),
+    });
     const whole = { task: { ...run, key: "" }, label: run.team, depth: 0, unfolded: null };
-    const none = isFiltered() ? "No task matches." : run.ended_at ? "This run had no tasks." : "No task has been created yet.";
+    const none = isFiltered()
+      ? "No task matches."
+      : run.ended_at
+        ? "This run had no tasks."
+        : "No task has been created yet.";
     patch(this.#rows, [
       ...[whole, ...rows].map((row) =>
-        row.task ? [`task ${row.task.key}`, dress(row, row.task.key), (data) => this.#row(data)] : [`more ${row.more}`, row, () => this.#more(row)],
+        row.task
+          ? [`task ${row.task.key}`, dress(row, row.task.key), (data) => this.#row(data)]
+          : [`more ${row.more}`, row, () => this.#more(row)],
       ),
       !rows.length && ["none", none, () => h("p.muted.nothing", { role: "none" }, none)],
     ]);
@@ -106,8 +131,14 @@ export class Tree {
 
   #row({ task, label, depth, unfolded, origin, time, selected, lit }) {
     const twist = (event) => (event.stopPropagation(), this.#attempt(this.levels.fold(task.key, !unfolded)));
-    const onclick = () => go(here({ task: task.key, tab: task.key && query().task ? query().tab : null, why: null, artifact: null }));
-    const state = { "aria-level": depth + 1, "aria-selected": selected, "aria-expanded": unfolded, tabindex: selected ? 0 : -1 };
+    const onclick = () =>
+      go(here({ task: task.key, tab: task.key && query().task ? query().tab : null, why: null, artifact: null }));
+    const state = {
+      "aria-level": depth + 1,
+      "aria-selected": selected,
+      "aria-expanded": unfolded,
+      tabindex: selected ? 0 : -1,
+    };
     return h(
       ".line",
       { role: "treeitem", ...state, "data-key": task.key, "data-lit": lit, onclick },
@@ -116,7 +147,12 @@ export class Tree {
         { style: { "--depth": depth } },
         depth > 0 && (unfolded == null ? h("span.twist") : h("span.twist", { onclick: twist }, icon("right"))),
         statusIcon(task.status),
-        h("span.clip", { title: task.key || null }, h("b", label), depth > 0 && !label.startsWith(task.agent) && h("span.muted", ` ${task.agent}`)),
+        h(
+          "span.clip",
+          { title: task.key || null },
+          h("b", label),
+          depth > 0 && !label.startsWith(task.agent) && h("span.muted", ` ${task.agent}`),
+        ),
         task.retry_count > 0 && h("span.tag", { title: "Retries" }, icon("again"), task.retry_count),
         lit && h("span.tag.lit", lit === "source" ? "source" : "on the path"),
       ),
@@ -127,8 +163,17 @@ export class Tree {
 
   #more({ more, depth, left }) {
     const next = () => (isFiltered() ? ((this.#matches.limit += PAGE), this.#search()) : this.levels.more(more));
-    const label = h(".label", { style: { "--depth": depth } }, h("span.twist"), left ? `Show more (${number(left)} left)` : "Show more");
-    return h(".line.more", { role: "treeitem", "aria-level": depth + 1, tabindex: -1, onclick: () => this.#attempt(next()) }, label);
+    const label = h(
+      ".label",
+      { style: { "--depth": depth } },
+      h("span.twist"),
+      left ? `Show more (${number(left)} left)` : "Show more",
+    );
+    return h(
+      ".line.more",
+      { role: "treeitem", "aria-level": depth + 1, tabindex: -1, onclick: () => this.#attempt(next()) },
+      label,
+    );
   }
 
   #onKey(event) {

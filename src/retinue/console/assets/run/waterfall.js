@@ -11,7 +11,11 @@ const CLOCK_STEPS = [15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21
 function bar(origin, look, status, label, from, to) {
   const [start, end] = [Date.parse(from) - origin, to && Date.parse(to) - origin];
   const title = to ? `${label}: ${duration((end - start) / 1000)}` : label;
-  return h(`i.bar.${look}`, { "data-status": status, title, style: { "--from": start, "--to": to ? end : "var(--now)" } });
+  return h(`i.bar.${look}`, {
+    "data-status": status,
+    title,
+    style: { "--from": start, "--to": to ? end : "var(--now)" },
+  });
 }
 
 export function runBar(run, origin) {
@@ -26,10 +30,14 @@ export function taskBars(task, origin) {
     bars.push(bar(origin, "wait", "pending", waitsFor, since, started_at));
     const tone = status === "suspended" ? "succeeded" : status;
     bars.push(bar(origin, "attempt", tone, `Attempt ${number}, ${status.replace("_", " ")}`, started_at, ended_at));
-    [since, waitsFor] = [ended_at, WAITS[status] ?? (task.children ? "Waiting for its subagents" : "Waiting for a person")];
+    [since, waitsFor] = [
+      ended_at,
+      WAITS[status] ?? (task.children ? "Waiting for its subagents" : "Waiting for a person"),
+    ];
   }
   const waits = !task.ended_at || !task.attempts.length || Date.parse(task.ended_at) - Date.parse(since) > 50;
-  if (since && waits) bars.push(bar(origin, "wait", task.ended_at ? "pending" : task.status, waitsFor, since, task.ended_at));
+  if (since && waits)
+    bars.push(bar(origin, "wait", task.ended_at ? "pending" : task.status, waitsFor, since, task.ended_at));
   return bars;
 }
 
@@ -42,12 +50,18 @@ export function ticks(span, most) {
 }
 
 export const axis = (seconds) =>
-  h(".track.axis", seconds.map((at) => h("span", { style: { "--from": at * 1000 } }, at ? duration(at) : "0")));
+  h(
+    ".track.axis",
+    seconds.map((at) => h("span", { style: { "--from": at * 1000 } }, at ? duration(at) : "0")),
+  );
 
 export const legend = () =>
   h(
     "ul.legend",
-    [["attempt", "succeeded", "Attempt"], ["attempt", "failed", "Failed attempt"], ["wait", "pending", "Waiting"], ["reused", "reused", "Reused"]].map(
-      ([look, status, label]) => h("li", h(`i.bar.${look}`, { "data-status": status }), label),
-    ),
+    [
+      ["attempt", "succeeded", "Attempt"],
+      ["attempt", "failed", "Failed attempt"],
+      ["wait", "pending", "Waiting"],
+      ["reused", "reused", "Reused"],
+    ].map(([look, status, label]) => h("li", h(`i.bar.${look}`, { "data-status": status }), label)),
   );
