@@ -33,7 +33,8 @@ def peer(stack, size, rounds, script, *more):
     with Harness(PROJECT, stack) as harness:
         command = [sys.executable, Path(__file__).parent / "peers" / script, *map(str, [*size, rounds, *more])]
         env = harness.env | {"PYTHONPATH": str(PROJECT)}
-        return json.loads(subprocess.run(command, env=env, stdout=subprocess.PIPE, check=True, timeout=900).stdout)
+        printed = subprocess.run(command, env=env, stdout=subprocess.PIPE, check=True, timeout=900).stdout
+        return json.loads(printed.splitlines()[-1])
 
 
 CONTENDERS = {

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
-from pydantic_ai import Agent, FunctionToolset, NativeOutput, PromptedOutput, UsageLimits
+from pydantic_ai import Agent, NativeOutput, PromptedOutput, UsageLimits
 from pydantic_ai.models import Model
 
 from retinue.execution import envelope
@@ -22,6 +22,7 @@ from retinue.model.values import Json, as_text, decode, encode, fingerprint, to_
 from retinue.teams.existing_agents import check_agent, is_mcp
 
 _FEEDBACK = "A reviewer sent your answer back, saying:\n{}\nAnswer again."
+_TWIN = "__retinue_twin__"
 
 
 async def run_agent(attempt: Attempt) -> Json:
@@ -80,17 +81,27 @@ def journaled(conversation: Conversation) -> Iterator[None]:
 async def _converse(conversation: Conversation, agent: Agent[Any, Any], model: str, prompt: str, **options: Any) -> Any:
     attempt = conversation.attempt
     own = agent.model if isinstance(agent.model, Model) else None
-    agent = copy.copy(agent)
-    agent.model = await attempt.runtime.models.get(attempt, model, own)
+    twin, durability = _twin(agent, await attempt.runtime.models.get(attempt, model, own))
     with journaled(conversation):
-        return await agent.run(
+        return await twin.run(
             prompt,
             infer_name=False,
             usage_limits=UsageLimits(request_limit=attempt.spec.max_turns),
-            toolsets=[own_tools(attempt)],
-            capabilities=[Durability(name=attempt.spec.name)],
+            toolsets=own_tools(attempt),
+            capabilities=[durability],
             **options,
         )
+
+
+def _twin(agent: Agent[Any, Any], model: Model) -> tuple[Agent[Any, Any], Durability]:
+    """A copy with our model. The last is kept on the Agent, since binding costs a tenth of a short run's time."""
+    original, twin, durability = vars(agent).get(_TWIN, (None, agent, None))
+    if original is not agent or twin.model is not model:
+        twin, durability = copy.copy(agent), Durability(name=agent.name or "agent")
+        twin.model = model
+        vars(twin).pop(_TWIN, None)
+        vars(agent)[_TWIN] = agent, twin, durability
+    return twin, durability
 
 
 def _adopted(agent: Agent[Any, Any]) -> Agent[Any, Any]:
@@ -125,7 +136,8 @@ def _build(name: str, instructions: str, output: bytes, functions: tuple[Any, ..
         name=name,
         instructions=instructions or None,
         output_type=envelope.around_schema(schema),
-        toolsets=[FunctionToolset(list(functions), id="activities", max_retries=3), *servers],
+        tools=functions,
+        toolsets=servers,
         retries={"tools": 3, "output": 2},
     )
 

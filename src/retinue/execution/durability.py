@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pydantic_ai import RunContext, ToolCallPart, ToolDefinition, ToolFailed
+from pydantic_ai import AbstractToolset, RunContext, ToolCallPart, ToolDefinition, ToolFailed
 from pydantic_ai.capabilities import HandleDeferredToolCalls
 from pydantic_ai.durable_exec import (
     JSON_CODEC,
@@ -17,12 +17,9 @@ from pydantic_ai.durable_exec import (
 )
 
 from retinue.execution.conversation import CONVERSATION, NOTES, REASON, SCOPE, Operation, Scope
+from retinue.execution.excerpts import WithReadMore, shortened
 from retinue.execution.tool_calls import CALL_REASON
 from retinue.model.errors import TaskFailed, ToolError
-from retinue.model.values import as_text
-
-EXCERPT_CHARS = 40_000
-"""The most of one tool result that a model gets at once."""
 
 REASON_SCHEMA = {"type": "string", "description": "Why you make this call, in one sentence."}
 
@@ -55,6 +52,16 @@ class Durability(BaseDurabilityCapability[Any]):
     engine_spec = DurabilityEngineSpec(
         engine_name="Retinue", durable_unit_noun="call", durable_container_noun="task", codec=JSON_CODEC
     )
+
+    _bound: Any = None
+
+    def for_agent(self, agent: Any) -> Any:
+        """An instance serves one Agent, so it is bound once and not for each run."""
+        self._bound = self._bound or super().for_agent(agent)
+        return self._bound
+
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
+        return WithReadMore(super().get_wrapper_toolset(toolset) or toolset)
 
     @property
     def in_durable_context(self) -> bool:
@@ -98,20 +105,7 @@ class Durability(BaseDurabilityCapability[Any]):
             CALL_REASON.reset(tokens[1])
         if tool_def.toolset_id == NOTES:
             conversation.doubtful = []
-        try:
-            text = as_text(result)
-        except TypeError:  # an image, or the like
-            return result
-        if len(text) <= EXCERPT_CHARS or tool_def.name == "read_more":
-            return result
-        conversation.overflow[position] = text
-        return excerpt(position, text, 0)
-
-
-def excerpt(position: str, text: str, offset: int) -> str:
-    end = min(offset + EXCERPT_CHARS, len(text))
-    more = f' Call read_more(result="{position}", offset={end}) to read on.' if end < len(text) else ""
-    return f"{text[offset:end]}\n[Excerpt: characters {offset} to {end} of {len(text)}.{more}]"
+        return result if tool_def.name == "read_more" else shortened(position, result)
 
 
 def _prepared(definition: ToolDefinition, explain: bool, reviewed: bool) -> ToolDefinition:

@@ -1,4 +1,4 @@
-"""The tools that Retinue gives a model: the built-in ones, `delegate`, `read_more`, and MCP servers'."""
+"""The tools that Retinue gives a model: the built-in ones, `delegate`, and MCP servers'."""
 
 from dataclasses import replace
 from functools import lru_cache
@@ -8,17 +8,17 @@ from pydantic_ai import AbstractToolset, FunctionToolset, ModelRetry, RunContext
 
 from retinue.execution.attempt import CURRENT, Attempt
 from retinue.execution.built_in import BUILT_IN
-from retinue.execution.conversation import CONVERSATION, NOTES, REASON
+from retinue.execution.conversation import NOTES, REASON
 from retinue.execution.delegation import delegate
-from retinue.execution.durability import REASON_SCHEMA, excerpt
+from retinue.execution.durability import REASON_SCHEMA
 from retinue.execution.tool_calls import CALL_REASON
-from retinue.model.errors import ToolError, suggest
+from retinue.model.errors import suggest
 from retinue.model.messages import Request
 from retinue.model.values import Json, as_text
 from retinue.teams.signatures import json_schema
 
 
-def own_tools(attempt: Attempt) -> AbstractToolset[Any]:
+def own_tools(attempt: Attempt) -> list[AbstractToolset[Any]]:
     project, team = attempt.runtime.project, attempt.frozen.team
     delegates = []
     for name in attempt.spec.delegates:
@@ -27,31 +27,14 @@ def own_tools(attempt: Attempt) -> AbstractToolset[Any]:
         schema = signature and json_schema(signature.input_type)
         delegates.append((name, spec.description + (f" Its input: {as_text(schema)}" if schema else "")))
     built_in = tuple(name for name in attempt.spec.tools if name in BUILT_IN and name not in project.tools)
-    return _own_tools(built_in, tuple(delegates))
+    return [_own_tools(built_in, tuple(delegates))] if built_in or delegates else []
 
 
 @lru_cache(maxsize=256)
 def _own_tools(built_in: tuple[str, ...], delegates: tuple[tuple[str, str], ...]) -> AbstractToolset[Any]:
     tools: list[Tool[Any]] = [Tool(BUILT_IN[name]) for name in built_in]
     tools += [_delegate_tool(dict(delegates))] if delegates else []
-    return FunctionToolset([*tools, Tool(read_more, prepare=_once_needed)], id=NOTES, max_retries=3)
-
-
-async def read_more(result: str, offset: int) -> str:
-    """Reads on in a tool result that was too long to give whole.
-
-    Args:
-        result: As the excerpt names it.
-        offset: The character to start at.
-    """
-    overflow = CONVERSATION.get().overflow
-    if result not in overflow:
-        raise ToolError(f"No long result is called {result!r}.{suggest(result, overflow)}")
-    return excerpt(result, overflow[result], max(offset, 0))
-
-
-async def _once_needed(ctx: RunContext[Any], definition: ToolDefinition) -> ToolDefinition | None:
-    return definition if CONVERSATION.get().overflow else None
+    return FunctionToolset(tools, id=NOTES, max_retries=3)
 
 
 def _delegate_tool(delegates: dict[str, str]) -> Tool[Any]:

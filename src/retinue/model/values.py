@@ -16,6 +16,8 @@ MAX_VALUE_BYTES = 32 * 2**20
 INLINE_BYTES = 8 * 2**10
 """Above this a task's input or result is a reference in Temporal's history, not the value."""
 
+_ENCODERS = [json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=sort) for sort in (False, True)]
+
 
 def to_json(value: object) -> Json:
     """Models, dataclasses, dates and the like as plain JSON data. Bytes become base64."""
@@ -37,7 +39,7 @@ def adapter(annotation: Any) -> TypeAdapter[Any]:
 
 def encode(value: Json, *, sort_keys: bool = False) -> bytes:
     """JSON text that keeps key order, NUL and half surrogate pairs, all of which `jsonb` would lose or refuse."""
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), sort_keys=sort_keys)
+    text = _ENCODERS[sort_keys].encode(value)
     return text.encode(errors="backslashreplace")  # a lone surrogate becomes its own JSON escape
 
 

@@ -1,6 +1,7 @@
 """`retinue worker` as a process: its log, its signals, its port, and its children if it has any."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -72,6 +73,8 @@ def _drop_gauges(folder: str | None, pid: int) -> None:
 
 def _work(options: WorkerOptions) -> int:
     from retinue.serving.worker import serve
+
+    gc.set_threshold(50_000, 10, 10)  # by default, a busy worker spends a seventh of its time collecting
 
     async def until_signalled() -> None:
         stop = asyncio.Event()
