@@ -31,6 +31,8 @@ class Settings:
         self.database_url = self.variable("RETINUE_DATABASE_URL")
         self.vault = Vault([key.strip() for key in (self.variable("RETINUE_KEY") or "").split(",") if key.strip()])
         self.config = load_config(self.root)
+        if not (self.database_url or self.variable("RETINUE_HOME")):
+            _refuse_subfolder(self.root)
         self._opening = asyncio.Lock()
         self._opened: list[Store] = []
 
@@ -84,6 +86,14 @@ class Settings:
             applied = await migrate(store.db, upgrade=upgrade or self.database_url is None)
             self._opened.append(store)
             return applied
+
+
+def _refuse_subfolder(folder: Path) -> None:
+    """There, a command would start servers of its own, and find no runs."""
+    if not any((folder / name).exists() for name in ("retinue.yaml", "workflows", ".retinue")):
+        for parent in folder.parents:
+            if (parent / "workflows").is_dir() and any((parent / n).exists() for n in ("retinue.yaml", ".retinue")):
+                raise RetinueError(f"This folder is inside the project {parent}. Run the command there.")
 
 
 def temporal_options(project: str | os.PathLike[str] = ".") -> dict[str, Any]:

@@ -106,6 +106,10 @@ def test_a_dollar_budget_needs_a_price(lab):
     team = lab.team(WIDE % "")
     with pytest.raises(RetinueError, match="usd_per_million"):
         lab.start(team, FIFTY, budget="1usd")
+    settled(lab, run := lab.start(team, ["x"], budget=10))
+    with pytest.raises(RetinueError, match="usd_per_million"):
+        lab.do.resume(run, budget="1usd")
+    assert lab.do.show(run).status == "paused"
     paused = settled(lab, lab.start(team, FIFTY, budget="0.5usd", model="openai-chat:priced"))
     assert 0.2 < paused.usage.usd == pytest.approx(lab.model.tokens / 1e4)
     assert paused.usage.usd <= 0.5

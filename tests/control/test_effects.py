@@ -128,3 +128,16 @@ def test_a_frozen_worker_that_wakes_starts_no_tool(new_lab):
     after = lab.do.show(run)
     assert (lab.marks("mail"), after.output, after.tasks[0].attempts) == (["a"], "done", before.tasks[0].attempts)
     assert after.usage.total_tokens == lab.model.tokens
+
+
+def test_a_team_calls_a_tool_only_as_a_task(lab):
+    assert ("run.call(send_mail" in lab.run("mails", True).error, lab.marks("mail")) == (True, [])
+    run = lab.run("mails", False)
+    assert (lab.wait(lab.do.rerun(run.run_id)).output, lab.marks("mail")) == ("sent to a", ["a"])
+
+
+def test_the_id_of_an_archived_run_does_not_act_again(lab, tmp_path):
+    run = lab.run("mails", False).run_id
+    lab.cli("archive", run, "--to", tmp_path)
+    with pytest.raises(RetinueError, match="was archived"):
+        lab.start("mails", False, id=run)

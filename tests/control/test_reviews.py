@@ -163,3 +163,13 @@ def test_the_webhook_announces_a_review_until_it_is_taken(new_lab):
     assert [ask.body["review_id"] for ask in hook.asks] == [review.review_id] * 2
     assert "private" not in str(hook.asks).lower()
     assert "secret" not in lab.worker_log()
+
+
+def test_an_edit_that_its_python_type_refuses_is_asked_about_again(lab):
+    run = lab.start("billed")
+    for key, year in (("biller", 2031), ("review", 2032)):
+        lab.do.decide(lab.reviews(run)[0].review_id, "approve", output={"due": "05/01/27"})
+        [again] = lab.reviews(run)
+        assert (again.agent, "due: Input should be a valid date" in again.question) == (key, True)
+        lab.do.decide(again.review_id, "approve", output={"due": f"{year}-01-05"})
+    assert lab.wait(run).output == 2032

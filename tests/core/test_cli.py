@@ -58,6 +58,23 @@ def test_model_text_cannot_steer_the_terminal(lab):
         assert "[red]x" in printed
 
 
+def test_a_worker_that_is_older_than_the_code_is_pointed_out(lab):
+    (added := lab.project / "activities/added.py").write_text(
+        "from retinue import subagent\n@subagent\ndef added(): ..."
+    )
+    done = lab.cli("run", lab.team("agents: [added]"), status=1)
+    added.unlink()
+    assert done.stderr.count("activities/added.py changed after the worker started. Restart it.") == 2
+
+
+def test_a_command_in_a_subfolder_starts_no_servers_of_its_own(tmp_path):
+    (tmp_path / "workflows").mkdir()
+    (tmp_path / "retinue.yaml").touch()
+    command = [sys.executable, "-m", "retinue", "runs"]
+    done = subprocess.run(command, cwd=tmp_path / "workflows", capture_output=True, text=True)
+    assert (done.returncode, f"inside the project {tmp_path}" in done.stderr) == (2, True)
+
+
 def test_an_attached_run_serves_itself_and_ctrl_c_detaches(new_lab):
     lab = new_lab()
     command = [sys.executable, "-m", "retinue", "run", "signed_off", "-i", "text=hi", "--id", "r"]

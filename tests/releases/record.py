@@ -11,6 +11,7 @@ import sys
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
+from urllib.parse import quote
 
 sys.path.append(str(Path(__file__).parents[1]))
 
@@ -116,7 +117,7 @@ def main():
                 make_runs(lab)
                 for (run,) in lab.sql("SELECT workflow_id FROM retinue.executions"):
                     history = lab.call(lab.handle(run).fetch_history()).to_json().encode()
-                    (target / "histories" / f"{run.replace('/', '+')}.json.gz").write_bytes(gzip.compress(history))
+                    (target / "histories" / f"{quote(run, safe='')}.json.gz").write_bytes(gzip.compress(history))
                 lab.do.export("finished", target / "export.jsonl")
                 dump = [servers.program("pg_dump"), "--no-owner", "--format=custom", f"--file={target}/postgres.dump"]
                 subprocess.run([*dump, lab.env["RETINUE_DATABASE_URL"]], check=True)

@@ -3,6 +3,7 @@
 import gzip
 import subprocess
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 from lab import attempts, open_lab
@@ -42,7 +43,7 @@ async def test_histories_replay(release, restored, monkeypatch):
     replayer = Replayer(workflows=[], plugins=[plugin])
     assert len(paths) >= 9
     for path in paths:
-        workflow_id = path.name.removesuffix(".json.gz").replace("+", "/")
+        workflow_id = unquote(path.name.removesuffix(".json.gz"))
         await replayer.replay_workflow(
             WorkflowHistory.from_json(workflow_id, gzip.decompress(path.read_bytes()).decode())
         )

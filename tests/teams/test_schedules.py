@@ -33,7 +33,11 @@ def test_a_firing_sees_the_last_good_output_and_its_files(lab):
 
 @pytest.mark.parametrize(
     ("cron", "more", "cause"),
-    [("at seven", {}, "A cron line is like"), ("@daily", {"timezone": "Europe/Olso"}, "Europe/Oslo")],
+    [
+        ("at seven", {}, "A cron line is like"),
+        ("0 7 31 2 *", {}, "ever come"),
+        ("@daily", {"timezone": "Europe/Olso"}, "Europe/Oslo"),
+    ],
 )
 def test_a_bad_schedule_is_refused(lab, cron, more, cause):
     with pytest.raises(RetinueError, match=cause):

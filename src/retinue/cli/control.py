@@ -53,7 +53,7 @@ def _print_review(review: "ReviewView") -> None:
     decided = review.decision and f"{review.decision} by {review.by or review.channel}, {o.moment(review.decided_at)}"
     facts = {
         "question": review.question,
-        "input": o.line(review.input, 1000),
+        "input": review.input is not None and o.line(review.input, 1000),
         "arguments" if review.tool else "proposal": o.readable(review.proposal),
         "reasoning": review.reasoning,
         "confidence": None if review.confidence is None else f"{review.confidence:g}",

@@ -14,6 +14,7 @@ from retinue.cli.tree import run_tree
 from retinue.client import Client
 from retinue.insight.runs import pause_reason
 from retinue.insight.views import RunView
+from retinue.insight.waiting import NOT_TAKEN_UP
 
 _FINAL_ROWS = 200
 
@@ -28,6 +29,7 @@ async def follow(client: Client, run: str, *, as_json: bool, timeout: float | No
         await follower.watch(timeout)
         view = await client._glance(follower.run_id, _FINAL_ROWS)
         show(err, run_tree(view))
+        await follower.pass_on_warning()
         await _report(client, view, as_json)
     finally:
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -61,12 +63,12 @@ class _Follower:
         self._client, self._serve = client, serve
         self._stop = asyncio.Event()
         self._worker: asyncio.Task[None] | None = None
+        self._began = time.monotonic()
         self._said: dict[str, str] = {}
 
     async def watch(self, timeout: float | None) -> None:
-        began = time.monotonic()
         with Live(console=err, transient=True, auto_refresh=False, redirect_stdout=False) as live:
-            while not self.detached.is_set() and (timeout is None or time.monotonic() - began < timeout):
+            while not self.detached.is_set() and (timeout is None or time.monotonic() - self._began < timeout):
                 view = await self._client._glance(self.run_id, max(err.height - 10, 5) if err.is_terminal else 50)
                 if view.ended_at:
                     return
@@ -78,6 +80,11 @@ class _Follower:
                 await self._mind(view)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self.detached.wait(), 0.2 if sum(view.counts.values()) < 1000 else 1)
+
+    async def pass_on_warning(self) -> None:
+        store = await self._client._store()
+        if event := await store.one("views.start", (await self._client._run(self.run_id))["root_id"]):
+            self._once("warning", store.event_body(event)[1].get("warning", ""), "yellow")
 
     def _once(self, topic: str, text: str, style: str = "") -> None:
         if text and self._said.get(topic) != text:
@@ -98,6 +105,8 @@ class _Follower:
                 self._once(
                     "worker", f"No worker is alive. Start `retinue worker`, or `retinue wait {name} --serve`.", "yellow"
                 )
+        elif view.status == "pending" and time.monotonic() - self._began > 15:
+            self._once("pending", f"No worker has taken the run up. {NOT_TAKEN_UP}", "yellow")
         for review in await client.reviews(self.run_id, limit=20) if "needs_review" in view.counts else ():
             how = " | ".join(review.decisions)
             text = f"{review.task_key} waits for a review. {review.question}\n  {line(review.proposal)}"

@@ -107,6 +107,8 @@ async def fork(
     following: Following = _FOLLOWING,
 ) -> int:
     """Start a new run from an old one, reusing all that is unchanged."""
+    from retinue.cli.output import say
+    from retinue.model.errors import suggest
     from retinue.teams.inputs import read_input
 
     seconds, options = _seconds(following.timeout), changes.options()
@@ -119,6 +121,9 @@ async def fork(
         given = read_input(
             pairs or (), input, base=old.get(row["input"]), schema=old.get(row["definition"], {}).get("input")
         )
+        before = old.get(row["input"]) or {}
+        for field in given.value.keys() - before.keys() if pairs and not input else ():
+            say(f"Warning: the run's input had no field {field!r}.{suggest(field, before)}", "yellow")
         options |= {"id": id, "files": given.artifacts}
         if changes.dry_run:
             return _print_forecast(await client.forecast(run, given.value, **options), following.json)

@@ -33,8 +33,15 @@ class Control(Inspecting):
         by: str | None = None,
     ) -> None:
         """`budget` is the new ceiling of task `key`; with no key, of whatever ran out, or else of the run."""
+        from retinue.execution.launch import check_new_budget
+
         ceiling = parse_budget(budget)
-        await self._act(run, lambda tx, root: control.resume(tx, root, key, self._actor(by, reason), ceiling))
+
+        async def resume(tx: Transaction, root: TaskRow) -> Notice:
+            await check_new_budget(tx, self._settings, root, ceiling)
+            return await control.resume(tx, root, key, self._actor(by, reason), ceiling)
+
+        await self._act(run, resume)
 
     async def cancel(
         self, run: str, key: str | None = None, *, reason: str | None = None, by: str | None = None

@@ -53,7 +53,9 @@ class Keeping(Inspecting):
 
         run_id, path = (await self._run(run))["run_id"], Path(to)
         with file_errors("write", path):
-            path = path / f"{file_stem(run_id)}.jsonl" if path.is_dir() or os.fspath(to).endswith("/") else path
+            if os.fspath(to).endswith("/"):
+                path.mkdir(parents=True, exist_ok=True)
+            path = path / f"{file_stem(run_id)}.jsonl" if path.is_dir() else path
             if path.exists() and not path.is_file():
                 raise RetinueError(f"{path} is not an ordinary file. Give the name of a file or a folder.")
             if path.exists() and not overwrite:

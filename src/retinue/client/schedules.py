@@ -55,13 +55,16 @@ class Schedules(Connection):
             t.SchedulePolicy(overlap=t.ScheduleOverlapPolicy[_POLICIES[overlap]]),
         )
         terms = {"team": spec.name, "cron": cron, "timezone": timezone, "overlap": overlap}
-        async with self._schedule(name):
+        async with self._schedule(name) as handle:
             try:  # Temporal rewrites a cron line, so the memo keeps it as it was typed
                 await (await self.temporal()).create_schedule(name, schedule, memo={"retinue": terms})
             except t.ScheduleAlreadyRunningError:
                 raise Conflict(
                     f"There is already a schedule {name!r}. Remove it, or give this one another id."
                 ) from None
+            if not (await handle.describe()).info.next_action_times:
+                await handle.delete()
+                raise RetinueError(f"The cron line {cron!r} names no time that will ever come.")
         return name
 
     async def schedules(self) -> list[ScheduleView]:

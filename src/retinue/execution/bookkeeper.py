@@ -15,7 +15,7 @@ from retinue.audit.runs import NewExecution, add_execution, check_run_id, close_
 from retinue.audit.store import Transaction
 from retinue.execution.dispatch import Enroller
 from retinue.execution.evaluate import evaluate
-from retinue.execution.launch import NOT_STARTED, Launch, plan_of, prepare
+from retinue.execution.launch import NOT_STARTED, Launch, check_new_budget, plan_of, prepare
 from retinue.execution.results import ERROR_CHARS
 from retinue.execution.runtime import Frozen, Runtime
 from retinue.model import messages as m
@@ -24,6 +24,7 @@ from retinue.model.options import Budget
 from retinue.model.specs import TeamSpec
 from retinue.model.status import OPEN
 from retinue.model.values import storable
+from retinue.settings import Settings
 
 F = TypeVar("F", bound=Callable[..., Awaitable[Any]])
 
@@ -89,7 +90,8 @@ class Bookkeeper:
                     return error
             await tx.fetch("runs.add_execution", execution, root.task_id, run_id)
             if root.status == "pending":
-                await tx.apply(tx.change(root).move("running", "run_started", temporal_run_id=execution))
+                about = {"temporal_run_id": execution, "warning": self._runtime.project.staleness() or None}
+                await tx.apply(tx.change(root).move("running", "run_started", reasoning=None, **about))
             return root
 
         check_run_id(run_id)
@@ -182,7 +184,7 @@ class Bookkeeper:
             root = await tx.task(command.root_id)
             try:
                 async with tx.connection.transaction():
-                    notice = await _obey(tx, root, command)
+                    notice = await _obey(tx, self._runtime.settings, root, command)
             except (RetinueError, ValidationError) as error:
                 why = str(error) if isinstance(error, RetinueError) else f"It is not valid: {field_errors(error)}"
                 if command.channel == "deadline":  # a person was quicker, and the workflow has yet to hear
@@ -196,7 +198,7 @@ class Bookkeeper:
         return await self._store.transact(run_id, obey)
 
 
-async def _obey(tx: Transaction, root: TaskRow, command: m.Command) -> m.Notice:
+async def _obey(tx: Transaction, settings: Settings, root: TaskRow, command: m.Command) -> m.Notice:
     if command.name == "review":
         decision = reviews.Decision.model_validate(command.payload)
         return await reviews.decide(tx, root.run_id, decision, command.channel, command.request_id)
@@ -205,6 +207,7 @@ async def _obey(tx: Transaction, root: TaskRow, command: m.Command) -> m.Notice:
     given = _Control.model_validate({} if command.payload is None else command.payload)
     actor = control.Actor(given.by, command.channel, given.reason)
     if command.name == "resume":
+        await check_new_budget(tx, settings, root, given.budget)
         return await control.resume(tx, root, given.key, actor, given.budget)
     return await (control.pause if command.name == "pause" else control.cancel)(tx, root, given.key, actor)
 

@@ -37,7 +37,7 @@ class CommandFailed(Exception):
 async def perform(attempt: Attempt) -> Done:
     CURRENT.set(attempt)
     ROUTE.set(partial(route, attempt))
-    position = ""
+    position, misfit = "", None
     for number in count():
         position = f"output.{number}"
         if position not in attempt.reviews:
@@ -47,25 +47,39 @@ async def perform(attempt: Attempt) -> Done:
         answer = await attempt.answer(Question(position=position, kind="output", question="", proposal=None))
         if answer["decision"] == "reject":
             raise Rejected.of("Its output", answer)
-        if answer["decision"] == "approve":  # what the reviewer saw, not what the subagent would say now
+        misfit = _misfit(attempt, answer["output"]) if answer["edited"] else None
+        if answer["decision"] == "revise":
+            attempt.feedback.append(answer["reason"])
+        elif not misfit:  # what the reviewer saw, not what the subagent would say now
             return Done(answer["output"] if answer["edited"] else subject["proposal"], answer)
-        attempt.feedback.append(answer["reason"])
 
     attempt.reasoning = attempt.confidence = None
     output = await _KINDS[attempt.spec.kind](attempt)
     attempt.store.change(attempt.task).keep(output)  # too large an output fails the attempt
-    if question := _question(attempt, position, output):
+    if question := _question(attempt, position, output, misfit):
         await attempt.ask(question)
     return Done(output)
 
 
-def _question(attempt: Attempt, position: str, output: Json) -> Question | None:
+def _misfit(attempt: Attempt, edit: Json) -> str | None:
+    """What a Python type refuses though its JSON Schema let it through, such as a date that is none."""
+    if attempt.spec.kind in ("function", "agent"):
+        try:
+            parse(attempt.runtime.project.subagent(attempt.spec.name)._output_type, edit, "The last edit")
+        except BadInput as error:
+            return str(error)
+    return None
+
+
+def _question(attempt: Attempt, position: str, output: Json, misfit: str | None) -> Question | None:
     spec, policy, confidence = attempt.spec, attempt.spec.review, attempt.confidence
     if policy is None:
         return None
     scope = {"output": output, "input": attempt.input, "confidence": confidence}
     if spec.kind == "review":
         text = attempt.input["question"]
+    elif misfit:
+        text = f"Is this right? {misfit}"
     elif attempt.feedback:
         text = "Is the revised output right?"
     elif policy.below is not None and (confidence is None or confidence < policy.below):

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass, field
 
+from retinue.audit.erasures import whereabouts
+from retinue.audit.rows import TaskRow
 from retinue.audit.runs import NewExecution, check_run_id
 from retinue.audit.store import Reader
 from retinue.execution.prices import require_price
 from retinue.model.errors import Conflict, NotFound, RetinueError, suggest
 from retinue.model.messages import Order, Plan, Request, RunOptions
+from retinue.model.options import Budget
 from retinue.model.specs import FALLBACK_MARK, TeamSpec
 from retinue.model.status import OPEN
 from retinue.model.values import Json, fingerprint
@@ -35,6 +38,8 @@ async def prepare(reader: Reader, project: Project, settings: Settings, launch: 
     check_run_id(launch.run_id)
     run = await reader.one("runs.get", launch.run_id)
     run = None if run is None or run["error_type"] == NOT_STARTED else run
+    if run is None and (archived := await whereabouts(reader, launch.run_id)):  # a new run would repeat its effects
+        raise Conflict(f"{archived} For a new run, choose another id.")
     if run and launch.forked_from:
         raise Conflict(f"The id {launch.run_id} is taken. A fork needs a new one.")
     source = run or (await reader.one("runs.get", launch.forked_from) if launch.forked_from else None)
@@ -110,6 +115,13 @@ def _check_models(project: Project, settings: Settings, team: TeamSpec, options:
         ):
             for model in project.model_for(spec, team, options).split(FALLBACK_MARK):
                 require_price(settings.config, model)
+
+
+async def check_new_budget(reader: Reader, settings: Settings, root: TaskRow, budget: Budget | None) -> None:
+    """A dollar ceiling that cannot be kept would fail the run that it was meant to let go on."""
+    for task in await reader.tasks("tasks.still_open", root.task_id) if budget and budget.usd else ():
+        for model in task.model.split(FALLBACK_MARK) if task.kind in ("declared", "agent") else ():
+            require_price(settings.config, model)
 
 
 def plan_of(team: TeamSpec, root_id: str, heartbeat: float, paused: bool = False) -> Plan:

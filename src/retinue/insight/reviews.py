@@ -20,7 +20,7 @@ async def review_views(lens: Lens, rows: Sequence[Any]) -> list[ReviewView]:
             ReviewView(
                 **{name: row[name] for name in plain},
                 **cast(Any, {name: subject.get(name) for name in _OF_SUBJECT}),
-                input=lens(row["input"]),
+                input=None if row["task_kind"] == "review" else lens(row["input"]),  # that is only the question again
                 by=answer.get("by"),  # often an e-mail address, and the record exists to name it
                 reason=lens.mask(answer.get("reason")),
                 channel=answer.get("channel"),

@@ -27,7 +27,10 @@ async def find_run(reader: Reader, name: str) -> Any:
     """A row of `run_states`. `name` is a run id, `last`, a trace id or a task id."""
     run = await (reader.one("views.last_run") if name == "last" else reader.one("views.find_run", storable(name)))
     if run is None:
-        unknown = await whereabouts(reader, storable(name)) or f"There is no run {name!r}. `retinue runs` lists them."
+        unknown = await whereabouts(reader, storable(name)) or (
+            f"There is no run {name!r}. `retinue runs` lists them. "
+            "One that Temporal's own client started is listed once a worker takes it up."
+        )
         raise NotFound("There are no runs yet." if name == "last" else unknown)
     return run
 

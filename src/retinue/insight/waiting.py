@@ -10,6 +10,8 @@ from retinue.insight.runs import pause_reason
 
 _MOST_REVIEWS = 10
 
+NOT_TAKEN_UP = "If that lasts, read the workers' logs: they need your RETINUE_KEY and Temporal namespace."
+
 
 async def waiting(execution: Execution) -> list[Finding]:
     """What needs a person comes first."""
@@ -64,6 +66,10 @@ async def waiting(execution: Execution) -> list[Finding]:
     if busy:
         message = f"At work, the longest first: {naming(busy)}."
         found.append(finding(execution, "work", busy[0], message, None, ["wait {run}", "cancel {run} {key}"]))
+    elif not found and root["status"] == "pending":
+        found.append(
+            finding(execution, "work", root, f"No worker has taken it up. {NOT_TAKEN_UP}", None, ["wait {run}"])
+        )
     elif not found:
         what = (
             f"{naming(tasks['pending'])} must wait for a free slot" if tasks["pending"] else "It is between two steps"

@@ -5,8 +5,11 @@ import json
 from functools import lru_cache
 from typing import Any, TypeAlias
 
-from pydantic import ConfigDict, PydanticUserError, TypeAdapter
-from pydantic_core import to_jsonable_python
+from pydantic import ConfigDict, TypeAdapter
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+from typing_extensions import TypeAliasType
+
+from retinue.model.errors import RetinueError
 
 Json: TypeAlias = Any
 
@@ -20,21 +23,41 @@ _ENCODERS = [json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_ke
 
 
 def to_json(value: object) -> Json:
-    """Models, dataclasses, dates and the like as plain JSON data. Bytes become base64."""
-    return to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="constants")
+    """Models, dataclasses, dates and the like as plain JSON data, by field name. Bytes become base64."""
+    try:
+        plain = to_jsonable_python(value, by_alias=False, round_trip=True, bytes_mode="base64")
+    except UnicodeDecodeError:
+        raise RetinueError(
+            "A pydantic model holds bytes that are not text. Write them as an artifact, or give the model "
+            "`model_config = ConfigDict(ser_json_bytes='base64', val_json_bytes='base64')`."
+        ) from None
+    except PydanticSerializationError as error:
+        hint = "Is an `await` missing?" if "coroutine" in str(error) else "Use plain data, dataclasses or models."
+        raise RetinueError(f"A value cannot be passed as JSON ({error}). {hint}") from None
+    if not isinstance(value, str) and "*" * 10 in repr(plain) and _holds_secret(adapter(Any).dump_python(value)):
+        raise RetinueError(
+            "A SecretStr cannot be passed, since every value goes on record. Read the secret in the tool that uses it."
+        )
+    return plain
+
+
+def _holds_secret(value: object) -> bool:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple | set) else ()
+    return hasattr(value, "get_secret_value") or any(map(_holds_secret, inner))
 
 
 def from_json(annotation: Any, value: Json) -> Any:
     """The inverse of `to_json`, for a known type. Raises pydantic's `ValidationError`."""
-    return value if annotation is Any else adapter(annotation).validate_python(value, strict=False)
+    if annotation is Any:
+        return value
+    return adapter(annotation).validate_python(value, strict=False, by_alias=True, by_name=True)
 
 
 @lru_cache(maxsize=512)
 def adapter(annotation: Any) -> TypeAdapter[Any]:
-    try:
-        return TypeAdapter(annotation, config=ConfigDict(val_json_bytes="base64"))
-    except PydanticUserError:  # models, dataclasses and typed dicts bring their own config
-        return TypeAdapter(annotation)
+    # Behind an alias, a dataclass takes this config. A model keeps its own, as it does in `to_json`.
+    alias: Any = TypeAliasType("Value", annotation)
+    return TypeAdapter(alias, config=ConfigDict(val_json_bytes="base64"))
 
 
 def encode(value: Json, *, sort_keys: bool = False) -> bytes:

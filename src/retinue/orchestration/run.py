@@ -4,12 +4,15 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, Protocol, TypeVar, cast, overload
 
-from retinue.model.errors import RetinueError, TaskFailed
+from pydantic import ValidationError
+
+from retinue.model.errors import RetinueError, TaskFailed, field_errors
 from retinue.model.messages import Evaluate, Evaluated, Request, Result
 from retinue.model.options import ReviewPolicy
 from retinue.model.values import from_json, storable, to_json
 from retinue.teams.signatures import json_schema
 from retinue.teams.subagents import Subagent
+from retinue.teams.tools import tool_of
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -37,11 +40,23 @@ class Run:
         self._repeats: Counter[str] = Counter()
         self._equals: Counter[str] = Counter()
 
-    async def call(self, subagent: Subagent[Out], input: object = None, *, key: str | None = None) -> Out:
-        """Runs one task and returns its output. Raises `TaskFailed` once its retries are used up."""
-        name = _name(subagent)
-        [result] = await self._dispatch([Request(key=key or name, agent=name, input=to_json(input))])
-        return cast(Out, from_json(subagent._output_type, result.output))
+    @overload
+    async def call(self, subagent: Subagent[Out], input: object = None, *, key: str | None = None) -> Out: ...
+    @overload
+    async def call(self, subagent: Callable[..., Any], input: object = None, *, key: str | None = None) -> Any: ...
+    async def call(self, subagent: Any, input: object = None, *, key: str | None = None) -> Any:
+        """Runs one task and returns its output. Raises `TaskFailed` once its retries are used up.
+
+        In place of a subagent it takes a `@tool`, whose arguments `input` gives by name.
+        """
+        if tool := tool_of(subagent):
+            request = Request(key=key or tool.name, agent=tool.name, kind="tool", input=to_json(input or {}))
+            returns = tool.signature.returns
+        else:
+            request = Request(key=key or _name(subagent), agent=_name(subagent), input=to_json(input))
+            returns = subagent._output_type
+        [result] = await self._dispatch([request])
+        return None if tool and result.output is None else from_json(returns, result.output)
 
     @overload
     async def map(
@@ -82,6 +97,8 @@ class Run:
         """
         if on_failure not in ("fail", "continue"):
             raise RetinueError(f"run.map: on_failure must be 'fail' or 'continue', not {on_failure!r}.")
+        if isinstance(inputs, str | bytes):
+            raise RetinueError("run.map takes a list of inputs, and was given one text. Use run.call for that.")
         if concurrency is not None and concurrency < 1:
             raise RetinueError(f"run.map: concurrency must be at least 1, not {concurrency}.")
         name = _name(subagent)
@@ -106,9 +123,13 @@ class Run:
         policy = ReviewPolicy.model_validate({"deadline": deadline, "otherwise": otherwise})
         shape = type(value) if hasattr(value, "model_json_schema") or hasattr(value, "__dataclass_fields__") else Any
         given = {"question": question, "value": to_json(value), "schema": json_schema(shape)}
-        request = Request(key=key or "review", agent="review", kind="review", input=given, review=policy)
-        [result] = await self._dispatch([request])
-        return value if result.output == given["value"] else cast(Out, from_json(shape, result.output))
+        while True:
+            request = Request(key=key or "review", agent="review", kind="review", input=given, review=policy)
+            [result] = await self._dispatch([request])
+            try:
+                return value if result.output == given["value"] else cast(Out, from_json(shape, result.output))
+            except ValidationError as error:  # of what JSON Schema cannot say
+                given = given | {"question": f"{question} The last edit did not fit: {field_errors(error)}"}
 
     def _unique(self, wanted: str) -> str:
         """`name`, then `name~2`; and `name.`, then `name~2.`."""

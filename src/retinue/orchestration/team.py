@@ -4,7 +4,7 @@ import asyncio
 import importlib
 import traceback
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from pydantic import ValidationError
 from temporalio import workflow
@@ -34,6 +34,7 @@ from retinue.orchestration.dispatcher import WorkflowDispatcher
 from retinue.orchestration.engine import REPORT_SIGNAL
 from retinue.orchestration.run import Run
 from retinue.orchestration.steps import run_steps
+from retinue.teams.tools import ROUTE, Tool
 
 _UNREADABLE = "a payload that is not JSON"
 
@@ -44,7 +45,15 @@ async def run_team(run: Run, plan: Plan, given: Json) -> Json:
     # Which module it is, only the plan tells, so it cannot be imported before the workflow starts.
     with workflow.unsafe.sandbox_import_notification_policy(SandboxImportNotificationPolicy.SILENT):
         team = getattr(importlib.import_module(plan.module), plan.function)
+    ROUTE.set(_refuse_tool)
     return to_json(await team._signature.call_with_input(run, given, f"The input of team {team.name}")())
+
+
+def _refuse_tool(tool: Tool, arguments: dict[str, Json]) -> NoReturn:
+    raise RetinueError(
+        f"A team's own code is replayed, so it cannot call {tool.name} directly. "
+        f"Write `await run.call({tool.name}, {{...}})`, with the arguments by name."
+    )
 
 
 def _read(raw: RawValue, hint: Any = None) -> Any:

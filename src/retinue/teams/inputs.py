@@ -77,7 +77,7 @@ def _whole_input(file: Path) -> Json:
 
 def _from_text(text: str, types: set[str]) -> Json:
     try:
-        value = _json(text, "")
+        value = _json(text.lower() if text.lower() in ("true", "false") else text, "")
     except RetinueError:
         return text
     return text if "string" in types and not types & _JSON_TYPES.get(type(value), set()) else value

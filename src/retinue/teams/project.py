@@ -34,12 +34,22 @@ class Project:
         self._specs: dict[str, TeamSpec] = {}
         self._names: dict[Path, tuple[int, str]] = {}
         self._put_on_path()
-        for path in [path for folder in _FOLDERS for path in self._files(folder, ".py")]:
+        self._loaded = self._python_files()
+        for path in self._loaded:
             source = path.relative_to(root)
             try:
                 self._collect(source)
             except (Exception, SystemExit) as error:
                 self.broken[str(source)] = self._explain(source, error)
+
+    def _python_files(self) -> dict[Path, int]:
+        return {path: path.lstat().st_mtime_ns for folder in _FOLDERS for path in self._files(folder, ".py")}
+
+    def staleness(self) -> str:
+        """A sentence on the Python files that have changed since they were imported, or nothing."""
+        changed = [path for path, time in self._python_files().items() if self._loaded.get(path) != time]
+        names = ", ".join(str(path.relative_to(self.root)) for path in changed[:5])
+        return names and f"{names} changed after the worker started. Restart it."
 
     def _put_on_path(self) -> None:
         for name, module in list(sys.modules.items()):  # another project's, in a process that loads several
@@ -109,7 +119,8 @@ class Project:
         return NotFound(f"This project has no {what} {name!r}.{hint}{self._broken_note()}")
 
     def _broken_note(self) -> str:
-        return "".join(f"\nA file did not load: {problem}" for problem in dict.fromkeys(self.broken.values()))
+        notes = [f"A file did not load: {problem}" for problem in dict.fromkeys(self.broken.values())]
+        return "".join(f"\n{note}" for note in [*notes, self.staleness()] if note)
 
     def subagent(self, name: str) -> Subagent[Any]:
         if name not in self.subagents:

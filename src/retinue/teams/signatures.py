@@ -27,7 +27,7 @@ def parse(annotation: Any, value: Json, what: str) -> Any:
 def json_schema(annotation: Any) -> dict[str, Json] | None:
     """None for a type that admits anything, or that JSON Schema cannot describe."""
     try:
-        return adapter(annotation).json_schema() or None
+        return adapter(annotation).json_schema(by_alias=False) or None
     except PydanticUserError:
         return None
 

@@ -67,6 +67,13 @@ class Subagent(Generic[Out_co]):
         except ValidationError as error:
             raise RetinueError(f"subagent {self.name}: {field_errors(error)}") from None
 
+    if not TYPE_CHECKING:
+
+        def __call__(self, *args, **kwargs):
+            raise RetinueError(
+                f"Run a subagent with `run.call({self.name}, ...)` or `task.delegate({self.name}, ...)`."
+            )
+
     def __repr__(self) -> str:
         return f"<subagent {self.name}>"
 

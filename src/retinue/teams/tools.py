@@ -49,7 +49,7 @@ def tool(function: F, /) -> F: ...
 @overload
 def tool(*, effect: Effect = "once", approval: bool = False, name: str | None = None) -> Callable[[F], F]: ...
 def tool(function: Any = None, /, *, effect: Effect = "once", approval: bool = False, name: str | None = None) -> Any:
-    """Makes a function a tool. Outside a task it stays a plain function.
+    """Makes a function a tool. Outside a run it stays a plain function.
 
     Args:
         effect: `read` changes nothing, and `idempotent` is safe to repeat. A `once` tool is never called again

@@ -1,6 +1,7 @@
 import asyncio
 import os
 import signal
+from datetime import date
 
 from activities.marks import is_set, note, wait_for
 from activities.tools import lookup, pay, send_mail
@@ -92,6 +93,15 @@ def direct(task: Task, amount: int) -> list[str]:
 @subagent(review="always")
 async def drafter(task: Task, topic: str) -> str:
     return " / ".join([topic, *task.feedback])
+
+
+class Bill(BaseModel):
+    due: date
+
+
+@subagent(review="always")
+async def biller() -> Bill:
+    return Bill(due=date(2030, 1, 1))
 
 
 class Score(BaseModel):

@@ -1,5 +1,7 @@
 import asyncio
 
+from activities.tools import send_mail
+
 from activities import subagents
 from retinue import Run, TaskFailed, team
 
@@ -29,6 +31,17 @@ async def gathered(run: Run, names: list[str]):
 async def signed_off(run: Run, text: str):
     draft = await run.call(subagents.work, text)
     return await run.call(subagents.same, await run.review(draft, question="May this go out?"))
+
+
+@team
+async def mails(run: Run, directly: bool):
+    return send_mail("a") if directly else await run.call(send_mail, {"to": "a"})
+
+
+@team
+async def billed(run: Run):
+    bill = await run.review(await run.call(subagents.biller))
+    return bill.due.year
 
 
 @team

@@ -56,7 +56,7 @@ SELECT * FROM retinue.calls WHERE task_id = ANY ($1::text[]) ORDER BY n;
 SELECT * FROM retinue.events WHERE task_id = $1 AND event_type = ANY ($2::text[]) ORDER BY seq;
 
 -- name: task_reviews
-SELECT v.*, t.key AS task_key, t.agent, t.input, r.team
+SELECT v.*, t.key AS task_key, t.kind AS task_kind, t.agent, t.input, r.team
 FROM retinue.reviews v JOIN retinue.tasks t USING (task_id) JOIN retinue.runs r ON r.run_id = v.run_id
 WHERE v.task_id = $1 AND r.forgotten_at IS NULL ORDER BY v.opened_at, v.review_id;
 
@@ -85,12 +85,15 @@ SELECT hash FROM retinue.events WHERE task_id = $1 AND event_type = 'run_finishe
 -- name: events
 SELECT * FROM retinue.events WHERE run_id = $1 AND n > $2 AND ($4::text IS NULL OR task_key = $4) ORDER BY n LIMIT $3;
 
+-- name: start
+SELECT * FROM retinue.events WHERE task_id = $1 AND event_type = 'run_started';
+
 -- name: last_pause
 SELECT * FROM retinue.events WHERE task_id = $1 AND event_type = 'run_paused' ORDER BY seq DESC LIMIT 1;
 
 -- name: reviews
 -- Of run $1 or of all; with $2, the decided ones too; or just the review $3.
-SELECT v.*, t.key AS task_key, t.agent, t.input, r.team
+SELECT v.*, t.key AS task_key, t.kind AS task_kind, t.agent, t.input, r.team
 FROM retinue.reviews v JOIN retinue.tasks t USING (task_id) JOIN retinue.runs r ON r.run_id = v.run_id
 WHERE ($1::text IS NULL OR v.run_id = $1) AND ($2 OR v.decision IS NULL) AND ($3::text IS NULL OR v.review_id = $3)
 ORDER BY v.opened_at, v.review_id LIMIT $4 OFFSET $5;
