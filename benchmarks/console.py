@@ -8,19 +8,16 @@ and an output of its own.
 
 import argparse
 import json
-import os
 import shutil
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 
 import asyncpg
 from playwright.sync_api import Browser, sync_playwright
+from rig import project_of
 
-from retinue.stack import Stack
 from retinue.testing import Harness
 
 _TEAM = """
@@ -115,17 +112,8 @@ def main() -> None:
     parser.add_argument("--tasks", type=int, default=10_000, help="at least 200")
     parser.add_argument("--times", type=int, default=5)
     given = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        project = Path(name)
-        (project / "workflows").mkdir()
-        (project / "workflows/wide.yaml").write_text(_TEAM)
-        servers = Stack(project / "servers")
-        try:
-            with Harness(project, servers) as harness:
-                openings = measure(harness, given.tasks, given.times)
-        finally:
-            servers.down()
-    print(f"{given.tasks:,} tasks, {given.times} openings, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
+    with project_of({"workflows/wide.yaml": _TEAM}) as harness:
+        openings = measure(harness, given.tasks, given.times)
     for stage in openings[0]:
         taken = [opening[stage] for opening in openings]
         print(f"{stage:<24} median {statistics.median(taken):5.0f} ms, worst {max(taken):5.0f} ms")

@@ -8,9 +8,9 @@ import argparse
 import os
 import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
+
+from rig import project_of
 
 from retinue.audit.change import Change
 from retinue.audit.rows import CallRow, TaskRow, now
@@ -18,7 +18,6 @@ from retinue.audit.runs import NewExecution, add_execution, close_execution
 from retinue.audit.store import Store
 from retinue.model.messages import Close, RunOptions
 from retinue.model.specs import TeamSpec
-from retinue.stack import Stack
 from retinue.testing import Harness
 
 RUN = "wide"
@@ -65,17 +64,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", type=int, default=20_000)
     tasks = parser.parse_args().tasks
-    with tempfile.TemporaryDirectory() as folder:
-        servers = Stack(Path(folder, "home"))
-        try:
-            with Harness(Path(folder), servers) as harness:
-                harness.call(write_run(harness.call(harness.client._store()), tasks))
-                print("| Command | Time | Its CPU time | Its peak memory |\n|---|---|---|---|")
-                for command in ("verify RUN", "export RUN", "verify RUN.jsonl", "archive RUN", "import RUN.jsonl"):
-                    measure(harness, *command.replace("RUN", RUN).split())
-                measure(harness, "forget", RUN, "--yes")
-        finally:
-            servers.down()
+    with project_of({}) as harness:
+        harness.call(write_run(harness.call(harness.client._store()), tasks))
+        print("| Command | Time | Its CPU time | Its peak memory |\n|---|---|---|---|")
+        for command in ("verify RUN", "export RUN", "verify RUN.jsonl", "archive RUN", "import RUN.jsonl"):
+            measure(harness, *command.replace("RUN", RUN).split())
+        measure(harness, "forget", RUN, "--yes")
 
 
 if __name__ == "__main__":

@@ -8,20 +8,17 @@ masking and the typed answer.
 
 import argparse
 import math
-import os
 import statistics
 import subprocess
-import tempfile
 import time
 from collections.abc import Awaitable, Callable
-from pathlib import Path
 from typing import Any
 
 import asyncpg
+from rig import project_of
 
 from retinue.client import Client
-from retinue.stack import Stack
-from retinue.testing import Ask, Call, Harness, Reply
+from retinue.testing import Ask, Call, Reply
 
 TASKS = 200
 TARGET_MS = 200
@@ -115,7 +112,7 @@ async def benchmark(client: Client, url: str, events: int, repeats: int) -> None
         await clone(db, f"clone-{number}", 30 * 24 * (clones - number) / clones)
     await db.execute("VACUUM ANALYZE")
     counts = [f"{await db.fetchval(f'SELECT count(*) FROM retinue.{table}'):,} {table}" for table in _ROWS]
-    print(f"{', '.join(counts)}; {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
+    print(", ".join(counts))
     print(f"{'':<44}{'median ms':>10}{'first':>10}  target {TARGET_MS} ms")
 
     figure = f"{123 * 7 + 10_000}.425"
@@ -152,23 +149,14 @@ def main() -> None:
     parser.add_argument("--events", type=int, default=1_000_000)
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        project, servers = Path(folder), Stack(Path(folder) / ".retinue")
-        for name, text in (("workflows/shops.yaml", TEAM), ("activities/pages.py", TOOLS)):
-            (project / name).parent.mkdir()
-            (project / name).write_text(text)
-        try:
-            with Harness(project, servers) as harness:
-                harness.model.script = scripted()
-                worker = harness.start_worker(log=subprocess.DEVNULL)  # type: ignore[arg-type]
-                run = harness.wait(harness.start("shops", {"shops": list(range(TASKS))}, id="real"), timeout=600)
-                assert run.status == "succeeded", run.error
-                worker.terminate()
-                worker.wait()
-                url = harness.env["RETINUE_DATABASE_URL"]
-                harness.call(benchmark(harness.client, url, options.events, options.repeats))
-        finally:
-            servers.down()
+    with project_of({"workflows/shops.yaml": TEAM, "activities/pages.py": TOOLS}) as harness:
+        harness.model.script = scripted()
+        worker = harness.start_worker(log=subprocess.DEVNULL)
+        run = harness.wait(harness.start("shops", {"shops": list(range(TASKS))}, id="real"), timeout=600)
+        assert run.status == "succeeded", run.error
+        worker.terminate()
+        worker.wait()
+        harness.call(benchmark(harness.client, harness.env["RETINUE_DATABASE_URL"], options.events, options.repeats))
 
 
 if __name__ == "__main__":

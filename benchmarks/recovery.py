@@ -9,30 +9,16 @@ so its start-up is part of the time. The heartbeat timeout is the default 30 s t
 import argparse
 import queue
 import statistics
-import subprocess
-import tempfile
 import threading
 import time
-from pathlib import Path
 
-import psutil
+from rig import project_of, start_serving
 
-from retinue.stack import Stack
 from retinue.testing import Ask, Harness
 
 _TEAM = "agents: [{name: clerk, instructions: Answer.}]"
 _POSTGRES_SETTLES = 10
 """For this long after Postgres starts, no worker counts as dead."""
-
-
-def start_serving(harness: Harness) -> "subprocess.Popen[bytes]":
-    with tempfile.NamedTemporaryFile() as log:
-        worker = harness.start_worker(log=log)
-        while b"Serving" not in Path(log.name).read_bytes():
-            if worker.poll() is not None:
-                raise SystemExit(Path(log.name).read_text())
-            time.sleep(0.02)
-    return worker
 
 
 def measure(harness: Harness, another_is_alive: bool) -> tuple[float, float]:
@@ -66,20 +52,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rounds", type=int, default=5, choices=range(1, 101), metavar="N")
     rounds = parser.parse_args().rounds
-    with tempfile.TemporaryDirectory() as folder:
-        project, servers = Path(folder), Stack(Path(folder, "servers"), lambda line: None)
-        (project / "workflows").mkdir()
-        (project / "workflows/clerks.yaml").write_text(_TEAM)
-        try:
-            with Harness(project, servers) as harness:
-                time.sleep(_POSTGRES_SETTLES)
-                print(f"{'the other worker':18}{'next attempt: median':>22}{'worst':>8}{'model asked: median':>22}")
-                for name in ("alive", "just started"):
-                    began, asked = zip(*(measure(harness, name == "alive") for _ in range(rounds)), strict=True)
-                    print(f"{name:18}{statistics.median(began):22.2f}{max(began):8.2f}{statistics.median(asked):22.2f}")
-                print(f"{psutil.cpu_count()} cores, load average {psutil.getloadavg()[0]:.1f}")
-        finally:
-            servers.down()
+    with project_of({"workflows/clerks.yaml": _TEAM}) as harness:
+        time.sleep(_POSTGRES_SETTLES)
+        print(f"{'the other worker':18}{'next attempt: median':>22}{'worst':>8}{'model asked: median':>22}")
+        for name in ("alive", "just started"):
+            began, asked = zip(*(measure(harness, name == "alive") for _ in range(rounds)), strict=True)
+            print(f"{name:18}{statistics.median(began):22.2f}{max(began):8.2f}{statistics.median(asked):22.2f}")
 
 
 if __name__ == "__main__":

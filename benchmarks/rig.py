@@ -1,4 +1,4 @@
-"""What the benchmarks of speed and scale run on: throwaway servers, and workers of `speed_project`."""
+"""What the benchmarks run on: throwaway servers, projects and workers."""
 
 import sys
 import tempfile
@@ -27,14 +27,32 @@ def servers():
 
 
 @contextmanager
-def serving(stack, processes=1):
-    """Yields a harness with an empty database, and its worker, once every process serves."""
-    with Harness(PROJECT, stack) as harness, tempfile.NamedTemporaryFile() as log:
+def project_of(files):
+    """Yields a harness, on servers of its own, for a project that has just these files."""
+    with tempfile.TemporaryDirectory() as folder, servers() as stack:
+        for name, text in files.items():
+            Path(folder, name).parent.mkdir(exist_ok=True)
+            Path(folder, name).write_text(text)
+        with Harness(Path(folder), stack) as harness:
+            yield harness
+
+
+def start_serving(harness, processes=1):
+    """Returns a worker, once each of its processes serves."""
+    with tempfile.NamedTemporaryFile() as log:
         worker = harness.start_worker("--processes", str(processes), log=log)
         while Path(log.name).read_bytes().count(b"Serving") < processes:
             if worker.poll() is not None:
                 raise SystemExit(Path(log.name).read_text())
-            time.sleep(0.05)
+            time.sleep(0.02)
+    return worker
+
+
+@contextmanager
+def serving(stack, processes=1):
+    """Yields a harness for `speed_project`, with an empty database, and its worker."""
+    with Harness(PROJECT, stack) as harness:
+        worker = start_serving(harness, processes)
         yield harness, worker
         worker.terminate()
         worker.wait()

@@ -91,7 +91,7 @@ class Bookkeeper:
             await tx.fetch("runs.add_execution", execution, root.task_id, run_id)
             if root.status == "pending":
                 about = {"temporal_run_id": execution, "warning": self._runtime.project.staleness() or None}
-                await tx.apply(tx.change(root).move("running", "run_started", reasoning=None, **about))
+                await tx.apply(tx.change(root).move("running", "run_started", **about))
             return root
 
         check_run_id(run_id)
