@@ -4,9 +4,11 @@ import json
 import os
 import pwd
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
+import threading
 from datetime import timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -98,6 +100,16 @@ async def test_data_survives_kill_9(stack_at, tmp_path):
     assert not set(running(stack).values()) & set(killed.values())
 
 
+def test_a_port_that_is_let_go_late_is_kept(stack_at, tmp_path):
+    """As a killed server's is, a moment after its process looks gone."""
+    stack = stack_at(tmp_path)
+    url = stack.postgres()
+    stack.down()
+    holder = socket.create_server(("127.0.0.1", urlsplit(url).port))
+    threading.Timer(0.5, holder.close).start()
+    assert stack.postgres() == url
+
+
 async def test_two_homes_run_side_by_side(stack_at, tmp_path):
     one, two = stack_at(tmp_path / "one"), stack_at(tmp_path / "two, with a space")
     await write(one, "one")
@@ -137,8 +149,8 @@ async def test_history_is_kept_30_days(untouched):
 def test_servers_listen_on_loopback_only(untouched):
     untouched.postgres()
     assert "<html" in httpx2.get(untouched.temporal().web_url, trust_env=False).text
-    sockets = [socket for server in running(untouched).values() for socket in server.net_connections()]
-    assert {socket.laddr.ip for socket in sockets if socket.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+    sockets = [one for server in running(untouched).values() for one in server.net_connections()]
+    assert {one.laddr.ip for one in sockets if one.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
 
 
 async def test_project_in_a_closed_folder(stack_at, tmp_path):

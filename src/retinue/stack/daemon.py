@@ -79,6 +79,7 @@ class Daemon(ABC):
                 return state.ports
             program = programs.find(self.name, self.say)
             self._kill_leftovers()
+            ports.await_release(state.ports)
             return self._start(program, state.ports or list(self.usual_ports))
 
     def status(self) -> ServiceStatus:

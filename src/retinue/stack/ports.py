@@ -2,8 +2,9 @@
 
 import random
 import socket
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from retinue.model.errors import RetinueError
 
@@ -11,6 +12,7 @@ LOOPBACK = "127.0.0.1"
 
 # Below the ports that systems hand to outgoing connections, so that one is still free at the next start.
 _SPARE = range(20000, 32000)
+_RELEASE_SECONDS = 2
 
 
 @contextmanager
@@ -30,6 +32,17 @@ def reserve(*preferred: int) -> Iterator[int]:
             yield port
             return
     raise RetinueError(f"No port on {LOOPBACK} can be opened. Check that the loopback interface is up.")
+
+
+def await_release(last: list[int]) -> None:
+    """Gives a killed server a moment to let go of its ports, which it does only after it looks gone."""
+    deadline = time.monotonic() + _RELEASE_SECONDS
+    for port in last:
+        while time.monotonic() < deadline:
+            with suppress(OSError):
+                _try_tcp(port)
+                break
+            time.sleep(0.02)
 
 
 def _try_tcp(port: int) -> None:
