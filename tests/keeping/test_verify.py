@@ -12,6 +12,7 @@ from retinue.model.values import decode, digest, encode
 
 READ = "task_id = (SELECT task_id FROM tasks WHERE key = 'read')"
 WORK = "task_id = (SELECT task_id FROM tasks WHERE key = 'work')"
+READ_INPUT = "(SELECT input FROM tasks WHERE key = 'read')"  # which no other task cites
 OTHER = "(SELECT input FROM tasks WHERE key = 'retry')"
 
 
@@ -52,9 +53,9 @@ def test_it_names_the_first_bad_event(copy, sample, damage, seq, words):
 @pytest.mark.parametrize(
     ("damage", "key", "words"),
     [
-        (f"UPDATE snapshots SET body = '2' WHERE digest = {OTHER}", "retry", "was edited"),
-        (f"UPDATE snapshots SET body = '2', key_id = 'feedbeef' WHERE digest = {OTHER}", "retry", "does not hold"),
-        ("DELETE FROM snapshots WHERE digest = (SELECT input FROM tasks WHERE key = 'read')", "read", "is missing"),
+        (f"UPDATE snapshots SET body = '2' WHERE digest = {READ_INPUT}", "read", "was edited"),
+        (f"UPDATE snapshots SET body = '2', key_id = 'feedbeef' WHERE digest = {READ_INPUT}", "read", "does not hold"),
+        (f"DELETE FROM snapshots WHERE digest = {READ_INPUT}", "read", "is missing"),
         (f"UPDATE tasks SET output = {OTHER} WHERE key = 'read'", "read", "output"),
         (f"UPDATE tasks SET output = {OTHER} WHERE key = ''", "", "output"),
         (f"UPDATE tasks SET input = {OTHER} WHERE key = 'read'", "read", "input"),
