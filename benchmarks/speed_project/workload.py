@@ -45,14 +45,14 @@ async def bounded(work, prompts, at_once):
 
 
 async def time_rounds(run_all, count, at_once, rounds):
-    """The seconds of each round, after one that warms up. `run_all(prompts, at_once)` returns their outputs."""
+    """The seconds of each round, after two that warm up. `run_all(prompts, at_once)` returns their outputs."""
     seconds = []
-    for size in [at_once, *[count] * rounds]:
+    for size in [1, at_once, *[count] * rounds]:
         prompts, began = new_prompts(size), time.perf_counter()
         outputs = await run_all(prompts, at_once)
         seconds.append(time.perf_counter() - began)
         assert list(outputs) == [f"done {prompt}" for prompt in prompts]
-    return seconds[1:]
+    return seconds[2:]
 
 
 async def report(run_all):
