@@ -17,13 +17,15 @@ sys.path.append(str(PROJECT))
 
 @contextmanager
 def servers():
+    psutil.cpu_times_percent()
     with tempfile.TemporaryDirectory() as folder:
         stack = Stack(Path(folder), lambda line: None)
         try:
             yield stack
         finally:
             stack.down()
-    print(f"{psutil.cpu_count()} cores, load average {psutil.getloadavg()[0]:.1f}")
+    stolen = getattr(psutil.cpu_times_percent(), "steal", 0)  # by other guests of a virtual machine's host
+    print(f"{psutil.cpu_count()} cores, load average {psutil.getloadavg()[0]:.1f}, {stolen:.0f}% of CPU time stolen")
 
 
 @contextmanager

@@ -25,6 +25,7 @@ def build() -> App:
     app = App(
         name="retinue",
         help="Durable, accountable teams of LLM subagents. Commands work on the project in the current folder.",
+        help_format="plaintext",  # the Markdown renderer would be a quarter of the time that --help takes
         version=_version,
         default_parameter=Parameter(negative=(), show_default=False),
         result_action="return_value",

@@ -1,6 +1,5 @@
 """console, and token create, list and revoke."""
 
-import logging
 import signal
 import sys
 from typing import Annotated, Any, Literal
@@ -26,6 +25,8 @@ async def console(
     ] = None,
 ) -> None:
     """Serve the web console and its JSON API until stopped."""
+    import logging
+
     from retinue.console.server import serve
 
     def ready(address: str, secret: str | None) -> None:

@@ -1,6 +1,5 @@
 """runs, tasks, show, events and artifacts."""
 
-import asyncio
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -144,6 +143,8 @@ async def events(
     json: Annotated[bool, Parameter(name="--json", help="Print JSON Lines.")] = False,
 ) -> None:
     """Print a run's timeline."""
+    import asyncio
+
     from retinue.cli.output import out, print_json
 
     async with open_client() as client:

@@ -1,6 +1,5 @@
 """worker, migrate, and the embedded services."""
 
-import asyncio
 from dataclasses import asdict
 from typing import Annotated
 
@@ -34,6 +33,8 @@ def worker(
 
 async def up(*, json: AsJson = False) -> None:
     """Start the embedded services that have no address set."""
+    import asyncio
+
     async with open_client() as client:
         await asyncio.gather(client._store(), asyncio.to_thread(client._settings.temporal_options))
     status(json=json)
