@@ -62,8 +62,9 @@ def waiting(stack):
         runs = await bounded(lambda text: client.start("reviewed", text), new_prompts(1000), 8)
         while len(await client.reviews()) < len(runs):
             await asyncio.sleep(1)
-        await asyncio.sleep(3)
-        _, events = await look(client, runs)
+        while (state := await look(client, runs))[0] or state != await look(client, runs):
+            await asyncio.sleep(1)  # the last runs are still on their way to waiting
+        _, events = state
         busy = await idle()
         activities, later = await look(client, runs)
         print(

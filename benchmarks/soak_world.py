@@ -28,6 +28,8 @@ SERVER_FAULTS = (
     "temporal crash",
     "temporal drop",
 )
+_HANG = 45
+"""Seconds. More than the subagents' timeout, which in turn is more than a freeze and an outage take together."""
 
 
 class Relay:
@@ -126,7 +128,7 @@ class World:
         time.sleep(0.3)
         with self._locks["workers"]:
             worker.in_flight -= 1
-        time.sleep(25 * (made.spoiled == "hang"))
+        time.sleep(_HANG * (made.spoiled == "hang"))
         made.ended = time.time()
         if made.spoiled:
             return Reply(429, headers={"Retry-After": "1"}) if made.spoiled == "429" else Reply(500)

@@ -139,6 +139,16 @@ def test_a_blocking_tool_outlasts_the_heartbeat_timeout_and_blocks_no_one(new_la
     assert attempts(lab.wait(run).tasks[0]) == ["succeeded"]
 
 
+@pytest.mark.parametrize(("timeout", "stall"), [(4, 7), (20, 10.5)])
+def test_a_worker_that_stood_still_goes_on_only_if_temporal_waited_for_it(new_lab, timeout, stall):
+    lab, lapses = new_lab(files={"retinue.yaml": f"heartbeat_timeout: {timeout}s"}), stall > timeout
+    lab.start_worker()
+    run = lab.start("one", {"agent": "staller", "input": stall})
+    [task] = lab.wait(run).tasks
+    assert attempts(task) == ["interrupted"] * lapses + ["succeeded"]
+    assert [event.attempt for event in lab.events(run, "tool_call_finished")] == [1 + lapses]
+
+
 def test_one_of_many_migrates_an_empty_database(new_lab):
     lab = new_lab()
 

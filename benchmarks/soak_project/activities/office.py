@@ -39,7 +39,7 @@ python_clerk = subagent(
     Agent(name="python_clerk", tools=[price, pay]),
     max_retries=10,
     backoff={"initial": "200ms", "max": "1s"},
-    timeout="20s",
+    timeout="40s",
 )
 
 

@@ -7,13 +7,13 @@ agents:
     review: always
     max_retries: 10
     backoff: {initial: 200ms, max: 1s}
-    timeout: 20s
+    timeout: 40s
   - name: clerk
     instructions: Look the price up, and pay it.
     tools: [price, pay]
     max_retries: 10
     backoff: {initial: 200ms, max: 1s}
-    timeout: 20s
+    timeout: 40s
 steps:
   - id: settle
     agent: lead

@@ -10,6 +10,7 @@ from temporalio import activity
 from retinue.audit.rows import TaskRow
 from retinue.execution import endings
 from retinue.execution.attempt import Attempt, Superseded
+from retinue.execution.heartbeat import Heartbeat
 from retinue.execution.kinds import Done, perform
 from retinue.execution.runtime import Runtime
 from retinue.model.messages import Job, Outcome
@@ -24,19 +25,16 @@ _LOST = "Its worker was lost."
 
 
 async def run_subagent(runtime: Runtime, job: Job) -> Outcome:
-    beating = asyncio.create_task(_beat())
+    heartbeat = Heartbeat()
+    beating = asyncio.create_task(heartbeat.keep())
     try:
         begun = await _begin(runtime, job.task_id)
-        return await _see_through(begun) if isinstance(begun, Attempt) else begun
+        if not isinstance(begun, Attempt):
+            return begun
+        begun.heartbeat = heartbeat
+        return await _see_through(begun)
     finally:
         beating.cancel()
-
-
-async def _beat() -> None:
-    timeout = activity.info().heartbeat_timeout
-    while timeout:
-        await asyncio.sleep(min(timeout.total_seconds() / 4, 5))
-        activity.heartbeat()
 
 
 async def _begin(runtime: Runtime, task_id: str) -> Attempt | Outcome:

@@ -10,6 +10,7 @@ from retinue.audit.change import Applied, Change
 from retinue.audit.reviews import Question
 from retinue.audit.rows import CallRow, TaskRow
 from retinue.execution.gate import Gate, in_flight
+from retinue.execution.heartbeat import Heartbeat
 from retinue.execution.runtime import Frozen, Runtime
 from retinue.model.messages import Request
 from retinue.model.options import Budget
@@ -67,6 +68,7 @@ class Attempt:
         self.frozen = frozen
         self.input = input
         self.gate = Gate(spec.timeout)
+        self.heartbeat: Heartbeat | None = None
         self.waits = Waits()
         self.journal: dict[str, Entry] = {}
         self.results: set[str | None] = set()
@@ -135,6 +137,8 @@ class Attempt:
             await self.gate.park()
 
     async def is_paused(self) -> bool:
+        if self.heartbeat and await self.heartbeat.has_lapsed():
+            self.gate.abort(Superseded())
         if time.monotonic() - self._heard_at > _FRESH_SECONDS.get(self.spec.kind, 0.1):
             state = await self.store.one("tasks.state", self.task.task_id)
             await self.heed(Applied(*state) if state else Applied(False, "cancelled", 0, "", None))

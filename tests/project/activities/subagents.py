@@ -1,6 +1,7 @@
 import asyncio
 import os
 import signal
+import time
 from datetime import date
 
 from activities.marks import is_set, note, wait_for
@@ -50,6 +51,15 @@ async def hangs():
 async def killer():
     note("killer")
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+@subagent(backoff={"initial": 4})
+async def staller(task: Task, seconds: float) -> str:
+    """Stops its worker's event loop in the first attempt, and so its heartbeats."""
+    if not is_set("stalled"):
+        note("stalled")
+        time.sleep(seconds)
+    return await task.call(lookup, key="a")
 
 
 @subagent(backoff=QUICK)
