@@ -1,5 +1,6 @@
 """The `retinue` command. Its modules import what is heavy inside their commands, so that `--help` is quick."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -67,4 +68,5 @@ def main() -> None:
             raise
         print(safe(str(error)), file=sys.stderr)
         status = 2
+    gc.freeze()  # the collections at exit would be a fifth of a short command's time
     sys.exit(status or 0)
