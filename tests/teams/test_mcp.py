@@ -90,3 +90,13 @@ def test_a_tool_step_over_http(lab, request):
     until(lambda: "running on" in server.stderr.readline())
     team = f"mcp: {{crm: {{url: 'http://127.0.0.1:{port}/mcp'}}}}\nsteps: [{{id: s, tool: crm.delete_user}}]"
     assert lab.run(lab.team(team), {"name": "bo"}).output == "deleted with a token of 0"
+
+
+def test_a_python_team_runs_on_a_worker_that_has_used_mcp(new_lab):
+    """fastmcp's dependencies install an import hook, which Temporal's sandbox then meets."""
+    lab = new_lab(files={"crm.py": SERVER}, env={"CRM_TOKEN": TOKEN})
+    lab.start_worker()
+    lab.model.script = lambda ask: "done"
+    assert lab.run(lab.team(CRM + "agents: [{name: a, tools: [crm.crash]}]"), "go").output == "done"
+    run = lab.run("one", {"agent": "work", "input": "a"})
+    assert (run.error, run.output) == (None, "A")

@@ -42,6 +42,7 @@ SLOTS = 256
 _PASSED_THROUGH = (
     "activities", "retinue.model", "retinue.teams", "retinue.orchestration", "retinue.execution",
     "pydantic", "pydantic_core", "pydantic_ai", "annotated_types", "typing_extensions",
+    "beartype",  # loading MCP installs its import hook, which then takes part in every import
 )  # fmt: skip
 """A project's `workflows` are not, so the sandbox still catches a team that reads a file or the clock."""
 
