@@ -10,9 +10,10 @@ from retinue.audit.detectors import WORD_START, Span
 _SECRET = r"pass(?:word|wd|phrase)|(?:api|secret|private|access)[ _-]?key|authorization|密码|密钥"
 _ALSO_PROSE = r"secret|cookie|(?<!page_)(?<!page)token"
 
-_QUOTED = re.compile(r"""(["'])((?:(?!\1)[^\\]|\\.?)*+)|\\"((?:[^\\]|\\\\\\?.|\\(?!"))*+)""", re.DOTALL)
+# Before Python 3.11.5, a possessive group keeps what its last, failed try consumed, unless that ends in `|(?!)`.
+_QUOTED = re.compile(r"""(["'])((?:(?!\1)[^\\]|\\.?|(?!))*+)|\\"((?:[^\\]|\\\\\\?.|\\(?!")|(?!))*+)""", re.DOTALL)
 _BARE = re.compile(
-    r"(?:(?i:bearer|basic|token|usd|eur|cny|[$€£¥]) )?(?:[^\s,;&}\"'\\\uff0c\uff1b\u3002]|[, ](?=\d{3}(?!\d)))++"
+    r"(?:(?i:bearer|basic|token|usd|eur|cny|[$€£¥]) )?(?:[^\s,;&}\"'\\\uff0c\uff1b\u3002]|[, ](?=\d{3}(?!\d))|(?!))++"
 )
 _BRACKETS = re.compile(r'(?<!\\)"(?:[^"\\]|\\.)*+"?|[][{}]', re.DOTALL)
 

@@ -26,9 +26,10 @@ _SCALES = {
     "亿": 8,
 }
 _GROUPS = ",\u00a0\u202f\u2009'\u2019"
+# The fraction is an atomic group, since before Python 3.11.5 `?+` would keep the full stop of "5.".
 _NUMBER = (
     r"(?<!\d)(?<!\d[.\uff0e])"
-    rf"(?:\d{{1,3}}(?:\.\d{{3}}){{1,9}},\d{{1,2}}(?![\d.])|(?:\d{{1,3}}(?:[{_GROUPS}]\d{{3}}){{1,9}}(?!\d)|\d++)(?:[.\uff0e]\d++)?+)"
+    rf"(?:\d{{1,3}}(?:\.\d{{3}}){{1,9}},\d{{1,2}}(?![\d.])|(?:\d{{1,3}}(?:[{_GROUPS}]\d{{3}}){{1,9}}(?!\d)|\d++)(?>[.\uff0e]\d++|))"
 )
 # Hashes and UUIDs are passed over whole: the digits in them are no figures.
 _ID = r"(?<![a-z\d])(?:[a-f\d]{8}(?:-[a-f\d]{4}){3}-[a-f\d]{12}|(?=[a-z\d]{7})[a-z]*+\d++[a-z]++\d[a-z\d]*+)"
