@@ -12,13 +12,13 @@ import time
 
 from rig import project_of
 
-from retinue.audit.change import Change
-from retinue.audit.rows import CallRow, TaskRow, now
-from retinue.audit.runs import NewExecution, add_execution, close_execution
-from retinue.audit.store import Store
-from retinue.model.messages import Close, RunOptions
-from retinue.model.specs import TeamSpec
+from retinue.storage.change import Change
+from retinue.storage.rows import CallRow, TaskRow, now
+from retinue.storage.runs import NewExecution, add_execution, close_execution
+from retinue.storage.store import Store
 from retinue.testing import Harness
+from retinue.types.messages import CloseRun, RunOptions
+from retinue.types.specs import TeamSpec
 
 RUN = "wide"
 
@@ -27,25 +27,28 @@ def finished_task(store: Store, root: TaskRow, number: int) -> Change:
     own = {"task_id": f"{number:032x}", "parent_id": root.task_id, "depth": 1, "key": f"read.{number}", "kind": "tool"}
     task = TaskRow(**vars(root) | own | {"options": None})
     change = store.change(task).create()
-    given, result = change.cite(number), change.cite(f"Page {number}. " + "Nothing else happened that day. " * 64)
+    given, result = (
+        change.snapshot_ref(number),
+        change.snapshot_ref(f"Page {number}. " + "Nothing else happened that day. " * 64),
+    )
     task.input, about = given["snapshot"], {"tool": "page", "position": "0"}
     change.event("task_created", input=given, definition={"snapshot": task.definition}).event("subagent_dispatched")
-    change.event("subagent_received").begin_attempt("benchmark", b"", now()).move("running", "task_started")
+    change.event("subagent_received").begin_attempt("benchmark", b"", now()).set_status("running", "task_started")
     change.event("tool_call_started", arguments=given, **about).event("tool_call_finished", result=result, **about)
     change.call(
         CallRow(position="0", kind="tool", name="page", attempt=1, arguments=task.input, result=result["snapshot"])
     )
-    return change.set(output=result["snapshot"]).move("succeeded", "task_succeeded", output=result)
+    return change.set(output=result["snapshot"]).set_status("succeeded", "task_succeeded", output=result)
 
 
 async def write_run(store: Store, tasks: int) -> None:
     new = NewExecution(run_id=RUN, team=TeamSpec(name="wide"), input={}, options=RunOptions(), task_queue="none")
     root = await store.transact(RUN, lambda tx: add_execution(tx, new, 1))
-    await store.commit(store.change(root).move("running", "run_resumed"))
+    await store.commit(store.change(root).set_status("running", "run_resumed"))
     for start in range(0, tasks, 500):
         written = [store.post(finished_task(store, root, number)) for number in range(start, min(start + 500, tasks))]
         await written[-1]
-    await store.transact(RUN, lambda tx: close_execution(tx, Close(root_id=root.task_id, status="succeeded")))
+    await store.transact(RUN, lambda tx: close_execution(tx, CloseRun(root_id=root.task_id, status="succeeded")))
 
 
 def measure(harness: Harness, *command: str) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from retinue.stack import Stack
+from retinue.embedded import Stack
 from retinue.testing import Harness
 
 PROJECT = Path(__file__).parent / "speed_project"

@@ -14,8 +14,8 @@ from urllib.parse import urlsplit
 import psutil
 from soak_judge import Fault, Made
 
-from retinue.stack import Stack
-from retinue.stack.temporal import TemporalAddress
+from retinue.embedded import Stack
+from retinue.embedded.temporal import TemporalAddress
 from retinue.testing import Ask, Call, Harness, Reply, ScriptedModel
 
 WORKER_FAULTS = ("kill", "term", "freeze")

@@ -4,15 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from retinue.agents.task import Task
     from retinue.client import Client
-    from retinue.execution.task import Task
-    from retinue.model.errors import RetinueError, TaskFailed, ToolError
+    from retinue.definitions.python_teams import team
+    from retinue.definitions.subagents import subagent
+    from retinue.definitions.tools import idempotency_key, tool
     from retinue.orchestration.run import Run
-    from retinue.serving.plugin import Plugin
     from retinue.settings import temporal_options
-    from retinue.teams.python_teams import team
-    from retinue.teams.subagents import subagent
-    from retinue.teams.tools import idempotency_key, tool
+    from retinue.types.errors import RetinueError, TaskFailed, ToolError
+    from retinue.worker.plugin import Plugin
 
 __all__ = [
     "Client", "Plugin", "RetinueError", "Run", "Task", "TaskFailed", "ToolError",
@@ -22,17 +22,17 @@ __all__ = [
 # Imported on first use: Temporal's sandbox runs this file for every workflow, and `retinue --help` should be quick.
 _HOMES = {
     "Client": "client",
-    "Plugin": "serving.plugin",
-    "RetinueError": "model.errors",
+    "Plugin": "worker.plugin",
+    "RetinueError": "types.errors",
     "Run": "orchestration.run",
-    "Task": "execution.task",
-    "TaskFailed": "model.errors",
-    "ToolError": "model.errors",
-    "idempotency_key": "teams.tools",
-    "subagent": "teams.subagents",
-    "team": "teams.python_teams",
+    "Task": "agents.task",
+    "TaskFailed": "types.errors",
+    "ToolError": "types.errors",
+    "idempotency_key": "definitions.tools",
+    "subagent": "definitions.subagents",
+    "team": "definitions.python_teams",
     "temporal_options": "settings",
-    "tool": "teams.tools",
+    "tool": "definitions.tools",
 }
 
 if not TYPE_CHECKING:

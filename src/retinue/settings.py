@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from retinue.audit.database import Database
-from retinue.audit.masking import Masker
-from retinue.audit.migrate import migrate
-from retinue.audit.store import Store
-from retinue.audit.vault import Vault
-from retinue.model.errors import RetinueError
-from retinue.teams.config_file import load_config
+from retinue.definitions.config_file import load_config
+from retinue.storage.database import Database
+from retinue.storage.keyring import Keyring
+from retinue.storage.masking import Masker
+from retinue.storage.migrate import migrate
+from retinue.storage.store import Store
+from retinue.types.errors import RetinueError
 
 if TYPE_CHECKING:
-    from retinue.stack import Stack
+    from retinue.embedded import Stack
 
 
 class Settings:
@@ -29,7 +29,7 @@ class Settings:
         self.task_queue = self.variable("RETINUE_TASK_QUEUE") or "retinue"
         self.model = self.variable("RETINUE_MODEL")
         self.database_url = self.variable("RETINUE_DATABASE_URL")
-        self.vault = Vault([key.strip() for key in (self.variable("RETINUE_KEY") or "").split(",") if key.strip()])
+        self.keyring = Keyring([key.strip() for key in (self.variable("RETINUE_KEY") or "").split(",") if key.strip()])
         self.config = load_config(self.root)
         if not (self.database_url or self.variable("RETINUE_HOME")):
             _refuse_subfolder(self.root)
@@ -41,7 +41,7 @@ class Settings:
 
     @cached_property
     def stack(self) -> "Stack":
-        from retinue.stack import Stack
+        from retinue.embedded import Stack
 
         return Stack(self.home)
 
@@ -73,7 +73,7 @@ class Settings:
     def new_store(self, worker_id: str | None = None) -> Store:
         """Not yet connected. A worker's connections wait for Postgres however long it takes."""
         return Store(
-            Database(worker_id or "retinue", math.inf if worker_id else 10), Masker(self.config.mask), self.vault
+            Database(worker_id or "retinue", math.inf if worker_id else 10), Masker(self.config.mask), self.keyring
         )
 
     async def open(self, store: Store, *, upgrade: bool = False) -> list[str]:

@@ -6,7 +6,7 @@ import uuid
 
 import httpx2
 
-from retinue.audit.tokens import create_token
+from retinue.storage.tokens import create_token
 
 ROLES = ("viewer", "reviewer", "operator")
 

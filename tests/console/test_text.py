@@ -3,10 +3,10 @@
 import pytest
 
 from retinue import RetinueError
-from retinue.audit.masking import Masker
 from retinue.console.edits import unmasked
 from retinue.console.markdown import render
-from retinue.model.config import MaskConfig
+from retinue.storage.masking import Masker
+from retinue.types.config import MaskConfig
 
 A, B = "a@example.org", "b@example.org"
 MASKER = Masker(MaskConfig(fields=["salary"]))

@@ -10,8 +10,8 @@ import asyncpg
 import pytest
 from lab import until
 
-from retinue.model.errors import Conflict
-from retinue.model.status import OPEN, Status
+from retinue.types.errors import Conflict
+from retinue.types.status import OPEN, Status
 
 # Written out again, so that a change to the schema's table has to be made twice.
 MAY_FOLLOW = {

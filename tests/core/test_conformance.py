@@ -10,18 +10,18 @@ from contextlib import asynccontextmanager
 import pytest
 from pydantic_ai.durable_exec.conformance import DurableEngineSuite, EngineRun
 
-from retinue.audit.rows import now
-from retinue.audit.runs import NewExecution, add_execution
-from retinue.execution.agents import journaled
-from retinue.execution.attempt import CURRENT, Attempt
-from retinue.execution.conversation import Conversation
-from retinue.execution.dispatch import Enroller
-from retinue.execution.durability import Durability
-from retinue.execution.runtime import Frozen, Runtime
-from retinue.model.messages import Request, RunOptions
-from retinue.model.specs import SubagentSpec, TeamSpec
+from retinue.agents.pydantic_ai.capability import Durability
+from retinue.agents.pydantic_ai.conversation import Conversation
+from retinue.agents.pydantic_ai.runner import journaled
+from retinue.definitions.project import Project
+from retinue.journal.journal import CURRENT, Attempt
 from retinue.settings import Settings
-from retinue.teams.project import Project
+from retinue.storage.rows import now
+from retinue.storage.runs import NewExecution, add_execution
+from retinue.tasks.creation import TaskCreator
+from retinue.tasks.runtime import RunConfig, Runtime
+from retinue.types.messages import RunOptions, TaskRequest
+from retinue.types.specs import SubagentSpec, TeamSpec
 
 SPEC = SubagentSpec(name="agent", kind="declared")
 
@@ -49,8 +49,8 @@ class Journal:
 
         async def enrol(tx):
             root = await add_execution(tx, new, max_open_runs=10**6)
-            enroller = Enroller(tx, self.runtime.project, await Frozen.read(tx, root.task_id))
-            return await enroller.enrol(root, [Request(key="agent", agent="agent", input=prompt)])
+            enroller = TaskCreator(tx, self.runtime.project, await RunConfig.read(tx, root.task_id))
+            return await enroller.enrol(root, [TaskRequest(key="agent", agent="agent", input=prompt)])
 
         async with self.connected():
             [ticket] = await self.store.transact(new.run_id, enrol)
@@ -64,7 +64,7 @@ class Journal:
     async def attempt(self, task_id, forget):
         (agent, prompt), task = self.agents[task_id], await self.store.task(task_id)
         change = self.store.change(task).end_attempt("interrupted").discard(forget).begin_attempt("suite", b"", now())
-        task.attempt = (await self.store.commit(change.move("running", "task_started"))).attempt
+        task.attempt = (await self.store.commit(change.set_status("running", "task_started"))).attempt
         attempt = Attempt(self.runtime, task, SPEC, await self.runtime.frozen(task.root_id), prompt)
         await attempt.load()
         CURRENT.set(attempt)

@@ -12,7 +12,7 @@ import pytest
 from lab import Hold, attempts, until
 
 from retinue import Client
-from retinue.stack import Stack
+from retinue.embedded import Stack
 from retinue.testing import Call
 
 AGENT = "agents: [{name: a, tools: [lookup, block], max_retries: 0}]"

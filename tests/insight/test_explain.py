@@ -55,7 +55,7 @@ def test_the_first_cause_is_told_from_its_consequences(lab):
     answer = lab.do.explain(run)
     assert (answer.cause.task_key, answer.cause.topic, answer.consequences) == ("each.0", "code", ["each.1", "each.2"])
     assert "bad2 went wrong" in answer.cause.detail and "subagents.py" in answer.cause.detail
-    assert "retinue/execution" not in answer.cause.detail
+    assert "src/retinue" not in answer.cause.detail
     assert [(found.topic, found.task_key) for found in answer.findings] == [
         ("tool", "parent/caller.0"), ("tool", "parent/caller.0"), ("retries", "parent/caller.0"),
     ]  # fmt: skip

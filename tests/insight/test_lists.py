@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from retinue import RetinueError
-from retinue.insight import listing
+from retinue.inspection import listing
 from retinue.testing import Call, Reply
 
 JUDGE = """

@@ -1,7 +1,7 @@
 import pytest
 
 from retinue import RetinueError
-from retinue.insight.matching import Index, Needle, figures_in
+from retinue.inspection.matching import Index, Needle, figures_in
 
 FOUND = [
     ("1,234.50", "it cost 1234.5 in all"),

@@ -12,8 +12,8 @@ from lab import until
 from temporalio.service import RPCError
 
 from retinue import Client, RetinueError
-from retinue.model.errors import Conflict, NotFound
-from retinue.model.values import digest, encode
+from retinue.types.errors import Conflict, NotFound
+from retinue.types.values import digest, encode
 
 
 def holds(lab, value):

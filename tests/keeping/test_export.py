@@ -8,8 +8,8 @@ import pytest
 from lab import ROOT
 
 from retinue import RetinueError
-from retinue.keeping import rows
-from retinue.model.errors import Conflict
+from retinue.integrity import rows
+from retinue.types.errors import Conflict
 
 
 def resummed(lines):

@@ -5,10 +5,10 @@ import pytest
 from lab import until
 
 from retinue import Client, RetinueError
-from retinue.audit import chain
-from retinue.audit.rows import CallRow
-from retinue.keeping import histories
-from retinue.model.values import decode, digest, encode
+from retinue.integrity import histories
+from retinue.storage import chain
+from retinue.storage.rows import CallRow
+from retinue.types.values import decode, digest, encode
 
 READ = "task_id = (SELECT task_id FROM tasks WHERE key = 'read')"
 WORK = "task_id = (SELECT task_id FROM tasks WHERE key = 'work')"
@@ -112,7 +112,7 @@ def forge(lab, run_id):
     lab.force(f"UPDATE tasks SET output = '{output['snapshot']}' WHERE key = 'read'")
     rewrite(lab, "read", lambda payload: payload | {"output": output} if "output" in payload else payload)
     store, [(root_id,)] = lab.do._store(), lab.sql("SELECT root_id FROM retinue.runs")
-    heads = plant(lab, run_id, [list(row) for row in lab.call(store.fetch("seal.heads", root_id))])
+    heads = plant(lab, run_id, [list(row) for row in lab.call(store.fetch("tasks.sealed", root_id))])
     rewrite(lab, "", lambda payload: {"heads": heads} if "heads" in payload else payload)
 
 
@@ -138,8 +138,10 @@ def test_hiding_the_execution_does_not_silence_temporal(copy, sample):
 def test_a_second_ending_cannot_be_appended_after_the_seal(copy, sample):
     store, [(task_id,)] = copy.do._store(), copy.sql("SELECT task_id FROM retinue.tasks WHERE key = 'read'")
     change = store.change(copy.call(store.task(task_id)))
-    output = change.cite("forged")
-    copy.call(store.commit(change.set(output=output["snapshot"]).move("succeeded", "task_succeeded", output=output)))
+    output = change.snapshot_ref("forged")
+    copy.call(
+        store.commit(change.set(output=output["snapshot"]).set_status("succeeded", "task_succeeded", output=output))
+    )
     assert "cannot follow the end" in copy.do.verify(sample.run_id).problems[0].message
 
 
@@ -193,10 +195,10 @@ def test_a_call_that_ends_after_the_seal_is_uncovered_and_not_wrong(lab):
     until(lambda: lab.marks("waiting-go"))
     [task] = lab.do.show(run).tasks
     store = lab.do._store()
-    late = store.change(lab.call(store.task(task.task_id))).only_if("running").witness()
+    late = store.change(lab.call(store.task(task.task_id))).only_if("running").record_even_if_stale()
     lab.do.cancel(run)
     lab.history(run)
-    result = late.cite("sent")
+    result = late.snapshot_ref("sent")
     late.call(CallRow(position="p", kind="tool", name="send_mail", attempt=1, result=result["snapshot"]))
     lab.call(store.commit(late.event("tool_call_finished", tool="send_mail", position="p", result=result)))
     lab.mark("go")

@@ -9,7 +9,7 @@ import pytest
 from filelock import FileLock
 from lab import until
 
-from retinue.stack import ports, programs
+from retinue.embedded import ports, programs
 
 
 def find_pgbouncer():

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import psutil
 from lab import Hold, attempts, until
 
-from retinue.stack import Stack, ports
+from retinue.embedded import Stack, ports
 from retinue.testing import Call
 
 FILES = {"workflows/clerks.yaml": "agents: [{name: clerk, instructions: Send it., tools: [send_mail]}]"}

@@ -17,7 +17,7 @@ sys.path.append(str(Path(__file__).parents[1]))
 
 from lab import Hold, open_lab, until
 
-from retinue.stack import Stack
+from retinue.embedded import Stack
 from retinue.testing import Call
 
 FILES = {

@@ -11,7 +11,7 @@ from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 
 from retinue import Plugin
-from retinue.stack import Stack
+from retinue.embedded import Stack
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/postgres.dump"))
 

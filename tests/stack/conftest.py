@@ -1,6 +1,6 @@
 import pytest
 
-from retinue.stack import Stack
+from retinue.embedded import Stack
 
 
 @pytest.fixture

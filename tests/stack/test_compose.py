@@ -14,7 +14,7 @@ import asyncpg
 import pytest
 from lab import until
 
-from retinue.stack import ports, programs
+from retinue.embedded import ports, programs
 
 ROOT = Path(__file__).parents[2]
 COMPOSE = programs.Package("Docker Compose", "docker-compose-5", "docker-compose 5.*", "")

@@ -11,9 +11,9 @@ from pydantic import BaseModel, Field
 from pydantic_ai import Agent
 from pydantic_ai.exceptions import ModelHTTPError
 
-from retinue.execution.local_model import local_chat_model
-from retinue.model.errors import RetinueError
-from retinue.stack import LocalModel
+from retinue.agents.pydantic_ai.local_model import local_chat_model
+from retinue.embedded import LocalModel
+from retinue.types.errors import RetinueError
 
 
 class Answer(BaseModel):
@@ -109,7 +109,7 @@ def test_damaged_weights(stack_at, tmp_path):
 
 def test_unknown_repository(tmp_path, refusing):
     # In a process of its own, because the hub's client reads its address when it is imported.
-    code = "import pathlib, retinue.stack; retinue.stack.Stack(pathlib.Path('home')).local_model('owner/model')"
+    code = "import pathlib, retinue.embedded; retinue.embedded.Stack(pathlib.Path('home')).local_model('owner/model')"
     env = os.environ | {"HF_ENDPOINT": refusing[0], "RETINUE_CACHE": str(tmp_path)}
     said = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=env, capture_output=True, text=True).stderr
     assert "RetinueError: Could not download owner/model from Hugging Face" in said

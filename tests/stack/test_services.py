@@ -20,12 +20,12 @@ import pytest
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 
-from retinue.model.errors import RetinueError
-from retinue.stack import Stack
+from retinue.embedded import Stack
+from retinue.types.errors import RetinueError
 
 START = """
 import encodings.idna, json, os, pathlib, sys
-from retinue.stack import Stack
+from retinue.embedded import Stack
 
 if len(sys.argv) > 2:  # after the imports, because this user may not be able to read root's Python
     os.setgroups([])

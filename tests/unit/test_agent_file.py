@@ -1,9 +1,9 @@
 import pytest
 
-from retinue.model.errors import RetinueError
-from retinue.model.specs import BUILT_IN_TOOLS
-from retinue.teams.agent_file import MODEL_ALIASES, load_agent_file
-from retinue.teams.team_file import Known, load_team
+from retinue.definitions.agent_file import MODEL_ALIASES, load_agent_file
+from retinue.definitions.team_file import Known, load_team
+from retinue.types.errors import RetinueError
+from retinue.types.specs import BUILT_IN_TOOLS
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import sys
 import psutil
 import pytest
 
-from retinue.execution import command
-from retinue.execution.command import Finished, run_command
-from retinue.model.errors import RetinueError, ToolError
+from retinue.tools import processes as command
+from retinue.tools.processes import Finished, run_command
+from retinue.types.errors import RetinueError, ToolError
 
 ENV = {"PATH": os.environ["PATH"], "GREETING": "hello"}
 STUBBORN = "trap '' TERM; sleep 300 & echo $! > pid.new; mv pid.new pid; wait"
@@ -80,7 +80,7 @@ async def test_cancel_ends_a_group_that_ignores_it(sh, tmp_path, monkeypatch):
 
 async def test_group_ends_when_the_worker_is_killed(tmp_path):
     code = (
-        "import asyncio, os, sys; from retinue.execution.command import run_command;"
+        "import asyncio, os, sys; from retinue.tools.processes import run_command;"
         "asyncio.run(run_command(['sh', '-c', sys.argv[1]], b'go\\n', cwd='.', env=os.environ))"
     )
     worker = await asyncio.create_subprocess_exec(sys.executable, "-c", code, f"read _; {STUBBORN}", cwd=tmp_path)

@@ -3,9 +3,9 @@ import sys
 
 import pytest
 
-from retinue.model.errors import RetinueError
-from retinue.teams.config_file import expand, load_config
-from retinue.teams.documents import Document
+from retinue.definitions.config_file import expand, load_config
+from retinue.definitions.documents import Document
+from retinue.types.errors import RetinueError
 
 
 def test_only_json_types():
@@ -80,7 +80,7 @@ def test_config_under_another_name_is_not_ignored(tmp_path):
 
 def test_no_config_imports_no_parser(tmp_path):
     code = (
-        "import pathlib, sys; from retinue.teams.config_file import load_config; load_config(pathlib.Path());"
+        "import pathlib, sys; from retinue.definitions.config_file import load_config; load_config(pathlib.Path());"
         "print([name for name in sys.modules if 'yaml' in name])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "[]\n"

@@ -1,7 +1,7 @@
 import pytest
 
-from retinue.model.errors import RetinueError
-from retinue.teams.expressions import holds, render
+from retinue.definitions.expressions import holds, render
+from retinue.types.errors import RetinueError
 
 POSTS = [{"id": 1, "text": "你好", "ok": True}, {"id": 2, "text": "b", "ok": False}]
 SCOPE = {"input": {"posts": POSTS, "items": [7], "trick": "${{ 7*7 }}", "none": None}}

@@ -5,9 +5,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx2
 import pytest
 
-from retinue.execution import fetch as module
-from retinue.execution.fetch import fetch, host_allowed
-from retinue.model.errors import ToolError
+from retinue.tools import fetch as module
+from retinue.tools.fetch import fetch, host_allowed
+from retinue.types.errors import ToolError
 
 
 class Site(ThreadingHTTPServer):

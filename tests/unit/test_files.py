@@ -5,9 +5,9 @@ import pytest
 from pypdf import PdfWriter
 from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
-from retinue.execution import files
-from retinue.execution.files import Folders, as_text
-from retinue.model.errors import ToolError
+from retinue.tools import files
+from retinue.tools.files import Folders, as_text
+from retinue.types.errors import ToolError
 
 
 @pytest.fixture

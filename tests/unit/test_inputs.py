@@ -6,9 +6,9 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel
 
-from retinue.model.errors import RetinueError
-from retinue.model.values import MAX_VALUE_BYTES
-from retinue.teams.inputs import read_input
+from retinue.definitions.inputs import read_input
+from retinue.types.errors import RetinueError
+from retinue.types.values import MAX_VALUE_BYTES
 
 
 @pytest.fixture(autouse=True)

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from retinue.audit.masking import Masker
-from retinue.model.config import MaskConfig
+from retinue.storage.masking import Masker
+from retinue.types.config import MaskConfig
 
 masker = Masker(MaskConfig(patterns=[r"EMP-\d{6}", r"<<[^>]*>>"], fields=["salary", "工资"]))
 KEY = "sk-ant-" + "a1B2" * 10

@@ -2,8 +2,8 @@
 
 import pytest
 
-from retinue.model.errors import RetinueError
-from retinue.teams.inputs import read_input
+from retinue.definitions.inputs import read_input
+from retinue.types.errors import RetinueError
 
 
 @pytest.mark.parametrize(

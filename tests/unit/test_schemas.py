@@ -1,6 +1,6 @@
 import urllib.request
 
-from retinue.teams.schemas import schema_errors
+from retinue.definitions.schemas import schema_errors
 
 POST = {"type": "object", "required": ["id"], "properties": {"id": {"type": "integer"}}}
 SCHEMA = {"$defs": {"post": POST}, "properties": {"posts": {"type": "array", "items": {"$ref": "#/$defs/post"}}}}

@@ -1,9 +1,9 @@
 import pytest
 
-from retinue.model.errors import RetinueError
-from retinue.model.specs import TeamSpec
-from retinue.teams.expressions import render
-from retinue.teams.team_file import Known, load_team, team_name
+from retinue.definitions.expressions import render
+from retinue.definitions.team_file import Known, load_team, team_name
+from retinue.types.errors import RetinueError
+from retinue.types.specs import TeamSpec
 
 KNOWN = Known(subagents={"collector"}, tools={"send_mail"})
 A = "agents: [{name: a}]\n"

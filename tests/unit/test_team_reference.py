@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from retinue.model.options import McpServer
-from retinue.teams.agent_file import load_agent_file
-from retinue.teams.documents import Document
-from retinue.teams.schemas import schema_errors
-from retinue.teams.team_file import Known, load_team, team_json_schema
-from retinue.teams.team_format import AgentEntry, StepEntry, TeamFile
+from retinue.definitions.agent_file import load_agent_file
+from retinue.definitions.documents import Document
+from retinue.definitions.schemas import schema_errors
+from retinue.definitions.team_file import Known, load_team, team_json_schema
+from retinue.definitions.team_format import AgentEntry, StepEntry, TeamFile
+from retinue.types.options import McpServer
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = (DOCS / "team-files.md").read_text(encoding="utf-8")
@@ -49,4 +49,4 @@ def test_schema_takes_short_forms_and_refuses_typos():
 
 def test_published_schema_is_current():
     published = json.loads((DOCS / "team.schema.json").read_text())
-    assert published == team_json_schema(), "run: python -m retinue.teams.team_format > docs/team.schema.json"
+    assert published == team_json_schema(), "run: python -m retinue.definitions.team_format > docs/team.schema.json"

@@ -9,7 +9,7 @@ import pytest
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, computed_field
 
 from retinue import RetinueError
-from retinue.model.values import decode, encode, from_json, to_json
+from retinue.types.values import decode, encode, from_json, to_json
 
 
 class Colour(Enum):

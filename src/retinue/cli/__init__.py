@@ -62,7 +62,7 @@ def main() -> None:
         status = 0
     except Exception as error:
         from retinue.cli.output import safe
-        from retinue.model.errors import RetinueError
+        from retinue.types.errors import RetinueError
 
         if not isinstance(error, RetinueError):
             raise

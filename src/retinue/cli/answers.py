@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from retinue.cli import output as o
-from retinue.insight.answers import Diff, Difference, Explanation, Finding, Hop, Side, Stats, StatsRow, Trail, Why
+from retinue.inspection.answers import Diff, Difference, Explanation, Finding, Hop, Side, Stats, StatsRow, Trail, Why
 
 _MASKED = "It was also given masked values. With --reveal those are searched too."
 

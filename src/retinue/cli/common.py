@@ -39,7 +39,7 @@ def open_client() -> "Client":
 
 
 def refusal(message: str) -> Exception:
-    from retinue.model.errors import RetinueError
+    from retinue.types.errors import RetinueError
 
     return RetinueError(message)
 
@@ -48,8 +48,8 @@ def read_text(text: str) -> str:
     """The text itself, or with `@FILE` that file's."""
     if not text.startswith("@"):
         return text
-    from retinue.model.values import MAX_VALUE_BYTES
-    from retinue.teams.text_files import read_text as read_file
+    from retinue.definitions.text_files import read_text as read_file
+    from retinue.types.values import MAX_VALUE_BYTES
 
     return read_file(Path(text[1:]), text[1:], MAX_VALUE_BYTES)
 

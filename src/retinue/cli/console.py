@@ -57,9 +57,9 @@ async def create(
     ] = "viewer",
 ) -> None:
     """Make a token and print it, this once."""
-    from retinue.audit.tokens import create_token
     from retinue.cli.output import say
     from retinue.console.link import console_address
+    from retinue.storage.tokens import create_token
 
     async with open_client() as client:
         secret = await create_token(await client._store(), name, role)
@@ -76,7 +76,7 @@ async def list_all(*, json: AsJson = False) -> None:
     from retinue.cli import output as o
 
     async with open_client() as client:
-        rows = await (await client._store()).fetch("tokens.list")
+        rows = await (await client._store()).fetch("tokens.all")
     if json:
         o.print_json([dict(row) for row in rows])
     elif rows:
@@ -89,8 +89,8 @@ async def list_all(*, json: AsJson = False) -> None:
 @token.command
 async def revoke(name: Name, /) -> None:
     """End a token at once. What was recorded under its name stays."""
-    from retinue.audit.tokens import revoke_token
     from retinue.cli.output import say
+    from retinue.storage.tokens import revoke_token
 
     async with open_client() as client:
         await revoke_token(await client._store(), name)

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from retinue.cli.common import AsJson, BudgetText, By, Key, Reason, Reveal, RunName, open_client, read_value, refusal
 
 if TYPE_CHECKING:
-    from retinue.insight.views import ReviewView
+    from retinue.inspection.views import ReviewView
 
 Edit = Annotated[
     str | None,
@@ -99,7 +99,7 @@ async def _decide(
     names: tuple[str, ...], run: str | None, decision: str, output: str | None, reason: str | None, by: str | None
 ) -> int:
     from retinue.cli.output import say
-    from retinue.model.errors import RetinueError
+    from retinue.types.errors import RetinueError
 
     if bool(names) == bool(run):
         raise refusal("Give either review ids, or --all RUN. `retinue reviews` lists the open ones.")

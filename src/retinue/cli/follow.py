@@ -12,9 +12,9 @@ from rich.live import Live
 from retinue.cli.output import err, line, print_json, readable, say, show
 from retinue.cli.tree import run_tree
 from retinue.client import Client
-from retinue.insight.runs import pause_reason
-from retinue.insight.views import RunView
-from retinue.insight.waiting import NOT_TAKEN_UP
+from retinue.inspection.runs import pause_reason
+from retinue.inspection.views import RunView
+from retinue.inspection.waiting import NOT_TAKEN_UP
 
 _FINAL_ROWS = 200
 
@@ -53,7 +53,10 @@ async def _report(client: Client, view: RunView, as_json: bool) -> None:
         print_json(await client.wait(view.run_id, timeout=0))
     elif view.status == "succeeded":
         say("")
-        print(readable(await (await client._store()).value((await client._run(view.run_id))["output"])), flush=True)
+        print(
+            readable(await (await client._store()).snapshot_value((await client._run(view.run_id))["output"])),
+            flush=True,
+        )
 
 
 class _Follower:
@@ -98,7 +101,7 @@ class _Follower:
             await self._worker
         if not self._worker and not (await store.fetch("workers.alive", run["task_queue"]))[0]["count"]:
             if self._serve and run["task_queue"] == client._settings.task_queue:
-                from retinue.serving.worker import serve
+                from retinue.worker.worker import serve
 
                 self._worker = asyncio.create_task(serve(client._settings.root, self._stop))
             else:

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from retinue.cli.common import AsJson, Key, Limit, Offset, Reveal, RunName, open_client, refusal
 
 if TYPE_CHECKING:
-    from retinue.insight.views import EventView
+    from retinue.inspection.views import EventView
 
 _PAGE = 1000
 

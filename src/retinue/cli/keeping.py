@@ -10,7 +10,7 @@ from cyclopts.validators import Number
 from retinue.cli.common import AsJson, By, Reason, RunName, open_client, refusal
 
 if TYPE_CHECKING:
-    from retinue.keeping.views import RunFile, Verification
+    from retinue.integrity.views import RunFile, Verification
 
 Seal = Annotated[str | None, Parameter(help="A seal that `show` or `export` printed earlier, as a witness.")]
 

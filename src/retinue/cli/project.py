@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from retinue.cli.common import AsJson, refusal
 
 if TYPE_CHECKING:
-    from retinue.model.specs import TeamSpec
+    from retinue.types.specs import TeamSpec
 
 _PARTS = ("workflows", "activities", "samples", "worker.py", "starter.py", "retinue.yaml")
 
@@ -46,9 +46,9 @@ def check(
 ) -> int:
     """Validate teams, and print their steps."""
     from retinue.cli.output import print_json, safe, say
-    from retinue.model.errors import NotFound, RetinueError
+    from retinue.definitions.project import Project
     from retinue.settings import Settings
-    from retinue.teams.project import Project
+    from retinue.types.errors import NotFound, RetinueError
 
     project = Project(Settings().root)
     errors, warnings, teams = list(dict.fromkeys(project.broken.values())), [], []

@@ -55,7 +55,7 @@ async def run(
 ) -> int:
     """Start a team and follow it. Where no worker is alive, serve it too."""
     from retinue.cli.output import say
-    from retinue.teams.inputs import read_input
+    from retinue.definitions.inputs import read_input
 
     seconds = _seconds(following.timeout)
     async with open_client() as client:
@@ -108,8 +108,8 @@ async def fork(
 ) -> int:
     """Start a new run from an old one, reusing all that is unchanged."""
     from retinue.cli.output import say
-    from retinue.model.errors import suggest
-    from retinue.teams.inputs import read_input
+    from retinue.definitions.inputs import read_input
+    from retinue.types.errors import suggest
 
     seconds, options = _seconds(following.timeout), changes.options()
     outputs, texts = common.split_pairs(output, "KEY=JSON"), common.split_pairs(instructions, "AGENT=TEXT")
@@ -117,7 +117,7 @@ async def fork(
     options["instructions"] = {name: common.read_text(text) for name, text in texts.items()}
     async with open_client() as client:
         row = await client._run(run)
-        old = await (await client._store()).values([row["input"], row["definition"]])
+        old = await (await client._store()).snapshot_values([row["input"], row["definition"]])
         given = read_input(
             pairs or (), input, base=old.get(row["input"]), schema=old.get(row["definition"], {}).get("input")
         )
@@ -131,7 +131,7 @@ async def fork(
 
 
 def _seconds(timeout: str | None) -> float | None:
-    from retinue.model.options import seconds
+    from retinue.types.options import seconds
 
     try:
         return None if timeout is None else float(str(seconds(timeout)))

@@ -29,7 +29,7 @@ async def create(
     budget: BudgetText = None,
 ) -> None:
     """Create a schedule. Each firing is a run of its own, which a worker must serve."""
-    from retinue.teams.inputs import read_input
+    from retinue.definitions.inputs import read_input
 
     async with open_client() as client:
         given = read_input(pairs or (), input, schema=client._project.load(team).spec.input)

@@ -25,7 +25,7 @@ def worker(
     log_json: Annotated[bool, Parameter(help="Log one JSON object a line.")] = False,
 ) -> int:
     """Serve the project's teams until stopped. On SIGTERM or Ctrl-C, calls in flight finish first."""
-    from retinue.serving.process import WorkerOptions, run_worker
+    from retinue.worker.process import WorkerOptions, run_worker
 
     host = health_host.strip() or "127.0.0.1"  # an empty one would mean every address
     return run_worker(WorkerOptions(processes, slots, host, health_port, log_json))
@@ -79,7 +79,7 @@ async def migrate(
     ] = None,
 ) -> None:
     """Bring the database to this release's schema."""
-    from retinue.audit.grants import grant_worker
+    from retinue.storage.grants import grant_worker
 
     async with open_client() as client:
         applied = await client.migrate()

@@ -3,9 +3,9 @@
 from collections import defaultdict
 
 from retinue.cli import output as o
-from retinue.insight.messages import own_frames
-from retinue.insight.views import CallView, ReviewView, TaskDetail
-from retinue.model.values import Json, as_text
+from retinue.inspection.messages import own_frames
+from retinue.inspection.views import CallView, ReviewView, TaskDetail
+from retinue.types.values import Json, as_text
 
 _LONG = 2000
 _SAID = {"assistant": "answer", "thinking": "thinking", "user": "prompt", "retry": "objection"}

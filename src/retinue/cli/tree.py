@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from retinue.cli.output import counted, dollars, elapsed, line, safe, spend, status_text, table, tokens
-from retinue.insight.views import RunView, TaskView
+from retinue.inspection.views import RunView, TaskView
 
 _HEADINGS = ("task", "status", "attempts", "time", "tokens", "cost", "")
 

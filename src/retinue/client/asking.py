@@ -1,13 +1,13 @@
 """Questions about the record. They need no Temporal, worker or model."""
 
 from retinue.client.inspecting import Inspecting
-from retinue.insight.answers import Diff, Explanation, Stats, Why
-from retinue.insight.diff import diff
-from retinue.insight.execution import Execution
-from retinue.insight.explain import explain
-from retinue.insight.filters import Filters, Moment, check_page
-from retinue.insight.stats import stats
-from retinue.insight.why import why
+from retinue.inspection.answers import Diff, Explanation, Stats, Why
+from retinue.inspection.diff import diff
+from retinue.inspection.execution import Execution
+from retinue.inspection.explain import explain
+from retinue.inspection.filters import Filters, Moment, check_page
+from retinue.inspection.stats import stats
+from retinue.inspection.why import why
 
 
 class Asking(Inspecting):

@@ -7,16 +7,16 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-from retinue.audit.control import Actor
-from retinue.audit.store import Store
-from retinue.insight.lens import Lens
-from retinue.insight.runs import find_run
+from retinue.inspection.lens import Lens
+from retinue.inspection.runs import find_run
 from retinue.settings import Settings
+from retinue.storage.control import Actor
+from retinue.storage.store import Store
 
 if TYPE_CHECKING:
     from temporalio.client import Client as TemporalClient
 
-    from retinue.teams.project import Project
+    from retinue.definitions.project import Project
 
 
 class Connection:
@@ -43,10 +43,10 @@ class Connection:
     async def temporal(self) -> "TemporalClient":
         """A Temporal client with the codec that reads large and encrypted results."""
         if self._temporal is None:
-            from retinue.serving.connecting import connect
-            from retinue.serving.payloads import data_converter
+            from retinue.worker.connecting import connect
+            from retinue.worker.payloads import data_converter
 
-            converter = data_converter(self._store, self._settings.vault)
+            converter = data_converter(self._store, self._settings.keyring)
             self._temporal = await connect(self._settings, data_converter=converter)
         return self._temporal
 
@@ -56,7 +56,7 @@ class Connection:
 
     @cached_property
     def _project(self) -> "Project":
-        from retinue.teams.project import Project
+        from retinue.definitions.project import Project
 
         return Project(self._settings.root)
 

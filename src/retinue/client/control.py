@@ -6,14 +6,14 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
-from retinue.audit import control, reviews
-from retinue.audit.rows import TaskRow
-from retinue.audit.store import Transaction
 from retinue.client.inspecting import Inspecting
 from retinue.client.starting import BudgetLike, parse_budget
-from retinue.model.errors import RetinueError, field_errors
-from retinue.model.messages import Notice
-from retinue.model.values import to_json
+from retinue.storage import control, reviews
+from retinue.storage.rows import TaskRow
+from retinue.storage.store import Transaction
+from retinue.types.errors import RetinueError, field_errors
+from retinue.types.messages import Notice
+from retinue.types.values import to_json
 
 
 class Control(Inspecting):
@@ -33,7 +33,7 @@ class Control(Inspecting):
         by: str | None = None,
     ) -> None:
         """`budget` is the new ceiling of task `key`; with no key, of whatever ran out, or else of the run."""
-        from retinue.execution.launch import check_new_budget
+        from retinue.tasks.launch import check_new_budget
 
         ceiling = parse_budget(budget)
 
@@ -75,7 +75,7 @@ class Control(Inspecting):
         if notice := await store.transact(run_id, locked):
             from temporalio.service import RPCError
 
-            from retinue.serving.notices import deliver
+            from retinue.worker.notices import deliver
 
             with suppress(RetinueError, RPCError):  # it stays in the outbox, and a worker sends it
                 await deliver(await self.temporal(), store, run_id, notice)

@@ -3,31 +3,31 @@
 import asyncio
 from collections.abc import Sequence
 
-from retinue.audit.runs import add_execution
-from retinue.audit.store import Store, Transaction
-from retinue.execution.dispatch import Enroller
-from retinue.execution.evaluate import evaluate
-from retinue.execution.launch import Launch, plan_of, prepare
-from retinue.execution.runtime import Frozen
-from retinue.insight.views import Forecast
-from retinue.model.errors import RetinueError
-from retinue.model.messages import Evaluate, Evaluated, Request, Result
+from retinue.definitions.project import Project
+from retinue.inspection.views import Forecast
 from retinue.orchestration.run import Run
 from retinue.orchestration.team import run_team
 from retinue.settings import Settings
-from retinue.teams.project import Project
+from retinue.storage.runs import add_execution
+from retinue.storage.store import Store, Transaction
+from retinue.tasks.creation import TaskCreator
+from retinue.tasks.evaluate import evaluate
+from retinue.tasks.launch import Launch, plan_of, prepare
+from retinue.tasks.runtime import RunConfig
+from retinue.types.errors import RetinueError
+from retinue.types.messages import EvaluatedStep, EvaluateStep, TaskRequest, TaskResult
 
 
 class _Dry:
     """A dispatcher that runs nothing: a branch that needs a task's work stops there for good."""
 
-    def __init__(self, tx: Transaction, project: Project, frozen: Frozen) -> None:
+    def __init__(self, tx: Transaction, project: Project, frozen: RunConfig) -> None:
         self.root_id = frozen.root.task_id
         self.connection = asyncio.Lock()
         self.moves = 0
-        self._tx, self._frozen, self._enroller = tx, frozen, Enroller(tx, project, frozen)
+        self._tx, self._frozen, self._enroller = tx, frozen, TaskCreator(tx, project, frozen)
 
-    async def fan_out(self, requests: Sequence[Request], concurrency: int | None, stop: bool) -> list[Result]:
+    async def fan_out(self, requests: Sequence[TaskRequest], concurrency: int | None, stop: bool) -> list[TaskResult]:
         async with self.connection:
             self.moves += 1
             tickets = await self._enroller.enrol(self._frozen.root, requests)
@@ -36,7 +36,7 @@ class _Dry:
             await asyncio.Future()
         return results
 
-    async def evaluate(self, what: Evaluate) -> Evaluated:
+    async def evaluate(self, what: EvaluateStep) -> EvaluatedStep:
         async with self.connection:
             self.moves += 1
             return await evaluate(self._tx, self._frozen, what)
@@ -49,7 +49,7 @@ async def forecast(store: Store, project: Project, settings: Settings, launch: L
         undo = tx.connection.transaction()
         await undo.start()
         root = await add_execution(tx, new, settings.config.max_open_runs)
-        dry = _Dry(tx, project, await Frozen.read(tx, root.task_id))
+        dry = _Dry(tx, project, await RunConfig.read(tx, root.task_id))
         team = asyncio.create_task(run_team(Run(new.run_id, dry), plan_of(new.team, root.task_id, 0), new.input))
         seen = -1
         while seen != dry.moves:

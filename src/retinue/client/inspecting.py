@@ -4,15 +4,14 @@ import asyncio
 import time
 from typing import Any
 
-from retinue.audit.control import find_task
 from retinue.client.connection import Connection
-from retinue.insight.filters import Filters, Moment
-from retinue.insight.lens import Lens
-from retinue.insight.listing import find_runs, find_tasks, task_entries
-from retinue.insight.reviews import review_views
-from retinue.insight.runs import artifact_view, event_view, run_view, summary_of
-from retinue.insight.transcript import task_detail
-from retinue.insight.views import (
+from retinue.inspection.filters import Filters, Moment
+from retinue.inspection.lens import Lens
+from retinue.inspection.listing import find_runs, find_tasks, task_entries
+from retinue.inspection.reviews import review_views
+from retinue.inspection.runs import artifact_view, event_view, run_view, summary_of
+from retinue.inspection.transcript import task_detail
+from retinue.inspection.views import (
     ArtifactView,
     EventView,
     ReviewView,
@@ -22,8 +21,9 @@ from retinue.insight.views import (
     TaskEntry,
     TaskPage,
 )
-from retinue.model.errors import NotFound, suggest
-from retinue.model.values import storable
+from retinue.storage.control import find_task
+from retinue.types.errors import NotFound, suggest
+from retinue.types.values import storable
 
 
 class Inspecting(Connection):
@@ -163,7 +163,7 @@ class Inspecting(Connection):
         """Its content. Like the run's output, it is a result, and is not masked."""
         row, store = await self._run(run), await self._store()
         found = await store.one("artifacts.get", row["root_id"], storable(name), version)
-        content = (await store.bodies([found["content"]])).get(found["content"]) if found else None
+        content = (await store.snapshot_bytes([found["content"]])).get(found["content"]) if found else None
         if content is None:
             known = [artifact.name for artifact in await self.artifacts(run)]
             raise NotFound(f"Run {row['run_id']} has no artifact {name!r}.{suggest(name, known)}")

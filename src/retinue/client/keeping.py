@@ -8,21 +8,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from retinue.client.inspecting import Inspecting
-from retinue.keeping.views import Archived, Forgotten, Imported, RunFile, Verification
-from retinue.model.errors import Conflict, NotFound, RetinueError
-from retinue.model.options import seconds
+from retinue.integrity.views import Archived, Forgotten, Imported, RunFile, Verification
+from retinue.types.errors import Conflict, NotFound, RetinueError
+from retinue.types.options import seconds
 
 if TYPE_CHECKING:
-    from retinue.keeping.rows import Row
+    from retinue.integrity.rows import Row
 
 
 class Keeping(Inspecting):
     async def verify(self, run: str, seal: str | None = None) -> Verification:
         """Checks the run's chains, snapshots and state, and holds them against Temporal's history and `seal`."""
-        from retinue.keeping.checking import Checker
-        from retinue.keeping.histories import testimony_of
-        from retinue.keeping.reading import with_rows
-        from retinue.keeping.verdict import Testimony, conclude, parse_seal
+        from retinue.integrity.checking import Checker
+        from retinue.integrity.histories import testimony_of
+        from retinue.integrity.reading import with_rows
+        from retinue.integrity.verdict import Testimony, conclude, parse_seal
 
         seal, row, store = parse_seal(seal), await self._run(run), await self._store()
         testimony = Testimony() if row["forgotten_at"] else await testimony_of(self.temporal, store, row)
@@ -37,9 +37,9 @@ class Keeping(Inspecting):
 
     async def verify_file(self, path: str | os.PathLike[str], seal: str | None = None) -> Verification:
         """The same for an export. It needs no server."""
-        from retinue.keeping.checking import Checker
-        from retinue.keeping.files import ExportFile
-        from retinue.keeping.verdict import check_file, parse_seal
+        from retinue.integrity.checking import Checker
+        from retinue.integrity.files import ExportFile
+        from retinue.integrity.verdict import check_file, parse_seal
 
         return await asyncio.to_thread(check_file, Checker(self._unopened), ExportFile(Path(path)), parse_seal(seal))
 
@@ -48,8 +48,8 @@ class Keeping(Inspecting):
 
         The file is not masked. What is encrypted in the database is encrypted in the file.
         """
-        from retinue.keeping.exporting import export
-        from retinue.keeping.files import file_errors, file_stem
+        from retinue.integrity.exporting import export
+        from retinue.integrity.files import file_errors, file_stem
 
         run_id, path = (await self._run(run))["run_id"], Path(to)
         with file_errors("write", path):
@@ -64,9 +64,9 @@ class Keeping(Inspecting):
 
     async def import_run(self, path: str | os.PathLike[str], seal: str | None = None) -> Imported:
         """Adds the run in an export, if the file verifies. Importing it twice is harmless."""
-        from retinue.keeping.erasing import as_owner
-        from retinue.keeping.importing import Import
-        from retinue.keeping.verdict import parse_seal
+        from retinue.integrity.erasing import as_owner
+        from retinue.integrity.importing import Import
+        from retinue.integrity.verdict import parse_seal
 
         checked = await asyncio.to_thread(Import, self._unopened, Path(path), parse_seal(seal))
         await self._store()
@@ -87,8 +87,8 @@ class Keeping(Inspecting):
 
         Without `runs`, those that ended over `older_than` ago, except the newest `keep`.
         """
-        from retinue.keeping import exporting
-        from retinue.keeping.erasing import as_owner, collect
+        from retinue.integrity import exporting
+        from retinue.integrity.erasing import as_owner, collect
 
         done = Archived(archived=[], due=await self._due(runs, older_than, keep), left={}, snapshots_removed=0)
         if dry_run:
@@ -120,7 +120,7 @@ class Keeping(Inspecting):
         return [run_id for (run_id,) in await (await self._store()).fetch("erasing.due", age, keep)]
 
     async def _release_abandoned(self) -> None:
-        from retinue.keeping.histories import abandoned
+        from retinue.integrity.histories import abandoned
 
         store = await self._store()
         for holder in await abandoned(self.temporal, store):
@@ -131,8 +131,8 @@ class Keeping(Inspecting):
 
         If it is interrupted, call it again.
         """
-        from retinue.keeping.erasing import as_owner, collect, erase
-        from retinue.keeping.histories import delete_histories
+        from retinue.integrity.erasing import as_owner, collect, erase
+        from retinue.integrity.histories import delete_histories
 
         row, store, temporal = await self._run(run), await self._store(), await self.temporal()
         run_id = row["run_id"]

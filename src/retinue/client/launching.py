@@ -8,12 +8,12 @@ from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
-from retinue.audit.runs import NewExecution, add_execution, close_execution
-from retinue.audit.store import Store
-from retinue.execution.launch import NOT_STARTED
-from retinue.model.errors import Conflict, RetinueError
-from retinue.model.messages import Close, Start
 from retinue.settings import Settings
+from retinue.storage.runs import NewExecution, add_execution, close_execution
+from retinue.storage.store import Store
+from retinue.tasks.launch import NOT_STARTED
+from retinue.types.errors import Conflict, RetinueError
+from retinue.types.messages import CloseRun, StartArguments
 
 _TRIES = 30
 """The workflow of the execution before may take a moment to end after its record has."""
@@ -28,7 +28,7 @@ async def begin(store: Store, client: Client, settings: Settings, new: NewExecut
         why = (
             "Temporal has an open workflow with this id. Choose another." if taken else f"Temporal refused it: {error}"
         )
-        close = Close(root_id=root.task_id, status="failed", error=why)
+        close = CloseRun(root_id=root.task_id, status="failed", error=why)
         close.error_type = NOT_STARTED if root.revision == 1 else "abandoned"
         await store.transact(new.run_id, lambda tx: close_execution(tx, close))
         raise (Conflict if taken else RetinueError)(f"Run {new.run_id} was not started. {why}") from None
@@ -40,7 +40,7 @@ async def _start_workflow(client: Client, new: NewExecution, *, rerun: bool) -> 
         try:
             await client.start_workflow(
                 new.team.name,
-                args=[new.input, Start(root_id=new.root_id)],
+                args=[new.input, StartArguments(root_id=new.root_id)],
                 id=new.run_id,
                 task_queue=new.task_queue,
                 id_conflict_policy=policy,

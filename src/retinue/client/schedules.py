@@ -5,13 +5,13 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Literal, Unpack
 from zoneinfo import available_timezones
 
-from retinue.audit.runs import check_run_id
 from retinue.client.connection import Connection
 from retinue.client.starting import StartOptions, run_options
-from retinue.insight.views import ScheduleView
-from retinue.model.errors import Conflict, NotFound, RetinueError, suggest
-from retinue.model.messages import Start
-from retinue.model.values import to_json
+from retinue.inspection.views import ScheduleView
+from retinue.storage.runs import check_run_id
+from retinue.types.errors import Conflict, NotFound, RetinueError, suggest
+from retinue.types.messages import StartArguments
+from retinue.types.values import to_json
 
 if TYPE_CHECKING:
     from temporalio.client import ScheduleHandle
@@ -43,9 +43,11 @@ class Schedules(Connection):
         check_run_id(name)
         if timezone != "UTC" and timezone not in available_timezones():
             raise RetinueError(f"There is no time zone {timezone!r}.{suggest(timezone, available_timezones())}")
-        files = {file: await store.keep(f"schedule:{name}", body) for file, body in options.get("files", {}).items()}
+        files = {
+            file: await store.store_bytes(f"schedule:{name}", body) for file, body in options.get("files", {}).items()
+        }
         source = None if team == spec.name else spec.source
-        start = Start(source=source, schedule=name, options=run_options(options), files=files)
+        start = StartArguments(source=source, schedule=name, options=run_options(options), files=files)
         action = t.ScheduleActionStartWorkflow(
             spec.name, args=[given, start], id=name, task_queue=self._settings.task_queue
         )

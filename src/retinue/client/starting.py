@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from pydantic import ValidationError
 
-from retinue.audit.control import find_task
 from retinue.client.inspecting import Inspecting
-from retinue.insight.views import Forecast, RunView
-from retinue.model.errors import RetinueError, field_errors
-from retinue.model.messages import RunOptions
-from retinue.model.options import Budget
-from retinue.model.values import Json, to_json
+from retinue.inspection.views import Forecast, RunView
+from retinue.storage.control import find_task
+from retinue.types.errors import RetinueError, field_errors
+from retinue.types.messages import RunOptions
+from retinue.types.options import Budget
+from retinue.types.values import Json, to_json
 
 if TYPE_CHECKING:
-    from retinue.execution.launch import Launch
+    from retinue.tasks.launch import Launch
 
 BudgetLike = str | int | Mapping[str, float]
 
@@ -68,7 +68,7 @@ def run_options(options: Mapping[str, Any]) -> RunOptions:
 
 
 def _launch(team: str, input: Json, options: Any, forked_from: str | None = None) -> "Launch":
-    from retinue.execution.launch import Launch
+    from retinue.tasks.launch import Launch
 
     return Launch(
         run_id=options.get("id") or f"{Path(team).stem}-{datetime.now():%m%d-%H%M%S}-{secrets.token_hex(3)}",
@@ -113,7 +113,7 @@ class Starting(Inspecting):
 
     async def _redo(self, run: str, input: object, options: RedoOptions, *, fork: bool) -> "Launch":
         row, store = await self._run(run), await self._store()
-        given = await store.value(row["input"]) if input is _SAME else input
+        given = await store.snapshot_value(row["input"]) if input is _SAME else input
         for key in options.get("outputs", ()):
             await find_task(store, await store.task(row["root_id"]), key)
         return _launch(
@@ -122,7 +122,7 @@ class Starting(Inspecting):
 
     async def _begin(self, launch: "Launch", by: str | None) -> str:
         from retinue.client.launching import begin
-        from retinue.execution.launch import prepare
+        from retinue.tasks.launch import prepare
 
         store = await self._store()
         new = await prepare(store, self._project, self._settings, launch)

@@ -6,8 +6,8 @@ from typing import Annotated, Any, TypedDict
 from fastapi import Depends, HTTPException, Query, Request
 from fastapi.security import HTTPBearer
 
-from retinue.audit.tokens import Holder, Role, find_holder, token_digest
 from retinue.client import Client
+from retinue.storage.tokens import Holder, Role, find_holder, token_digest
 
 _BEARER = HTTPBearer(auto_error=False, description="A token from `retinue token create`.")
 

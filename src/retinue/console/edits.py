@@ -3,9 +3,9 @@
 import re
 from collections import Counter, defaultdict
 
-from retinue.audit.masking import Masker
-from retinue.model.errors import RetinueError
-from retinue.model.values import Json, as_text, fingerprint
+from retinue.storage.masking import Masker
+from retinue.types.errors import RetinueError
+from retinue.types.values import Json, as_text, fingerprint
 
 _LABEL = re.compile(r"\[[a-z ]+\]")
 

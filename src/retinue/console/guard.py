@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from retinue.console import pages
 from retinue.console.access import holder_of
 from retinue.console.replies import problem
-from retinue.model.errors import RetinueError
+from retinue.types.errors import RetinueError
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "

@@ -6,10 +6,10 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
-from retinue.audit.database import DatabaseUnavailable
-from retinue.audit.masking import Masker
-from retinue.model.errors import Conflict, NotFound, RetinueError
-from retinue.model.values import encode
+from retinue.storage.database import DatabaseUnavailable
+from retinue.storage.masking import Masker
+from retinue.types.errors import Conflict, NotFound, RetinueError
+from retinue.types.values import encode
 
 _STATUSES = ((NotFound, 404), (Conflict, 409), (DatabaseUnavailable, 503), (RetinueError, 400))
 

@@ -11,7 +11,6 @@ import uvicorn
 from fastapi import FastAPI
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from retinue.audit.tokens import Holder, new_token, token_digest
 from retinue.client import Client
 from retinue.console import pages
 from retinue.console.access import Keyring
@@ -19,7 +18,8 @@ from retinue.console.api import actions, codec, questions, reviews, runs, sessio
 from retinue.console.guard import Guard
 from retinue.console.link import announced
 from retinue.console.replies import Reply, answer_errors
-from retinue.model.errors import RetinueError
+from retinue.storage.tokens import Holder, new_token, token_digest
+from retinue.types.errors import RetinueError
 
 _LARGEST_REQUEST = 8 * 2**20
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")

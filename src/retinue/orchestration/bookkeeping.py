@@ -10,16 +10,18 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError
 
-from retinue.model.messages import Dispatch, Message
-from retinue.model.values import fingerprint
+from retinue.types.messages import CreateTasks, WorkflowMessage
+from retinue.types.values import fingerprint
 
 T = TypeVar("T")
 
 
-async def book(name: str, argument: Message, result: type[T]) -> T:
+async def book(name: str, argument: WorkflowMessage, result: type[T]) -> T:
     """Raises `ApplicationError` for a refusal. Outages of Postgres or of the worker are waited out."""
     # A replay compares ids, not arguments. Without this, a changed team's new call would get an old call's ticket.
-    calls = [(request.key, request.agent) for request in argument.requests] if isinstance(argument, Dispatch) else None
+    calls = (
+        [(request.key, request.agent) for request in argument.requests] if isinstance(argument, CreateTasks) else None
+    )
     try:
         answer = await workflow.execute_local_activity(
             f"retinue.{name}",

@@ -10,22 +10,22 @@ from typing import Any, TypeVar
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError, FailureError
 
-from retinue.model.messages import (
+from retinue.orchestration.slots import Slots
+from retinue.orchestration.tasks import SKIPPED, Batch, TaskRunner
+from retinue.types.messages import (
     NOTICE_SIGNAL,
     REFUSED,
     SHARD_MARK,
     SHARD_WORKFLOW,
-    Message,
+    CreatedTask,
     Notice,
-    Result,
-    Results,
-    Shard,
-    ShardOrder,
+    ShardCommand,
+    ShardInput,
     ShardReport,
-    Ticket,
+    ShardResults,
+    TaskResult,
+    WorkflowMessage,
 )
-from retinue.orchestration.slots import Slots
-from retinue.orchestration.tasks import SKIPPED, Batch, TaskRunner
 
 T = TypeVar("T")
 
@@ -91,11 +91,11 @@ class Engine:
             self.tasks.stopping = True
         for loan in self._loans.values():
             if loan.batch is batch or (batch is None and not loan.batch.exempt):
-                self._tell(loan, ORDER_SIGNAL, ShardOrder(stop=True))
+                self._tell(loan, ORDER_SIGNAL, ShardCommand(stop=True))
 
     async def fan_out(
-        self, work: Sequence[T], enrol: Callable[[Sequence[T]], Awaitable[list[Ticket]]], batch: Batch
-    ) -> list[Result]:
+        self, work: Sequence[T], enrol: Callable[[Sequence[T]], Awaitable[list[CreatedTask]]], batch: Batch
+    ) -> list[TaskResult]:
         """`enrol` puts a share of the work on record, just before that share runs."""
         if len(work) == 1 or (len(work) <= SHARD_SIZE and self._inline + len(work) <= _INLINE):
             self._inline += len(work)
@@ -104,7 +104,7 @@ class Engine:
                 raise ApplicationError(message, type=REFUSED, non_retryable=True)
             return await self.tasks.run(await enrol(work), batch)
 
-        shares: list[asyncio.Task[list[Result]]] = []
+        shares: list[asyncio.Task[list[TaskResult]]] = []
         try:
             for start in range(0, len(work), SHARD_SIZE):
                 if self.tasks.holds_back(batch):
@@ -118,14 +118,14 @@ class Engine:
                 share.cancel()
         return results + [SKIPPED] * (len(work) - len(results))
 
-    async def _run_children(self, tickets: list[Ticket]) -> list[Result]:
-        async def on_record(share: Sequence[Ticket]) -> list[Ticket]:
+    async def _run_children(self, tickets: list[CreatedTask]) -> list[TaskResult]:
+        async def on_record(share: Sequence[CreatedTask]) -> list[CreatedTask]:
             return list(share)
 
         # Their parent has started, so they run even when the team is stopping.
         return await self.fan_out(tickets, on_record, Batch(self.slots, stop_on_failure=False, exempt=True))
 
-    async def _shard(self, tickets: list[Ticket], loan: _Loan) -> list[Result]:
+    async def _shard(self, tickets: list[CreatedTask], loan: _Loan) -> list[TaskResult]:
         batch = loan.batch
         if all(ticket.result for ticket in tickets):
             return await self.tasks.run(tickets, batch)
@@ -139,14 +139,14 @@ class Engine:
         try:
             loan.handle = await workflow.start_child_workflow(
                 SHARD_WORKFLOW,
-                Shard.model_validate({**terms, "tickets": tickets, "slots": loan.held}),
+                ShardInput.model_validate({**terms, "tickets": tickets, "slots": loan.held}),
                 id=name,
-                result_type=Results,
+                result_type=ShardResults,
                 static_summary=f"{tickets[0].job.key} to {tickets[-1].job.key}",
             )
             if self.tasks.holds_back(batch):
-                self._tell(loan, ORDER_SIGNAL, ShardOrder(stop=True))
-            results: list[Result] = (await loan.handle).results
+                self._tell(loan, ORDER_SIGNAL, ShardCommand(stop=True))
+            results: list[TaskResult] = (await loan.handle).results
         finally:
             del self._loans[name]
             if loan.asking:
@@ -178,9 +178,9 @@ class Engine:
     async def _lend(self, loan: _Loan, wanted: int) -> None:
         granted = await loan.batch.slots.take(wanted)
         loan.held += granted
-        self._tell(loan, ORDER_SIGNAL, ShardOrder(granted=granted))
+        self._tell(loan, ORDER_SIGNAL, ShardCommand(granted=granted))
 
-    def _tell(self, loan: _Loan, signal: str, message: Message) -> None:
+    def _tell(self, loan: _Loan, signal: str, message: WorkflowMessage) -> None:
         async def send() -> None:
             await workflow.wait_condition(lambda: loan.handle is not None)
             with suppress(FailureError):  # the shard has just ended

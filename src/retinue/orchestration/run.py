@@ -6,13 +6,13 @@ from typing import Any, Literal, Protocol, TypeVar, cast, overload
 
 from pydantic import ValidationError
 
-from retinue.model.errors import RetinueError, TaskFailed, field_errors
-from retinue.model.messages import Evaluate, Evaluated, Request, Result
-from retinue.model.options import ReviewPolicy
-from retinue.model.values import from_json, storable, to_json
-from retinue.teams.signatures import json_schema
-from retinue.teams.subagents import Subagent
-from retinue.teams.tools import tool_of
+from retinue.definitions.signatures import json_schema
+from retinue.definitions.subagents import Subagent
+from retinue.definitions.tools import tool_of
+from retinue.types.errors import RetinueError, TaskFailed, field_errors
+from retinue.types.messages import EvaluatedStep, EvaluateStep, TaskRequest, TaskResult
+from retinue.types.options import ReviewPolicy
+from retinue.types.values import from_json, storable, to_json
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -25,9 +25,11 @@ class Dispatcher(Protocol):
 
     root_id: str
 
-    async def fan_out(self, requests: Sequence[Request], concurrency: int | None, stop: bool) -> list[Result]: ...
+    async def fan_out(
+        self, requests: Sequence[TaskRequest], concurrency: int | None, stop: bool
+    ) -> list[TaskResult]: ...
 
-    async def evaluate(self, what: Evaluate) -> Evaluated: ...
+    async def evaluate(self, what: EvaluateStep) -> EvaluatedStep: ...
 
 
 class Run:
@@ -50,10 +52,10 @@ class Run:
         In place of a subagent it takes a `@tool`, whose arguments `input` gives by name.
         """
         if tool := tool_of(subagent):
-            request = Request(key=key or tool.name, agent=tool.name, kind="tool", input=to_json(input or {}))
+            request = TaskRequest(key=key or tool.name, agent=tool.name, kind="tool", input=to_json(input or {}))
             returns = tool.signature.returns
         else:
-            request = Request(key=key or _name(subagent), agent=_name(subagent), input=to_json(input))
+            request = TaskRequest(key=key or _name(subagent), agent=_name(subagent), input=to_json(input))
             returns = subagent._output_type
         [result] = await self._dispatch([request])
         return None if tool and result.output is None else from_json(returns, result.output)
@@ -104,7 +106,7 @@ class Run:
         name = _name(subagent)
         prefix = self._unique(f"{key if isinstance(key, str) else name}.")[:-1]
         requests = [
-            Request(key=f"{prefix}.{key(item) if callable(key) else index}", agent=name, input=to_json(item))
+            TaskRequest(key=f"{prefix}.{key(item) if callable(key) else index}", agent=name, input=to_json(item))
             for index, item in enumerate(inputs)
         ]
         results = await self._dispatch(requests, concurrency, on_failure == "fail")
@@ -124,7 +126,7 @@ class Run:
         shape = type(value) if hasattr(value, "model_json_schema") or hasattr(value, "__dataclass_fields__") else Any
         given = {"question": question, "value": to_json(value), "schema": json_schema(shape)}
         while True:
-            request = Request(key=key or "review", agent="review", kind="review", input=given, review=policy)
+            request = TaskRequest(key=key or "review", agent="review", kind="review", input=given, review=policy)
             [result] = await self._dispatch([request])
             try:
                 return value if result.output == given["value"] else cast(Out, from_json(shape, result.output))
@@ -142,8 +144,8 @@ class Run:
         return key
 
     async def _dispatch(
-        self, requests: list[Request], concurrency: int | None = None, stop: bool = True
-    ) -> list[Result]:
+        self, requests: list[TaskRequest], concurrency: int | None = None, stop: bool = True
+    ) -> list[TaskResult]:
         """With `stop`, raises for the first task that failed."""
         for request in requests:
             request.key = self._unique(storable(str(request.key))[:_KEY_CHARS].replace("/", "_"))

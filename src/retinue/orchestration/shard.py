@@ -2,16 +2,24 @@
 
 from temporalio import workflow
 
-from retinue.model.messages import NOTICE_SIGNAL, SHARD_WORKFLOW, Notice, Results, Shard, ShardOrder, ShardReport
 from retinue.orchestration.bookkeeping import book
 from retinue.orchestration.engine import ORDER_SIGNAL, REPORT_SIGNAL, Engine
 from retinue.orchestration.tasks import Batch
+from retinue.types.messages import (
+    NOTICE_SIGNAL,
+    SHARD_WORKFLOW,
+    Notice,
+    ShardCommand,
+    ShardInput,
+    ShardReport,
+    ShardResults,
+)
 
 
 @workflow.defn(name=SHARD_WORKFLOW)
 class ShardWorkflow:
     @workflow.init
-    def __init__(self, shard: Shard) -> None:
+    def __init__(self, shard: ShardInput) -> None:
         self._engine = Engine(
             shard.root_id,
             slots=shard.slots,
@@ -27,10 +35,10 @@ class ShardWorkflow:
         self._told_reviews: list[str] = []
 
     @workflow.run
-    async def run(self, shard: Shard) -> Results:
+    async def run(self, shard: ShardInput) -> ShardResults:
         await book("enlist", shard.model_copy(update={"tickets": []}), bool)
         self._engine.spawn(self._report())
-        return Results(results=await self._engine.tasks.run(shard.tickets, self._batch))
+        return ShardResults(results=await self._engine.tasks.run(shard.tickets, self._batch))
 
     @workflow.signal(name=NOTICE_SIGNAL)
     def notice(self, notice: Notice) -> None:
@@ -41,7 +49,7 @@ class ShardWorkflow:
         self._engine.hear_report(report)
 
     @workflow.signal(name=ORDER_SIGNAL)
-    def order(self, order: ShardOrder) -> None:
+    def order(self, order: ShardCommand) -> None:
         self._batch.stopped |= order.stop
         if order.granted:
             self._asked = False

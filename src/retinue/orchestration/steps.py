@@ -2,9 +2,9 @@
 
 import asyncio
 
-from retinue.model.messages import Evaluate, Order, Plan, StepResult
-from retinue.model.values import Json
 from retinue.orchestration.run import Run
+from retinue.types.messages import EvaluateStep, Plan, StepOrder, StepResult
+from retinue.types.values import Json
 
 
 async def run_steps(run: Run, plan: Plan) -> Json:
@@ -13,10 +13,10 @@ async def run_steps(run: Run, plan: Plan) -> Json:
     ended = {step.id: asyncio.Event() for step in plan.steps}
     failures: list[Exception] = []
 
-    def about(step: str | None, needs: list[str]) -> Evaluate:
-        return Evaluate(root_id=plan.root_id, step=step, results={name: results[name] for name in needs})
+    def about(step: str | None, needs: list[str]) -> EvaluateStep:
+        return EvaluateStep(root_id=plan.root_id, step=step, results={name: results[name] for name in needs})
 
-    async def run_step(step: Order) -> None:
+    async def run_step(step: StepOrder) -> None:
         try:
             for need in step.needs:
                 await ended[need].wait()

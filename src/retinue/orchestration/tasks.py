@@ -10,10 +10,10 @@ from temporalio import workflow
 from temporalio.common import Priority, RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, CancelledError
 
-from retinue.model.messages import Command, Drop, Notice, OpenReview, Outcome, Result, Ticket
-from retinue.model.status import OPEN, Status
 from retinue.orchestration.bookkeeping import book
 from retinue.orchestration.slots import Slots
+from retinue.types.messages import AttemptOutcome, ControlRequest, CreatedTask, EndTasks, Notice, OpenReview, TaskResult
+from retinue.types.status import OPEN, Status
 
 _SPARE_ATTEMPTS = 100
 """Temporal counts a lost worker as an attempt. The activity keeps the real count, and stops at `max_retries`."""
@@ -21,8 +21,8 @@ _SPARE_ATTEMPTS = 100
 _BACKSTOP = timedelta(minutes=2)
 """Beyond the timeout, which the activity enforces itself: room to wait for a model's limits, and to record."""
 
-SKIPPED = Result(status="skipped", error_type="skipped", error="Not started, because another task failed.")
-CANCELLED = Result(status="cancelled", error_type="cancelled", error="Cancelled.")
+SKIPPED = TaskResult(status="skipped", error_type="skipped", error="Not started, because another task failed.")
+CANCELLED = TaskResult(status="cancelled", error_type="cancelled", error="Cancelled.")
 
 
 @dataclass
@@ -35,13 +35,17 @@ class Batch:
     exempt: bool = False
     """Runs on while the rest of the team is stopping."""
 
-    def note(self, result: Result) -> None:
+    def note(self, result: TaskResult) -> None:
         self.stopped |= self.stop_on_failure and result.status not in ("succeeded", "skipped")
 
 
 class TaskRunner:
     def __init__(
-        self, root_id: str, heartbeat: float, paused: bool, run_children: Callable[[list[Ticket]], Awaitable[object]]
+        self,
+        root_id: str,
+        heartbeat: float,
+        paused: bool,
+        run_children: Callable[[list[CreatedTask]], Awaitable[object]],
     ) -> None:
         self.paused = paused
         self.stopping = False
@@ -55,7 +59,7 @@ class TaskRunner:
         self._notice_number = 0
         self._resumes = 0
         self._cancelled: set[str] = set()
-        self._running: dict[str, asyncio.Task[Result]] = {}
+        self._running: dict[str, asyncio.Task[TaskResult]] = {}
         self._statuses: dict[str, Status] = {}
 
     def hear(self, notice: Notice) -> None:
@@ -71,20 +75,20 @@ class TaskRunner:
     def holds_back(self, batch: Batch) -> bool:
         return batch.stopped or (self.stopping and not batch.exempt)
 
-    async def run(self, tickets: Sequence[Ticket], batch: Batch) -> list[Result]:
+    async def run(self, tickets: Sequence[CreatedTask], batch: Batch) -> list[TaskResult]:
         results = await asyncio.gather(*(self._run(ticket, batch) for ticket in tickets))
         if unstarted := [t.job.task_id for t, result in zip(tickets, results, strict=True) if result is SKIPPED]:
-            await book("drop", Drop(task_ids=unstarted, status="skipped", error=SKIPPED.error or ""), bool)
+            await book("drop", EndTasks(task_ids=unstarted, status="skipped", error=SKIPPED.error or ""), bool)
         return results
 
-    def _mark(self, ticket: Ticket, status: Status) -> None:
+    def _mark(self, ticket: CreatedTask, status: Status) -> None:
         if before := self._statuses.pop(ticket.job.task_id, None):
             self.counts[before] -= 1
         self.counts[status] += 1
         if status in OPEN:
             self._statuses[ticket.job.task_id] = status
 
-    async def _run(self, ticket: Ticket, batch: Batch) -> Result:
+    async def _run(self, ticket: CreatedTask, batch: Batch) -> TaskResult:
         task_id, result = ticket.job.task_id, ticket.result
         if result is None:
             self._mark(ticket, "pending")
@@ -102,7 +106,7 @@ class TaskRunner:
         batch.note(result)
         return result
 
-    async def _drive(self, ticket: Ticket, batch: Batch) -> Result:
+    async def _drive(self, ticket: CreatedTask, batch: Batch) -> TaskResult:
         started = False
         while True:
             if self.paused:
@@ -124,13 +128,13 @@ class TaskRunner:
             self._mark(ticket, outcome.status)
             await self._wait(outcome, resumes)
 
-    async def _activity(self, ticket: Ticket) -> Outcome:
+    async def _activity(self, ticket: CreatedTask) -> AttemptOutcome:
         backoff = ticket.backoff
         try:
-            outcome: Outcome = await workflow.execute_activity(
+            outcome: AttemptOutcome = await workflow.execute_activity(
                 ticket.agent,
                 ticket.job,
-                result_type=Outcome,
+                result_type=AttemptOutcome,
                 summary=ticket.job.key,
                 start_to_close_timeout=timedelta(seconds=ticket.timeout) + _BACKSTOP,
                 heartbeat_timeout=self._heartbeat,
@@ -147,14 +151,14 @@ class TaskRunner:
             if isinstance(cause, CancelledError):
                 raise asyncio.CancelledError from None
             if isinstance(cause, ApplicationError) and cause.non_retryable and cause.details:
-                return Outcome.model_validate(cause.details[0])
+                return AttemptOutcome.model_validate(cause.details[0])
             # Temporal gave up, so no attempt was there to close the row.
             message = f"Temporal gave up on the activity: {cause}"
-            await book("drop", Drop(task_ids=[ticket.job.task_id], status="failed", error=message), bool)
-            return Outcome(status="failed", error_type="abandoned", error=message)
+            await book("drop", EndTasks(task_ids=[ticket.job.task_id], status="failed", error=message), bool)
+            return AttemptOutcome(status="failed", error_type="abandoned", error=message)
         return outcome
 
-    async def _wait(self, outcome: Outcome, resumes: int) -> None:
+    async def _wait(self, outcome: AttemptOutcome, resumes: int) -> None:
         """`resumes` is the count when the activity was scheduled: a resume may have overtaken its outcome."""
         if outcome.paused == "run" and self._resumes == resumes:
             self.paused = True
@@ -173,7 +177,9 @@ class TaskRunner:
             await workflow.wait_condition(lambda: name in self.decided, timeout=timeout, timeout_summary=name)
         except TimeoutError:
             answer = {"review_id": name, "decision": review.otherwise, "reason": "Nobody decided before the deadline."}
-            command = Command(root_id=self._root_id, name="review", payload=answer, channel="deadline", request_id=name)
+            command = ControlRequest(
+                root_id=self._root_id, name="review", payload=answer, channel="deadline", request_id=name
+            )
             await book("command", command, Notice)
         finally:
             del self.open_reviews[name]

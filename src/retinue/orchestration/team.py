@@ -12,29 +12,29 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, FailureError
 from temporalio.workflow import HandlerUnfinishedPolicy, SandboxImportNotificationPolicy
 
-from retinue.model.errors import RetinueError, TaskFailed
-from retinue.model.messages import (
-    NOTICE_SIGNAL,
-    REFUSED,
-    Close,
-    Closed,
-    Command,
-    Decided,
-    Notice,
-    Open,
-    Plan,
-    Progress,
-    ShardReport,
-    Start,
-)
-from retinue.model.status import Status
-from retinue.model.values import Json, to_json
+from retinue.definitions.tools import ROUTE, Tool
 from retinue.orchestration.bookkeeping import book
 from retinue.orchestration.dispatcher import WorkflowDispatcher
 from retinue.orchestration.engine import REPORT_SIGNAL
 from retinue.orchestration.run import Run
 from retinue.orchestration.steps import run_steps
-from retinue.teams.tools import ROUTE, Tool
+from retinue.types.errors import RetinueError, TaskFailed
+from retinue.types.messages import (
+    NOTICE_SIGNAL,
+    REFUSED,
+    ClosedRun,
+    CloseRun,
+    ControlRequest,
+    Decided,
+    Notice,
+    OpenRun,
+    Plan,
+    Progress,
+    ShardReport,
+    StartArguments,
+)
+from retinue.types.status import Status
+from retinue.types.values import Json, to_json
 
 _UNREADABLE = "a payload that is not JSON"
 
@@ -76,10 +76,10 @@ class TeamWorkflow:
     async def run(self, args: Sequence[RawValue]) -> Any:
         try:
             given = _read(args[0]) if args else {}
-            start = _read(args[1], Start) if len(args) > 1 else Start()
+            start = _read(args[1], StartArguments) if len(args) > 1 else StartArguments()
         except ValueError:
             raise ApplicationError("A team takes one argument: its input, as JSON.", type=REFUSED) from None
-        opening = Open(team=start.source or workflow.info().workflow_type, input=given, start=start)
+        opening = OpenRun(team=start.source or workflow.info().workflow_type, input=given, start=start)
         try:
             plan = await self._uncancelled(book("open", opening, Plan))
         except ApplicationError:
@@ -114,7 +114,7 @@ class TeamWorkflow:
                     raise
                 self._cancelled = True
 
-    async def _work(self, dispatcher: WorkflowDispatcher, plan: Plan, given: Json) -> Close:
+    async def _work(self, dispatcher: WorkflowDispatcher, plan: Plan, given: Json) -> CloseRun:
         # In a task of its own, so that a team's code cannot swallow a cancel.
         team = asyncio.create_task(run_team(Run(workflow.info().workflow_id, dispatcher), plan, given))
         try:
@@ -126,14 +126,14 @@ class TeamWorkflow:
         dispatcher.closing = True
         if self._cancelled or dispatcher.superseded or team.cancelled():
             team.cancel()
-            return Close(root_id=plan.root_id, status="cancelled", error="Cancelled in Temporal.")
+            return CloseRun(root_id=plan.root_id, status="cancelled", error="Cancelled in Temporal.")
         if (error := team.exception()) is None:
-            return Close(root_id=plan.root_id, status="succeeded", output=team.result())
+            return CloseRun(root_id=plan.root_id, status="succeeded", output=team.result())
         return _failed(plan.root_id, error)
 
-    async def _close(self, dispatcher: WorkflowDispatcher, close: Close) -> Closed | None:
+    async def _close(self, dispatcher: WorkflowDispatcher, close: CloseRun) -> ClosedRun | None:
         try:
-            return await dispatcher.book("close", close, Closed)
+            return await dispatcher.book("close", close, ClosedRun)
         except ApplicationError:
             if dispatcher.superseded:
                 return None
@@ -151,7 +151,7 @@ class TeamWorkflow:
     async def _command(self, name: str, payload: Json, channel: Any) -> Notice:
         dispatcher = await self._opened()
         request_id = workflow.uuid4().hex
-        command = Command(
+        command = ControlRequest(
             root_id=dispatcher.root_id, name=name, payload=payload, channel=channel, request_id=request_id
         )
         async with self._in_order:
@@ -194,7 +194,7 @@ class TeamWorkflow:
         return Progress(status=self._ended or status, tasks=engine.counts(), open_reviews=reviews)
 
 
-def _failed(root_id: str, error: BaseException) -> Close:
+def _failed(root_id: str, error: BaseException) -> CloseRun:
     """An error that Retinue raised speaks for itself. A bug in the team's code needs its traceback."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
@@ -208,4 +208,4 @@ def _failed(root_id: str, error: BaseException) -> Close:
         message = str(error) if isinstance(error, RetinueError) else f"{kind}: {error}"
         with workflow.unsafe.sandbox_unrestricted():  # it reads the source lines
             trace = "".join(traceback.format_exception(error))
-    return Close(root_id=root_id, status="failed", error_type=kind, error=message, traceback=trace)
+    return CloseRun(root_id=root_id, status="failed", error_type=kind, error=message, traceback=trace)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from retinue.stack import Stack
+from retinue.embedded import Stack
 from retinue.testing.harness import Harness
 
 

@@ -16,8 +16,8 @@ import asyncpg
 
 from retinue.client import Client
 from retinue.client.starting import StartOptions
-from retinue.insight.views import RunView
-from retinue.stack import Stack
+from retinue.embedded import Stack
+from retinue.inspection.views import RunView
 from retinue.testing.model import ScriptedModel
 
 T = TypeVar("T")

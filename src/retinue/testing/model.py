@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import takewhile
 from typing import Any
 
-from retinue.model.values import Json, as_text, to_json
+from retinue.types.values import Json, as_text, to_json
 
 _OUTPUT_TOOL = "final_result"
 

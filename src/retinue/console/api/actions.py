@@ -10,9 +10,9 @@ from retinue.client import Client
 from retinue.console.access import Operator, Record
 from retinue.console.api import Body, RunName
 from retinue.console.edits import unmasked
-from retinue.insight.views import Forecast
-from retinue.model.errors import RetinueError
-from retinue.model.values import Json, storable
+from retinue.inspection.views import Forecast
+from retinue.types.errors import RetinueError
+from retinue.types.values import Json, storable
 
 router = APIRouter(prefix="/api", tags=["actions"])
 
@@ -97,11 +97,11 @@ async def _unmask(client: Client, run: str, given: Fork) -> Json:
     store, row = await client._store(), await client._run(run)
     for key, output in given.outputs.items():
         if task := await store.one("tasks.by_key", row["root_id"], storable(key)):
-            given.outputs[key] = unmasked(output, await store.value(task["output"]), store.masker)
-    agents = (await store.value(row["definition"]) or {}).get("agents", {})
+            given.outputs[key] = unmasked(output, await store.snapshot_value(task["output"]), store.masker)
+    agents = (await store.snapshot_value(row["definition"]) or {}).get("agents", {})
     for name in given.instructions.keys() & agents.keys():
         given.instructions[name] = unmasked(given.instructions[name], agents[name].get("instructions"), store.masker)
-    true = await store.value(row["input"])
+    true = await store.snapshot_value(row["input"])
     return unmasked(given.input, true, store.masker) if "input" in given.model_fields_set else true
 
 

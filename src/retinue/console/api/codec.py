@@ -7,7 +7,7 @@ from fastapi import APIRouter
 
 from retinue.client import Client
 from retinue.console.access import Operator, Record
-from retinue.model.errors import RetinueError
+from retinue.types.errors import RetinueError
 
 router = APIRouter(prefix="/codec", tags=["codec"])
 log = logging.getLogger("retinue")
@@ -31,11 +31,11 @@ async def _apply(client: Client, way: str, given: dict[str, Any]) -> dict[str, A
     from google.protobuf import json_format
     from temporalio.api.common.v1 import Payloads
 
-    from retinue.serving.payloads import Codec
+    from retinue.worker.payloads import Codec
 
     try:
         payloads = json_format.ParseDict(given, Payloads(), ignore_unknown_fields=True).payloads
-        changed = await getattr(Codec(client._store, client._settings.vault), way)(payloads)
+        changed = await getattr(Codec(client._store, client._settings.keyring), way)(payloads)
     except (json_format.ParseError, ValueError, KeyError, TypeError):
         raise RetinueError('These are not payloads. Send {"payloads": [{"metadata": ..., "data": ...}]}.') from None
     return dict(json_format.MessageToDict(Payloads(payloads=changed)))

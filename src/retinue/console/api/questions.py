@@ -6,8 +6,8 @@ from pydantic import Field
 from retinue.console.access import Record, Shown, Viewer
 from retinue.console.api import Body, Limit, Offset, RunName
 from retinue.console.markdown import Element, render
-from retinue.insight.answers import Diff, Explanation, Stats, Why
-from retinue.keeping.views import Verification
+from retinue.inspection.answers import Diff, Explanation, Stats, Why
+from retinue.integrity.views import Verification
 
 router = APIRouter(prefix="/api", tags=["questions"])
 

@@ -6,8 +6,8 @@ from retinue.client import Client
 from retinue.console.access import Record, Reviewer, Shown
 from retinue.console.api import Body, Limit, Offset
 from retinue.console.edits import unmasked
-from retinue.insight.views import ReviewView
-from retinue.model.values import Json
+from retinue.inspection.views import ReviewView
+from retinue.types.values import Json
 
 router = APIRouter(prefix="/api/reviews", tags=["reviews"])
 
@@ -28,7 +28,7 @@ class EditableReview(ReviewView):
 
 async def _subject(client: Client, review: str) -> Json:
     store = await client._store()
-    return await store.value((await store.one("reviews.get", review))["subject"]) or {}
+    return await store.snapshot_value((await store.one("reviews.get", review))["subject"]) or {}
 
 
 @router.get("")

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Response
 
 from retinue.console.access import Record, Shown
 from retinue.console.api import Limit, Offset, RunName
-from retinue.insight.views import ArtifactView, EventView, RunSummary, RunView, TaskDetail, TaskEntry, TaskPage
+from retinue.inspection.views import ArtifactView, EventView, RunSummary, RunView, TaskDetail, TaskEntry, TaskPage
 
 router = APIRouter(prefix="/api/runs", tags=["runs"])
 

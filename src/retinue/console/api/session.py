@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from retinue.audit.tokens import Holder
 from retinue.console.access import Keyring, Viewer, cookie_name
 from retinue.console.api import Body
+from retinue.storage.tokens import Holder
 
 router = APIRouter(tags=["session"])
 

@@ -1,0 +1,73 @@
+"""Models by name, each made once for a worker."""
+
+import asyncio
+import copy
+
+from pydantic_ai import UserError
+from pydantic_ai.models import Model, infer_model
+from pydantic_ai.models.fallback import FallbackModel
+
+from retinue.agents.pydantic_ai.metered import Metered
+from retinue.journal.journal import Attempt
+from retinue.journal.prices import is_local
+from retinue.journal.reservations import Permits
+from retinue.settings import Settings
+from retinue.tools.threads import in_thread
+from retinue.types.errors import RetinueError
+from retinue.types.specs import FALLBACK_MARK
+
+
+class Models:
+    def __init__(self, settings: Settings) -> None:
+        self.permits = Permits()
+        self._settings = settings
+        self._made: dict[tuple[str, int], tuple[Model, Model | None]] = {}
+        self._making = asyncio.Lock()
+
+    def forget(self, name: str) -> None:
+        """A local model's server may have died. The next attempt then starts it again."""
+        self._made = {key: made for key, made in self._made.items() if name not in key[0].split(FALLBACK_MARK)}
+
+    async def get(self, attempt: Attempt, names: str, own: Model | None = None) -> Model:
+        """`own` is an Agent's own model, which may have settings that its name does not tell."""
+        own = own if own and own.model_id == names else None
+
+        async def make() -> Model:
+            with attempt.gate.queued():  # a first download is not the task's time
+                async with self._making:
+                    if (names, id(own)) not in self._made:
+                        model = self._metered(own) if own else await in_thread(lambda: self._named(names))
+                        if len(self._made) >= 256:  # a function may make a new model in each call
+                            del self._made[next(iter(self._made))]
+                        self._made[names, id(own)] = (model, own)  # holding `own` keeps its id from being reused
+            return self._made[names, id(own)][0]
+
+        made = self._made.get((names, id(own)))
+        return made[0] if made else await attempt.gate.fly(make())
+
+    def _named(self, names: str) -> Model:
+        models = [self._metered(self._infer(name), name) for name in names.split(FALLBACK_MARK)]
+        return FallbackModel(*models) if len(models) > 1 else models[0]
+
+    def _infer(self, name: str) -> Model:
+        if is_local(name):
+            from retinue.agents.pydantic_ai.local_model import local_chat_model
+
+            return local_chat_model(self._settings.stack.local_model(name.partition(":")[2] or None))
+        try:
+            return infer_model(name)
+        except (UserError, ValueError, ImportError) as error:
+            raise RetinueError(
+                f"The model {name!r} cannot be used: {str(error).rstrip('.')}. Names are like "
+                "anthropic:claude-sonnet-5-5, openai:gpt-5, openai-chat:NAME (with OPENAI_BASE_URL) or local."
+            ) from None
+
+    def _metered(self, model: Model, name: str | None = None) -> Model:
+        if isinstance(model, FallbackModel):
+            model = copy.copy(model)
+            model.models = [self._metered(member) for member in model.models]
+            return model
+        client = getattr(model, "client", None)
+        if hasattr(client, "max_retries"):
+            client.max_retries = 0  # type: ignore[union-attr]  # a task's attempts are the only retries
+        return Metered(model, name or model.model_id)

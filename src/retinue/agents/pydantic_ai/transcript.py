@@ -1,0 +1,91 @@
+"""What Retinue reads in pydantic-ai's messages."""
+
+import string
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from pydantic_ai import ModelMessage, ModelRequest, ModelResponse, TextPart, ThinkingPart
+from pydantic_ai.models import ModelRequestParameters
+
+from retinue.storage.masking import Masker
+from retinue.types.values import Json, as_text, to_json
+
+_ROLES = {"system-prompt": "system", "user-prompt": "user", "tool-return": "tool", "retry-prompt": "retry"}
+_PROSE = (string.ascii_lowercase + " ").encode()
+_FRAMING = 30
+"""Tokens around each message."""
+_TOOL_FRAMING = 600
+"""Tokens of the instructions that a provider adds when there are tools."""
+
+
+def _since_answer(messages: Sequence[ModelMessage]) -> list[ModelRequest]:
+    news: list[ModelRequest] = []
+    for message in reversed(messages):
+        if isinstance(message, ModelResponse):
+            break
+        news.append(message)
+    return news[::-1]
+
+
+def _content(part: Any) -> Json:
+    if part.part_kind == "retry-prompt":
+        return part.model_response()
+    return to_json(part.args if part.part_kind == "tool-call" else getattr(part, "content", None))
+
+
+def news(messages: Sequence[ModelMessage]) -> tuple[str | None, list[dict[str, Json]]]:
+    """The instructions, and the parts that the model has not seen before."""
+    requests = _since_answer(messages)
+    parts = [
+        {"role": _ROLES.get(part.part_kind, part.part_kind), "content": _content(part)}
+        | ({"tool": name} if (name := getattr(part, "tool_name", None)) else {})
+        for request in requests
+        for part in request.parts
+    ]
+    return requests[-1].instructions if requests else None, parts
+
+
+def reasoning(response: ModelResponse) -> str | None:
+    """Its thinking, and any prose beside a tool call."""
+    kinds = (ThinkingPart, TextPart) if response.tool_calls else (ThinkingPart,)
+    return "\n\n".join(part.content for part in response.parts if isinstance(part, kinds) and part.content) or None
+
+
+def most_tokens(messages: Sequence[ModelMessage], parameters: ModelRequestParameters) -> int:
+    """Errs high. What the provider counted last time is known; of the rest, prose is a token in three bytes."""
+    fresh = _since_answer(messages)
+    last = messages[-len(fresh) - 1] if len(fresh) < len(messages) else None
+    known = last.usage.total_tokens if isinstance(last, ModelResponse) else 0
+    texts = [as_text(_content(part)) for message in (fresh if known else messages) for part in message.parts]
+    framing = _FRAMING * len(texts)
+    if not known:
+        tools = [*parameters.function_tools, *parameters.output_tools]
+        texts += [as_text([tool.name, tool.description, tool.parameters_json_schema]) for tool in tools]
+        texts += [fresh[-1].instructions or ""] if fresh else []
+        texts += [as_text(parameters.output_object.json_schema)] if parameters.output_object else []
+        framing += _TOOL_FRAMING * bool(tools)
+    text = "".join(texts).encode(errors="replace")
+    other = len(text.translate(None, _PROSE))
+    return known + framing + other + (len(text) - other) // 3
+
+
+def masked(
+    masker: Masker, messages: list[ModelMessage], parameters: ModelRequestParameters
+) -> tuple[list[ModelMessage], ModelRequestParameters]:
+    """Responses stay as they are: the model wrote them from masked text, and its thinking may be signed."""
+
+    def hide(part: Any) -> Any:
+        content = getattr(part, "content", None)
+        if isinstance(content, list) and part.part_kind == "user-prompt":
+            return replace(part, content=[masker.text(item) if isinstance(item, str) else item for item in content])
+        return replace(part, content=masker.value(to_json(content))) if isinstance(content, str | list | dict) else part
+
+    hidden: list[ModelMessage] = [
+        replace(m, parts=[hide(part) for part in m.parts], instructions=m.instructions and masker.text(m.instructions))
+        if isinstance(m, ModelRequest)
+        else m
+        for m in messages
+    ]
+    instructions = parameters.instruction_parts and [hide(part) for part in parameters.instruction_parts]
+    return hidden, replace(parameters, instruction_parts=instructions)

@@ -1,0 +1,101 @@
+"""`Task`: what a Python subagent works through."""
+
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
+
+from retinue.definitions.subagents import Subagent
+from retinue.definitions.tools import tool_of
+from retinue.journal import artifacts as workspace
+from retinue.journal.delegation import delegate
+from retinue.journal.journal import Attempt
+from retinue.tools.functions import call_function
+from retinue.tools.threads import on_loop
+from retinue.types.errors import RetinueError
+from retinue.types.values import fingerprint, from_json, to_json
+
+if TYPE_CHECKING:
+    from pydantic_ai import Agent
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Task:
+    """A subagent's first argument. In an async function await its methods; in a plain one they block.
+
+    The function runs from the top in every attempt, and calls that are already in the journal return at once.
+    """
+
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt = attempt
+        self.run_id = attempt.task.run_id
+        self.key = attempt.task.key
+        self.feedback = list(attempt.feedback)
+        """The reasons of reviewers who sent its output back, oldest first."""
+
+    def _run(self, work: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
+        return on_loop(self._attempt.gate.loop, work)  # type: ignore[no-any-return]
+
+    @overload
+    def call(self, tool: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, T]: ...
+    @overload
+    def call(self, tool: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, T]: ...
+    def call(self, tool: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Calls a `@tool` through the journal."""
+        if (spec := tool_of(tool)) is None:
+            raise RetinueError(f"{getattr(tool, '__name__', tool)} is not a tool. Put @tool(effect=...) above it.")
+        return self._run(call_function(self._attempt, spec, spec.signature.name_arguments(args, kwargs)))
+
+    def ask(self, agent: "Agent[Any, T]", prompt: object, *, deps: Any = None) -> Coroutine[Any, Any, T]:
+        """Runs a pydantic-ai Agent within this task, with each of its model and tool calls in the journal."""
+        from retinue.agents.pydantic_ai.runner import ask
+
+        return self._run(ask(self._attempt, agent, to_json(prompt), deps))
+
+    @overload
+    def delegate(
+        self, subagent: Subagent[T], input: object, *, reason: str | None = None
+    ) -> Coroutine[Any, Any, T]: ...
+    @overload
+    def delegate(self, subagent: str, input: object, *, reason: str | None = None) -> Coroutine[Any, Any, Any]: ...
+    def delegate(self, subagent: Any, input: object, *, reason: str | None = None) -> Any:
+        """Runs a child task and returns its output, or raises `TaskFailed`. Use `asyncio.gather` for several."""
+
+        async def work() -> Any:
+            output = await delegate(self._attempt, getattr(subagent, "name", subagent), to_json(input), reason)
+            return from_json(subagent._output_type, output) if isinstance(subagent, Subagent) else output
+
+        return self._run(work())
+
+    def decide(
+        self, action: str, *, reasoning: str | None = None, confidence: float | None = None
+    ) -> Coroutine[Any, Any, None]:
+        """Records a decision. The last reasoning and confidence given become the task's."""
+        if confidence is not None and not 0 <= confidence <= 1:
+            raise RetinueError(f"task.decide: confidence must be between 0 and 1, not {confidence}.")
+        return self._run(record_decision(self._attempt, action, reasoning, confidence))
+
+    def read(self, name: str, version: int | None = None) -> Coroutine[Any, Any, str | bytes]:
+        """An artifact as it was written, by default its latest version. Raises `ToolError` if there is none."""
+        return self._run(workspace.read_artifact(self._attempt, name, version))
+
+    def write(self, name: str, content: str | bytes) -> Coroutine[Any, Any, int]:
+        """Adds a version of an artifact to the run's workspace, and returns its number."""
+        if not isinstance(content, str | bytes):
+            raise RetinueError(f"task.write takes text or bytes, not {type(content).__name__}. Try json.dumps.")
+        return self._run(workspace.write_artifact(self._attempt, name, content))
+
+
+async def record_decision(attempt: Attempt, action: str, reasoning: str | None, confidence: float | None) -> None:
+    attempt.reasoning = reasoning or attempt.reasoning
+    attempt.confidence = attempt.confidence if confidence is None else confidence
+    basis = fingerprint(action, reasoning, confidence)
+    position = f"decision:{basis[:12]}.{attempt.count('decision', basis)}"
+    if attempt.recall(position, basis) is None:
+        change = attempt.change()
+        row = attempt.call(position=position, kind="decision", name="", request_hash=basis, reusable=False)
+        row.result = change.store_snapshot({"action": action, "confidence": confidence})
+        row.reasoning = change.store_snapshot(reasoning) if reasoning else None
+        shown = {"snapshot": row.result, "summary": change.summary(action)}
+        change.call(row).event("decision", reasoning=reasoning, action=shown, confidence=confidence)
+        await attempt.gate.fly(attempt.commit(change))

@@ -1,0 +1,139 @@
+"""Claude Code agent files: Markdown instructions under YAML front matter."""
+
+import json
+import re
+from collections.abc import Collection
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, Field
+
+from retinue.definitions.documents import MAX_DOCUMENT_BYTES, Document
+from retinue.definitions.team_format import safe_name
+from retinue.definitions.text_files import read_text
+from retinue.types.errors import RetinueError, suggest
+from retinue.types.specs import BUILT_IN_TOOLS, SubagentSpec
+
+MODEL_ALIASES = {
+    "haiku": "anthropic:claude-haiku-5-5",
+    "sonnet": "anthropic:claude-sonnet-5-5",
+    "opus": "anthropic:claude-opus-5-5",
+}
+_TOOLS = {"Read": "read", "Glob": "glob", "Grep": "grep", "WebFetch": "fetch"}
+_KEYS = ("name", "description", "tools", "disallowedTools", "model", "maxTurns")
+
+_FRONT_MATTER = re.compile(r"(\s*+---[ \t]*\n.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
+# Commas or spaces part the names, but not inside `Bash(git add, git commit)`.
+_Names = Annotated[
+    list[str] | None,
+    BeforeValidator(lambda v: re.findall(r"[^\s,(]+(?:\([^()]*\))?", v) if isinstance(v, str) else v),
+]
+
+
+class _FrontMatter(BaseModel, extra="allow", defer_build=True):
+    name: str = ""
+    description: str = ""
+    tools: _Names = None
+    disallowed_tools: _Names = Field(default=None, alias="disallowedTools")
+    model: str = "inherit"
+    max_turns: int = Field(default=20, ge=1, le=10_000, alias="maxTurns")
+
+
+def load_agent_file(
+    path: Path, shown: str, *, tools: Collection[str] = (), servers: Collection[str] = ()
+) -> tuple[SubagentSpec, list[str]]:
+    """The subagent, and warnings about what it asks for in vain. `tools` and `servers` are the team's."""
+    parts = _FRONT_MATTER.match(read_text(path, shown, MAX_DOCUMENT_BYTES))
+    if not parts:
+        raise RetinueError(
+            f"{shown}:1: an agent file starts with front matter: a line `---`, `name: ...`, and another line `---`"
+        )
+    document = _read_front_matter(parts[1], shown)
+    front = document.validate(_FrontMatter)
+    try:
+        name = safe_name("-".join((front.name or path.stem).split()))
+    except ValueError as error:
+        raise document.error(("name",), str(error)) from None
+
+    warnings = [
+        f"{document.where((key,))}: '{key}' is ignored. Did you mean '{close[0]}'?"
+        for key in front.model_extra or {}
+        if (close := ["tools"] if key == "allowed-tools" else get_close_matches(key.lower(), _KEYS, 1, cutoff=0.75))
+    ]
+    granted, lacking = _grant(front, tools, servers)
+    if lacking:
+        warnings.append(f"{document.where(('tools',))}: {name} runs without {', '.join(lacking)}: no such tool here")
+    if (model := _model(front.model)) is None:
+        warnings.append(
+            f"{document.where(('model',))}: '{front.model}' is no alias or PROVIDER:NAME, so {name} inherits its model."
+            + suggest(front.model, [*MODEL_ALIASES, "inherit"])
+        )
+    spec = SubagentSpec(
+        name=name,
+        kind="declared",
+        description=front.description.strip(),
+        instructions=parts[2].strip(),
+        tools=granted,
+        model=model or [],
+        max_turns=front.max_turns,
+    )
+    return spec, warnings
+
+
+def _read_front_matter(text: str, shown: str) -> Document:
+    """Many agent files in use are not YAML: their descriptions hold `: ` and whole dialogues, unquoted."""
+    try:
+        document = Document(text, shown)
+        document.validate(_FrontMatter)
+    except RetinueError:
+        return Document("".join(map(_as_yaml, re.split(r"(?m)^(?=[\w-]+ *:)", text))), shown)
+    return document
+
+
+def _as_yaml(entry: str) -> str:
+    """One key and its lines, as valid YAML of as many lines. A key that is not ours cannot break the file."""
+    key, colon, value = entry.partition(":")
+    padding = "\n" * entry.count("\n")
+    if key.strip() == "description":
+        try:
+            Document(entry, "").validate(_FrontMatter)
+        except RetinueError:
+            return f"description: {json.dumps(value.strip(), ensure_ascii=False)}{padding}"
+    return padding if colon and re.fullmatch(r"[\w-]+ *", key) and key.strip() not in _KEYS else entry
+
+
+def _grant(front: _FrontMatter, tools: Collection[str], servers: Collection[str]) -> tuple[list[str], list[str]]:
+    """Our names for the tools that it may use, and its names for those it must do without."""
+
+    def ours(name: str) -> str | None:
+        if mcp := re.fullmatch(r"mcp__(.+?)(?:__(.+))?", name):
+            return f"{mcp[1]}.{mcp[2] or '*'}" if mcp[1] in servers else None
+        return name if name in tools or name in BUILT_IN_TOOLS else _TOOLS.get(name)
+
+    asked = BUILT_IN_TOOLS if front.tools in (None, ["*"]) else front.tools or []
+    # A rule for some arguments only, like Read(.env), cannot be kept. So it grants nothing, and denies the whole tool.
+    denied = [tool for name in front.disallowed_tools or [] if (tool := ours(name.partition("(")[0]))]
+    granted, lacking = [], []
+    for name in asked:
+        tool = ours(name)
+        if tool and any(fnmatchcase(tool, pattern) for pattern in denied):
+            continue
+        if tool and not any(fnmatchcase(other, tool) for other in denied):
+            granted.append(tool)
+        else:
+            lacking.append(name)
+    return list(dict.fromkeys(granted)), lacking
+
+
+def _model(name: str) -> list[str] | None:
+    """As a subagent's `model`, or None if the name means nothing to us."""
+    bare = name.strip().lower().removesuffix("[1m]")
+    if bare in ("inherit", "default", ""):
+        return []
+    if bare in MODEL_ALIASES:
+        return [MODEL_ALIASES[bare]]
+    if ":" in name or name == "local":
+        return [name]
+    return [f"anthropic:{bare}"] if bare.startswith("claude-") else None

@@ -1,0 +1,39 @@
+"""Reads a project's optional `retinue.yaml`."""
+
+import os
+import re
+from pathlib import Path
+
+from retinue.types.config import ProjectConfig
+from retinue.types.errors import RetinueError
+
+CONFIG_FILE = "retinue.yaml"
+
+_VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
+
+
+def load_config(folder: Path) -> ProjectConfig:
+    """`${NAME}` is left as it is, for `expand` at the moment of use, so that no secret is frozen or recorded."""
+    if not (folder / CONFIG_FILE).exists():
+        if (folder / "retinue.yml").exists():  # ignoring it would silently drop its masks and limits
+            raise RetinueError(f"retinue.yml is not read. Rename it to {CONFIG_FILE}")
+        return ProjectConfig()
+    from retinue.definitions.documents import Document  # every command starts here, and most projects need no parser
+
+    return Document.read(folder / CONFIG_FILE, CONFIG_FILE).validate(ProjectConfig)
+
+
+def expand(text: str, *, where: str) -> str:
+    """Fills in `${NAME}` and `${NAME:-default}` from the environment. As in a shell, the default also replaces ''."""
+
+    def variable(found: re.Match[str]) -> str:
+        name, default = found.groups()
+        if default is not None:
+            return os.environ.get(name) or default
+        if name not in os.environ:
+            raise RetinueError(
+                f"{where}: the environment variable {name} is not set. Set it, or write ${{{name}:-a default}}"
+            )
+        return os.environ[name]
+
+    return _VARIABLE.sub(variable, text)

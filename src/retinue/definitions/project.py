@@ -1,0 +1,165 @@
+"""A project: the teams in `workflows/`, and the subagents and tools in `activities/`."""
+
+import importlib
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+from retinue.definitions.python_teams import Team
+from retinue.definitions.schemas import schema_errors
+from retinue.definitions.signatures import BadInput
+from retinue.definitions.subagents import Subagent
+from retinue.definitions.team_file import Known, Loaded, load_team, team_name
+from retinue.definitions.tools import tool_of
+from retinue.types.errors import NotFound, RetinueError, suggest
+from retinue.types.messages import RunOptions, TaskRequest
+from retinue.types.specs import FALLBACK_MARK, SubagentSpec, TeamSpec
+from retinue.types.values import Json
+
+_FOLDERS = ("activities", "workflows")
+
+
+class Project:
+    """Python files are imported once. Team files are read each time that they are asked for."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.subagents: dict[str, Subagent[Any]] = {}
+        self.tools: dict[str, Any] = {}
+        """The decorated functions."""
+        self.broken: dict[str, str] = {}
+        """What is wrong with each Python file that did not load."""
+        self._teams: dict[str, Team] = {}
+        self._specs: dict[str, TeamSpec] = {}
+        self._names: dict[Path, tuple[int, str]] = {}
+        self._put_on_path()
+        self._loaded = self._python_files()
+        for path in self._loaded:
+            source = path.relative_to(root)
+            try:
+                self._collect(source)
+            except (Exception, SystemExit) as error:
+                self.broken[str(source)] = self._explain(source, error)
+
+    def _python_files(self) -> dict[Path, int]:
+        return {path: path.lstat().st_mtime_ns for folder in _FOLDERS for path in self._files(folder, ".py")}
+
+    def staleness(self) -> str:
+        """A sentence on the Python files that have changed since they were imported, or nothing."""
+        changed = [path for path, time in self._python_files().items() if self._loaded.get(path) != time]
+        names = ", ".join(str(path.relative_to(self.root)) for path in changed[:5])
+        return names and f"{names} changed after the worker started. Restart it."
+
+    def _put_on_path(self) -> None:
+        for name, module in list(sys.modules.items()):  # another project's, in a process that loads several
+            places = [getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), "")]
+            if name.partition(".")[0] in _FOLDERS and not Path(places[0]).is_relative_to(self.root):
+                del sys.modules[name]
+        sys.path[:] = [str(self.root), *(entry for entry in sys.path if entry != str(self.root))]
+        importlib.invalidate_caches()
+
+    def _files(self, folder: str, *suffixes: str) -> list[Path]:
+        found = sorted(path for path in (self.root / folder).rglob("*") if path.suffix.lower() in suffixes)
+        return [path for path in found if not any(p[0] == "." for p in path.relative_to(self.root).parts)]
+
+    def _collect(self, source: Path) -> None:
+        module = ".".join(source.with_suffix("").parts).removesuffix(".__init__")
+        for attribute, found in list(vars(importlib.import_module(module)).items()):
+            if isinstance(found, Subagent):
+                found._spec  # noqa: B018 - built now, so that its faults are this file's
+                _register(self.subagents, found.name, found, "subagent")
+            elif isinstance(found, Team) and found._signature.function.__module__ == module:
+                _register(self._teams, found.name, found, "team")
+                self._specs[found.name] = found._freeze(str(source), module, attribute)
+            elif spec := tool_of(found):
+                _register(self.tools, spec.name, found, "tool")
+
+    def _explain(self, source: Path, error: BaseException) -> str:
+        places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+        what = str(error) if isinstance(error, RetinueError) else f"{type(error).__name__}: {error}"
+        if isinstance(error, SyntaxError):
+            places, what = [(error.filename or "", error.lineno)], f"SyntaxError: {error.msg}"
+        ours = [
+            (Path(file), line) for file, line in places if any(self.root / f in Path(file).parents for f in _FOLDERS)
+        ]
+        return f"{ours[-1][0].relative_to(self.root)}:{ours[-1][1]}: {what}" if ours else f"{source}: {what}"
+
+    def _team_files(self) -> dict[str, list[Path]]:
+        found: dict[str, list[Path]] = {}
+        for path in self._files("workflows", ".yaml", ".yml"):
+            changed = path.lstat().st_mtime_ns
+            if self._names.get(path, (None,))[0] != changed:
+                self._names[path] = (changed, team_name(path))
+            found.setdefault(self._names[path][1], []).append(path)
+        return found
+
+    def team_names(self) -> list[str]:
+        return sorted({*self._specs, *self._team_files()})
+
+    def load(self, name: str) -> Loaded:
+        """The team as it is now, by its name or by the path of a team file or an agent file."""
+        is_path = Path(name).suffix.lower() in (".yaml", ".yml", ".md")
+        paths = [self.root / name] if is_path else self._team_files().get(name, [])
+        sources = [str(path.relative_to(self.root)) for path in paths if not is_path]
+        sources += [self._specs[name].source] if name in self._specs else []
+        if len(sources) > 1:
+            raise RetinueError(f"Team {name!r} is defined in {' and in '.join(sources)}. Rename one.")
+        if name in self._specs:
+            return Loaded(self._specs[name], [])
+        if not paths:
+            raise self.missing("team", name, self.team_names())
+        try:
+            return load_team(paths[0], self.root, Known(self.subagents, self.tools))
+        except RetinueError as error:
+            raise RetinueError(f"{error}{self._broken_note()}") from None
+
+    def missing(self, what: str, name: str, known: Any) -> NotFound:
+        hint = suggest(name, known) or (" `retinue init` writes a project to start from." if what == "team" else "")
+        return NotFound(f"This project has no {what} {name!r}.{hint}{self._broken_note()}")
+
+    def _broken_note(self) -> str:
+        notes = [f"A file did not load: {problem}" for problem in dict.fromkeys(self.broken.values())]
+        return "".join(f"\n{note}" for note in [*notes, self.staleness()] if note)
+
+    def subagent(self, name: str) -> Subagent[Any]:
+        if name not in self.subagents:
+            raise self.missing("subagent", name, self.subagents)
+        return self.subagents[name]
+
+    def resolve(self, team: TeamSpec, request: TaskRequest) -> SubagentSpec:
+        """The definition that a request of this team runs with."""
+        if request.kind != "subagent":
+            return SubagentSpec(name=request.agent, kind=request.kind, review=request.review)
+        spec = team.agents.get(request.agent) or self.subagent(request.agent)._spec
+        changes: dict[str, Any] = {"review": request.review} if request.review else {}
+        if spec.name == team.coordinator:
+            others = [name for name in team.members if name != spec.name]
+            changes["delegates"] = list(dict.fromkeys([*spec.delegates, *others]))
+        return spec.model_copy(update=changes) if changes else spec
+
+    def model_for(self, spec: SubagentSpec, team: TeamSpec, options: RunOptions) -> str:
+        """Its fallbacks, joined by `FALLBACK_MARK`. Empty for the kinds that call no model."""
+        if spec.kind not in ("declared", "agent", "function"):
+            return ""
+        own = getattr(self.subagents[spec.name]._agent, "model", None) if spec.kind == "agent" else None
+        chosen = options.agent_models.get(spec.name) or options.model
+        names = [chosen] if chosen else spec.model or ([getattr(own, "model_id", own)] if own else team.model)
+        return FALLBACK_MARK.join(names or [options.default_model or "local"])
+
+    def python_team(self, name: str) -> Team:
+        if name not in self._teams:
+            raise self.missing("Python team", name, self._teams)
+        return self._teams[name]
+
+    def check_input(self, team: TeamSpec, value: Json) -> None:
+        what = f"The input of team {team.name}"
+        if team.module:
+            self.python_team(team.name)._signature.arguments(value, what)
+        elif team.input and (problems := schema_errors(team.input, value)):
+            raise BadInput(f"{what} is not valid: {problems}")
+
+
+def _register(known: dict[str, Any], name: str, found: object, what: str) -> None:
+    if known.setdefault(name, found) is not found:
+        raise RetinueError(f"Another {what} is already called {name!r}. Rename one, or pass name=.")

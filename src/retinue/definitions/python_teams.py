@@ -1,0 +1,65 @@
+"""`@team`: an async function that is a Temporal workflow."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypedDict, Unpack, overload
+
+from pydantic import ValidationError
+
+from retinue.definitions.signatures import Signature, json_schema, source_digest
+from retinue.definitions.subagents import check_name
+from retinue.types.errors import RetinueError, field_errors
+from retinue.types.options import TeamOptions
+from retinue.types.specs import TeamSpec
+
+TeamFunction = Callable[..., Awaitable[Any]]
+
+
+class Options(TypedDict, total=False):
+    name: str
+    description: str
+    model: str | Sequence[str]
+    concurrency: int
+    budget: dict[str, float]
+    delegation: dict[str, int]
+    allow: dict[str, list[str]]
+
+
+class Team:
+    """What `@team` returns. Start it by its name."""
+
+    def __init__(self, function: TeamFunction, given: Options) -> None:
+        rest: dict[str, Any] = dict(given)
+        self.name = check_name(rest.pop("name", function.__name__), "team")
+        self._signature = Signature(function, "Run")
+        if not (self._signature.is_async and self._signature.takes_context):
+            raise RetinueError(f"team {self.name}: write it as `async def {function.__name__}(run: Run, ...)`.")
+        rest.setdefault("description", (inspect.getdoc(function) or "").split("\n\n")[0])
+        try:
+            self._options = TeamOptions(**rest)
+        except ValidationError as error:
+            raise RetinueError(f"team {self.name}: {field_errors(error)}") from None
+
+    def _freeze(self, source: str, module: str, attribute: str) -> TeamSpec:
+        signature = self._signature
+        return TeamSpec(
+            **dict(self._options),
+            name=self.name,
+            source=source,
+            module=module,
+            function=attribute,
+            code=source_digest(signature.function),
+            input=json_schema(signature.fields if signature.takes_fields else signature.input_type),
+        )
+
+
+@overload
+def team(function: TeamFunction, /) -> Team: ...
+@overload
+def team(**options: Unpack[Options]) -> Callable[[TeamFunction], Team]: ...
+def team(function: Any = None, /, **options: Unpack[Options]) -> Any:
+    """Makes an async function a team: a Temporal workflow whose type is the team's name.
+
+    The function is workflow code, so it must be deterministic. Files, clocks and randomness belong in tools.
+    """
+    return (lambda later: Team(later, options)) if function is None else Team(function, options)

@@ -1,0 +1,83 @@
+"""JSON Schemas that users give for inputs and outputs. None of this reaches the network."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from jsonschema import Draft202012Validator, SchemaError, ValidationError
+from jsonschema.exceptions import best_match
+from jsonschema.validators import validator_for
+from referencing import Registry, Resource
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from retinue.types.errors import suggest
+from retinue.types.values import Json
+
+_MAX_ERRORS = 10
+_TYPES = ("array", "boolean", "integer", "null", "number", "object", "string")
+_ANNOTATIONS = (
+    "$anchor", "$comment", "$defs", "$dynamicAnchor", "$id", "$schema", "contentEncoding", "contentMediaType",
+    "default", "definitions", "deprecated", "description", "else", "examples", "maxContains", "minContains",
+    "readOnly", "then", "title", "writeOnly",
+)  # fmt: skip
+
+
+def schema_errors(schema: dict[str, Json], value: Json) -> str | None:
+    """What is wrong with the value, field by field, or None."""
+    # With no registry of its own, jsonschema would download what a `$ref` points to.
+    validator = validator_for(schema, default=Draft202012Validator)(schema, registry=Registry())
+    try:
+        errors = [best_match([error]) for error in islice(validator.iter_errors(value), _MAX_ERRORS + 1)]
+    except Unresolvable as error:
+        return f"the schema's $ref '{error.ref}' does not point into the schema"
+    except RecursionError:
+        return "the value is nested too deeply, or the schema's $ref points to itself"
+    lines = [f"{'.'.join(map(str, error.absolute_path))[:100] or 'the value'}: {_brief(error)}" for error in errors]
+    return "; ".join(lines[:_MAX_ERRORS] + ["and more"] * (len(lines) > _MAX_ERRORS)) or None
+
+
+def schema_fault(schema: dict[str, Json]) -> tuple[tuple[str | int, ...], str] | None:
+    """Where the schema itself is wrong and how, or None."""
+    if not isinstance(schema.get("$schema", ""), str):
+        return ("$schema",), "$schema should be text"
+    try:
+        validator_for(schema, default=Draft202012Validator).check_schema(schema)
+    except SchemaError as error:
+        place = tuple(error.absolute_path)
+        if place[-1:] == ("type",) and isinstance(error.instance, str):
+            return place, f"there is no type '{error.instance}'.{suggest(error.instance, _TYPES)}"
+        return place, f"{'.'.join(map(str, place))}: {_brief(error)}"
+    root = Resource.from_contents(schema, default_specification=DRAFT202012)
+    resolver = Registry().resolver_with_root(root)
+    for part in _parts(root):
+        for reference in filter(None, (part.get("$ref"), part.get("$dynamicRef"))):
+            try:
+                resolver.lookup(reference)
+            except (Unresolvable, ValueError):
+                return (), f"$ref '{reference}' does not point into this schema. Put what it means under $defs"
+    return None
+
+
+def unknown_keywords(schema: dict[str, Json]) -> list[str]:
+    """JSON Schema ignores a keyword that it does not know, so a misspelt one checks nothing."""
+    known = {*validator_for(schema, default=Draft202012Validator).VALIDATORS, *_ANNOTATIONS}
+    return [
+        f"'{word}' is not a JSON Schema keyword, so it checks nothing.{suggest(word, known)}"
+        for part in _parts(Resource.from_contents(schema, default_specification=DRAFT202012))
+        for word in part
+        if word not in known and not word.startswith("x-")
+    ]
+
+
+def _parts(resource: Resource[Any]) -> Iterator[dict[str, Json]]:
+    if isinstance(resource.contents, dict):
+        yield resource.contents
+        for inner in resource.subresources():
+            yield from _parts(inner)
+
+
+def _brief(error: ValidationError | SchemaError) -> str:
+    shown = repr(error.instance)
+    message = error.message.replace(shown, "it") if len(shown) > 40 else error.message
+    return message if len(message) <= 200 else message[:199] + "…"

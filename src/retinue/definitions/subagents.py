@@ -1,0 +1,129 @@
+"""`subagent`: a function or a pydantic-ai Agent that runs as a Temporal activity."""
+
+import inspect
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from datetime import timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypedDict, TypeVar, Unpack, overload
+
+from pydantic import ValidationError
+
+from retinue.definitions.signatures import Signature, json_schema, source_digest
+from retinue.types.errors import RetinueError, field_errors
+from retinue.types.options import SubagentOptions
+from retinue.types.specs import SubagentSpec
+from retinue.types.values import fingerprint
+
+if TYPE_CHECKING:
+    from pydantic_ai import Agent
+
+Out = TypeVar("Out")
+Out_co = TypeVar("Out_co", covariant=True)
+
+
+def check_name(name: object, what: str) -> str:
+    if not isinstance(name, str) or not re.fullmatch(r"\w[\w-]{0,99}", name):
+        raise RetinueError(f"A {what} needs a name of letters, digits, _ and -, not {name!r}. Pass name=.")
+    return name
+
+
+class Options(TypedDict, total=False):
+    name: str
+    version: str | int
+    explain: bool
+    deps: Any
+    description: str
+    model: str | Sequence[str]
+    max_retries: int
+    backoff: dict[str, Any]
+    timeout: str | float | timedelta
+    budget: dict[str, float]
+    max_turns: int
+    review: str | dict[str, Any]
+    delegates: "Sequence[str | Subagent[Any]]"
+
+
+class Subagent(Generic[Out_co]):
+    """What `subagent` returns. Pass it to `Run.call`, `Run.map` or `Task.delegate`."""
+
+    def __init__(self, target: Any, given: Options) -> None:
+        rest: dict[str, Any] = dict(given)
+        is_function = not hasattr(target, "output_type")
+        own_name = getattr(target, "__name__" if is_function else "name", None)
+        self.name = check_name(rest.pop("name", own_name), "subagent")
+        self._version = rest.pop("version", None)
+        self._explain = bool(rest.pop("explain", False))
+        self._deps = rest.pop("deps", None)
+        self._signature = Signature(target, "Task") if is_function else None
+        self._agent: Any = None if is_function else target
+        if is_function and self._explain:
+            raise RetinueError(f"subagent {self.name}: explain=True is for an Agent. A function calls task.decide().")
+        described = inspect.getdoc(target) if is_function else target.description
+        rest.setdefault("description", described.split("\n\n")[0] if isinstance(described, str) else "")
+        rest["delegates"] = [getattr(other, "name", other) for other in rest.get("delegates", ())]
+        try:
+            self._options = SubagentOptions(**rest)
+        except ValidationError as error:
+            raise RetinueError(f"subagent {self.name}: {field_errors(error)}") from None
+
+    if not TYPE_CHECKING:
+
+        def __call__(self, *args, **kwargs):
+            raise RetinueError(
+                f"Run a subagent with `run.call({self.name}, ...)` or `task.delegate({self.name}, ...)`."
+            )
+
+    def __repr__(self) -> str:
+        return f"<subagent {self.name}>"
+
+    @cached_property
+    def _output_type(self) -> Any:
+        if self._signature:
+            return self._signature.returns
+        from retinue.definitions.existing_agents import output_type
+
+        return output_type(self._agent.output_type)
+
+    @cached_property
+    def _spec(self) -> SubagentSpec:
+        if self._signature:
+            code = source_digest(self._signature.function)
+        else:
+            from retinue.definitions.existing_agents import check_agent, digest_agent
+
+            check_agent(self.name, self._agent, self._explain)
+            code = digest_agent(self._agent)
+        return SubagentSpec(
+            **dict(self._options),
+            name=self.name,
+            kind="function" if self._signature else "agent",
+            output=json_schema(self._output_type),
+            code=fingerprint(code, self._version, self._explain),
+        )
+
+
+class _Decorator(Protocol):
+    @overload
+    def __call__(self, target: Callable[..., Awaitable[Out]], /) -> Subagent[Out]: ...
+    @overload
+    def __call__(self, target: Callable[..., Out], /) -> Subagent[Out]: ...
+
+
+@overload
+def subagent(target: "Agent[Any, Out]", /, **options: Unpack[Options]) -> Subagent[Out]: ...
+@overload
+def subagent(target: Callable[..., Awaitable[Out]], /, **options: Unpack[Options]) -> Subagent[Out]: ...
+@overload
+def subagent(target: Callable[..., Out], /, **options: Unpack[Options]) -> Subagent[Out]: ...
+@overload
+def subagent(**options: Unpack[Options]) -> _Decorator: ...
+def subagent(target: Any = None, /, **options: Unpack[Options]) -> Any:
+    """Makes a function, sync or async, or a pydantic-ai `Agent` a subagent.
+
+    It takes the options of an agent in a team file, and also:
+        version: Change it when code that the subagent calls has changed, so that reruns do not reuse its tasks.
+        explain: Asks an Agent for its reasoning and confidence, as a declared agent is asked.
+        deps: An Agent's dependencies.
+    """
+    return (lambda later: Subagent(later, options)) if target is None else Subagent(target, options)

@@ -1,0 +1,223 @@
+"""Loads a YAML team, or a lone agent file, refusing now whatever could only fail later."""
+
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from retinue.definitions.agent_file import load_agent_file
+from retinue.definitions.documents import Document, Place
+from retinue.definitions.steps import RUN_NAMES, check_review, mentioned_steps, output_of, pipeline, written_steps
+from retinue.definitions.team_format import AgentEntry, Name, TeamFile, safe_name, team_json_schema
+from retinue.types.errors import RetinueError, suggest
+from retinue.types.options import Allow, TeamOptions
+from retinue.types.specs import BUILT_IN_TOOLS, StepSpec, SubagentSpec, TeamSpec
+from retinue.types.values import Json
+
+__all__ = ["Known", "Loaded", "load_team", "team_json_schema", "team_name"]
+
+_FOR_MODELS = ("instructions", "tools", "model", "max_turns", "delegates")
+
+
+@dataclass(frozen=True)
+class Known:
+    """The names that the project's `activities/` defines."""
+
+    subagents: Collection[str]
+    tools: Collection[str]
+
+
+@dataclass(frozen=True)
+class Loaded:
+    spec: TeamSpec
+    warnings: list[str]
+
+
+class _Named(BaseModel, defer_build=True):
+    name: Name | None = None
+
+
+def load_team(path: Path, root: Path, known: Known) -> Loaded:
+    """Raises `RetinueError` with the file, the line and the fix. `root` is the project's folder."""
+    if _is_agent_file(path.name):
+        return _lone_agent(path, root, known)
+    return _Loader(path, root, known).load()
+
+
+def team_name(path: Path) -> str:
+    """The name that the file's team has, or would have if the rest of the file were right."""
+    try:
+        if _is_agent_file(path.name):
+            return load_agent_file(path, path.name)[0].name
+        return Document.read(path, path.name).validate(_Named).name or path.stem
+    except RetinueError:
+        return path.stem
+
+
+def _is_agent_file(name: str) -> bool:
+    return name.lower().endswith(".md")
+
+
+def _shown(path: Path, root: Path) -> str:
+    whole, folder = Path(os.path.abspath(path)), os.path.abspath(root)
+    return str(whole.relative_to(folder) if whole.is_relative_to(folder) else whole)
+
+
+def _lone_agent(path: Path, root: Path, known: Known) -> Loaded:
+    source = _shown(path, root)
+    agent, warnings = load_agent_file(path, source, tools=known.tools)
+    spec = TeamSpec(
+        name=agent.name,
+        source=source,
+        description=agent.description,
+        input={"type": "object", "required": ["prompt"], "properties": {"prompt": {"type": "string"}}},
+        allow=Allow(folders=["."]),
+        agents={agent.name: agent},
+        members=[agent.name],
+        steps=[StepSpec(id=agent.name, agent=agent.name, input="${{ input.prompt }}", as_text=True)],
+        output=output_of(agent.name),
+        output_needs=[agent.name],
+    )
+    return Loaded(spec, warnings)
+
+
+class _Loader:
+    def __init__(self, path: Path, root: Path, known: Known) -> None:
+        self._path, self._root, self._known = path, root, known
+        self._document = Document.read(path, _shown(path, root))
+        self._file = self._document.validate(TeamFile)
+        self._error = self._document.error
+        self._members: list[str] = []
+        self._agents: dict[str, SubagentSpec] = {}
+        self._warnings: list[str] = []
+
+    def load(self) -> Loaded:
+        file = self._file
+        try:
+            name = file.name or safe_name(self._path.stem)
+        except ValueError as error:
+            raise self._error((), f"{error}. Rename the file, or add `name:`") from None
+        self._check_schema(("input",), file.input)
+        self._check_settings()
+        self._read_agents()
+        steps = self._steps()
+        ids = [step.id for step in steps]
+        output = output_of(ids[-1]) if file.output is None else file.output
+        mentioned = mentioned_steps(self._document, ("output",), output, RUN_NAMES, ids)
+        spec = TeamSpec(
+            **{option: getattr(file, option) for option in TeamOptions.model_fields},
+            name=name,
+            source=self._document.name,
+            input=file.input,
+            agents=self._agents,
+            members=self._members,
+            coordinator=file.coordinator,
+            steps=steps,
+            output=output,
+            output_needs=[step for step in ids if step in mentioned or None in mentioned],
+        )
+        return Loaded(spec, self._warnings)
+
+    def _read_agents(self) -> None:
+        for index, entry in enumerate(self._file.agents):
+            at = ("agents", index)
+            if isinstance(entry, str) and not _is_agent_file(entry):
+                if entry not in self._known.subagents:
+                    hint = suggest(entry, self._known.subagents) or " To declare one, write `- name: ...`."
+                    raise self._error(at, f"unknown agent '{entry}': activities/ has no such subagent.{hint}")
+                name = entry
+            else:
+                agent = self._from_file(at, entry) if isinstance(entry, str) else self._declared(at)
+                name = agent.name
+                self._agents[name] = agent
+            if name in self._members:
+                raise self._error(at, f"two agents have the name '{name}'. Rename or remove one")
+            self._members.append(name)
+        for index, name in enumerate(self._members):
+            for position, delegate in enumerate(self._agents[name].delegates if name in self._agents else []):
+                self._check_agent(("agents", index, "delegates", position), delegate)
+
+    def _from_file(self, at: Place, entry: str) -> SubagentSpec:
+        places = [folder / os.path.expanduser(entry) for folder in (self._root, self._path.parent)]
+        path = next(filter(os.path.isfile, places), None)
+        if path is None:
+            raise self._error(at, f"there is no agent file '{entry}' in the project's folder or beside this file")
+        shown = _shown(path, self._root)
+        agent, warnings = load_agent_file(path, shown, tools=self._known.tools, servers=self._file.mcp)
+        self._warnings += warnings
+        return agent
+
+    def _declared(self, at: Place) -> SubagentSpec:
+        entry = self._document.validate(AgentEntry, at)
+        given = entry.model_fields_set
+        if "command" in given and not (entry.command and entry.command[0]):
+            raise self._error((*at, "command"), "`command` is empty. Name a program, like [ruff, check, .]")
+        for key in _FOR_MODELS if entry.command else ("effect",):
+            if key in given:
+                owner = "a model's agent, not a `command`" if entry.command else "a `command`"
+                raise self._error((*at, key), f"`{key}` is for {owner}. Remove it")
+        for position, tool in enumerate(entry.tools):
+            self._check_tool((*at, "tools", position), tool)
+        self._check_schema((*at, "output"), entry.output)
+        check_review(self._document, (*at, "review"), entry.review)
+        return SubagentSpec(kind="command" if entry.command else "declared", **{k: getattr(entry, k) for k in given})
+
+    def _steps(self) -> list[StepSpec]:
+        file = self._file
+        if (lead := file.coordinator) is not None:
+            if file.steps:
+                raise self._error(("coordinator",), "give either `coordinator` or `steps`. Steps can use `delegates`")
+            self._check_agent(("coordinator",), lead)
+            if lead in self._agents and self._agents[lead].command:
+                raise self._error(("coordinator",), f"'{lead}' is a command, which cannot delegate. Name another")
+            return pipeline([lead])
+        if not file.steps:
+            if not self._members:
+                raise self._error((), "the team has nothing to run. Give it `agents` or `steps`")
+            return pipeline(self._members)
+        for index, step in enumerate(file.steps):
+            if step.tool is None:
+                self._check_agent(("steps", index, "agent"), step.agent or "")
+            elif set(step.tool) & set("*?["):
+                raise self._error(("steps", index, "tool"), "a step calls one tool. Name it in full, with no pattern")
+            else:
+                self._check_tool(("steps", index, "tool"), step.tool)
+        return written_steps(self._document, file.steps)
+
+    def _check_agent(self, at: Place, name: str) -> None:
+        if name not in self._members and name not in self._known.subagents:
+            raise self._error(at, f"unknown agent '{name}'.{suggest(name, {*self._members, *self._known.subagents})}")
+
+    def _check_tool(self, at: Place, name: str) -> None:
+        server, _, pattern = name.partition(".")
+        if name in self._known.tools or (pattern and server in self._file.mcp):
+            return
+        if name not in BUILT_IN_TOOLS:
+            names = {*self._known.tools, *BUILT_IN_TOOLS, *(f"{each}.{pattern or '*'}" for each in self._file.mcp)}
+            raise self._error(at, f"unknown tool '{name}'.{suggest(name, names)}")
+        setting = {"glob": "folders", "grep": "folders", "fetch": "hosts"}.get(name)
+        if setting and not getattr(self._file.allow, setting):
+            self._warn(at, f"{name} can reach nothing. Add `allow: {{{setting}: [...]}}` to the team")
+
+    def _check_settings(self) -> None:
+        for name in self._file.mcp:
+            if not name.replace("-", "_").isidentifier():
+                raise self._error(("mcp", name), f"'{name}' cannot name an MCP server. Use letters, digits, - and _")
+        for position, host in enumerate(self._file.allow.hosts):
+            if "/" in host:
+                raise self._error(("allow", "hosts", position), f"'{host}' is not a host. Write it like example.org")
+
+    def _check_schema(self, at: Place, schema: dict[str, Json] | None) -> None:
+        if schema is None:
+            return
+        from retinue.definitions.schemas import schema_fault, unknown_keywords  # jsonschema is slow to import
+
+        if fault := schema_fault(schema):
+            raise self._error((*at, *fault[0]), f"not a valid JSON Schema: {fault[1]}")
+        for message in unknown_keywords(schema):
+            self._warn(at, message)
+
+    def _warn(self, at: Place, message: str) -> None:
+        self._warnings.append(f"{self._document.where(at)}: {message}")

@@ -1,0 +1,127 @@
+"""A team file as its author writes it. `team_file` turns it into a `TeamSpec`."""
+
+import shlex
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, SkipValidation, WithJsonSchema, model_validator
+
+from retinue.types.options import ReviewPolicy, Strict, SubagentOptions, TeamOptions
+from retinue.types.status import Effect
+from retinue.types.values import Json
+
+MAX_NAME = 100
+
+
+def safe_name(name: str) -> str:
+    """A team's name is a Temporal workflow type, and a subagent's an activity type and a part of task keys."""
+    if not 0 < len(name) <= MAX_NAME or not name.isprintable() or " " in name or "/" in name:
+        raise ValueError(f"{name[:MAX_NAME]!r} cannot be a name. Use 1 to {MAX_NAME} characters, with no space or /")
+    if name.startswith(("retinue.", "__temporal")):
+        raise ValueError(f"{name!r} cannot be a name: `retinue.` and `__temporal` are reserved beginnings")
+    return name
+
+
+def _identifier(name: str) -> str:
+    if not name.isidentifier() or len(name) > MAX_NAME:
+        raise ValueError(f"{name[:MAX_NAME]!r} cannot follow `steps.`. Use letters, digits and _, like first_draft")
+    return name
+
+
+def _split(command: object) -> object:
+    return shlex.split(command) if isinstance(command, str) else command
+
+
+Name = Annotated[str, AfterValidator(safe_name)]
+_TEXT_OR_LIST = WithJsonSchema({"type": ["string", "array"], "items": {"type": ["string", "number", "boolean"]}})
+_OneOrMore = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v), _TEXT_OR_LIST]
+
+
+class AgentEntry(SubagentOptions):
+    """A subagent that belongs to this team alone: a model with instructions, or a program."""
+
+    name: Name
+    instructions: str = ""
+    """Literal text, never a template."""
+    tools: list[str] = Field(default=[])
+    """Tools of activities/, built-in ones, and SERVER.PATTERN for those of an MCP server."""
+    output: dict[str, Json] | None = None
+    """A JSON Schema. Without it, text."""
+    command: Annotated[list[str], BeforeValidator(_split), _TEXT_OR_LIST] = Field(default=[])
+    """A program and its arguments, run with no shell. Input goes to stdin, and output comes from stdout."""
+    effect: Effect = "once"
+    """Whether the command may run again after an interruption: `once` asks a person first."""
+
+
+class StepEntry(Strict):
+    id: Annotated[str, AfterValidator(_identifier)]
+    agent: str | None = None
+    """The subagent that does it."""
+    tool: str | None = None
+    """In place of `agent`: one tool call, with no model."""
+    prompt: str | None = None
+    """Text for the subagent, which may hold ${{ }} expressions."""
+    input: Json = None
+    """In place of `prompt`: any value. With neither, the run's input, or the item of a `for_each`."""
+    for_each: Json = None
+    """A list, or an expression that gives one. The step has one task an item."""
+    key: Json = None
+    """The label of each item's task. Without it, the index."""
+    when: Json = True
+    """An expression. If it does not hold, the step is skipped and gives null."""
+    after: _OneOrMore = Field(default=[])
+    """Steps to wait for, besides those that its expressions mention."""
+    on_failure: Literal["fail", "continue"] = "fail"
+    """With `continue`, a failed or rejected task gives null."""
+    review: ReviewPolicy | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.agent is None) == (self.tool is None):
+            raise ValueError(f"give '{self.id}' either `agent` or `tool`")
+        if self.prompt is not None and "input" in self.model_fields_set:
+            raise ValueError(f"give '{self.id}' either `prompt` or `input`, not both")
+        if self.prompt is not None and self.tool:
+            raise ValueError(f"a tool takes no `prompt`. Give '{self.id}' the tool's arguments as `input`")
+        if self.key is not None and self.for_each is None:
+            raise ValueError(f"`key` labels the items of a `for_each`, and '{self.id}' has none. Remove it")
+        if self.for_each is None and "for_each" in self.model_fields_set:
+            raise ValueError(f"the `for_each` of '{self.id}' is empty. Give it a list or an expression")
+        return self
+
+
+class TeamFile(TeamOptions):
+    """A Retinue team."""
+
+    name: Name | None = None
+    """Without it, the file's name."""
+    input: dict[str, Json] | None = None
+    """A JSON Schema for the run's input."""
+    # Validated one by one, since pydantic would report each mistake once for each member of the union.
+    agents: list[SkipValidation[str | AgentEntry]] = Field(default=[])
+    """Each is declared here, or is the path of an agent file, or the name of a Python subagent."""
+    coordinator: str | None = None
+    """In place of `steps`: the agent that gets the input, and may delegate to all the others."""
+    steps: list[StepEntry] = Field(default=[])
+    """Without them or a coordinator, the agents run in order."""
+    output: Json = None
+    """The run's output, which may hold ${{ }} expressions. Without it, the last step's."""
+
+
+def team_json_schema() -> dict[str, Any]:
+    """For editors. `python -m retinue.definitions.team_format > docs/team.schema.json` publishes it."""
+    schema = TeamFile.model_json_schema()
+    shapes = schema["$defs"]
+    # The short forms that the models' own validators accept.
+    shapes["ReviewPolicy"] = {"anyOf": [{"const": "always"}, shapes["ReviewPolicy"]]}
+    shapes["Budget"] = {"anyOf": [{"type": ["string", "integer"]}, shapes["Budget"]]}
+    server = shapes["McpServer"]["properties"]
+    server["command"]["type"] = ["string", "array"]
+    scalar = {"type": ["string", "number", "boolean"]}
+    server["command"]["items"] = server["args"]["items"] = server["env"]["additionalProperties"] = scalar
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "Retinue team"}
+
+
+if __name__ == "__main__":
+    import json
+
+    print(json.dumps(team_json_schema(), indent=2))

@@ -1,0 +1,79 @@
+"""`@tool`: a function whose calls are journaled."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, TypeVar, cast, get_args, overload
+
+from retinue.definitions.signatures import Signature
+from retinue.types.errors import RetinueError
+from retinue.types.status import Effect
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True, eq=False)
+class Tool:
+    name: str
+    effect: Effect
+    approval: bool
+    signature: Signature
+
+
+ROUTE: ContextVar[Callable[[Tool, dict[str, Any]], Any] | None] = ContextVar("retinue.route", default=None)
+"""Inside a task: sends a direct call of a tool through the journal."""
+
+ADMITTED: ContextVar[Tool | None] = ContextVar("retinue.admitted", default=None)
+"""The tool that the journal has already let through, and that pydantic-ai is about to call."""
+
+IDEMPOTENCY_KEY: ContextVar[str] = ContextVar("retinue.idempotency_key")
+
+
+def tool_of(function: object) -> Tool | None:
+    found = vars(function).get("__retinue_tool__") if inspect.isfunction(function) else None
+    return cast(Tool | None, found)
+
+
+def idempotency_key() -> str:
+    """Inside a tool: 32 hex digits, the same for this call in every attempt, rerun and fork."""
+    try:
+        return IDEMPOTENCY_KEY.get()
+    except LookupError:
+        raise RetinueError("idempotency_key() works only inside a tool that a task is calling.") from None
+
+
+@overload
+def tool(function: F, /) -> F: ...
+@overload
+def tool(*, effect: Effect = "once", approval: bool = False, name: str | None = None) -> Callable[[F], F]: ...
+def tool(function: Any = None, /, *, effect: Effect = "once", approval: bool = False, name: str | None = None) -> Any:
+    """Makes a function a tool. Outside a run it stays a plain function.
+
+    Args:
+        effect: `read` changes nothing, and `idempotent` is safe to repeat. A `once` tool is never called again
+            unasked, even when its outcome is unknown.
+        approval: A person must approve each call.
+        name: Defaults to the function's.
+    """
+    if effect not in get_args(Effect):
+        raise RetinueError(f"@tool: effect must be read, idempotent or once, not {effect!r}.")
+    if function is None:
+        return lambda later: tool(later, effect=effect, approval=approval, name=name)  # type: ignore[call-overload]
+    spec = Tool(name or function.__name__, effect, approval, Signature(function))
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        route = ROUTE.get()
+        if route is None or ADMITTED.get() is spec:
+            ADMITTED.set(None)  # a call that the tool makes to itself is a new call
+            return function(*args, **kwargs)
+        return route(spec, spec.signature.name_arguments(args, kwargs))
+
+    async def call_async(*args: Any, **kwargs: Any) -> Any:
+        return await call(*args, **kwargs)
+
+    wrapper = functools.wraps(function)(call_async if spec.signature.is_async else call)
+    wrapper.__name__ = spec.name
+    vars(wrapper)["__retinue_tool__"] = spec
+    return wrapper

@@ -1,0 +1,103 @@
+"""Where a local model's files come from: a folder, or a repository on Hugging Face."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from retinue.embedded.programs import Say
+from retinue.embedded.quarters import Quarters
+from retinue.types.errors import RetinueError
+
+DEFAULT = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+_REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_FORMS = f"Use `local`, `local:OWNER/NAME` for a model on Hugging Face, such as {DEFAULT}, or `local:FOLDER`."
+
+
+@dataclass(frozen=True)
+class Source:
+    text: str
+    folder: Path | None
+    """None for a repository."""
+
+    @classmethod
+    def parse(cls, text: str | None) -> "Source":
+        if not text:
+            return cls(DEFAULT, None)
+        folder = Path(text).expanduser()
+        if folder.is_dir():
+            _check(text, [path.name for path in _files(folder)])
+            return cls(text, folder.resolve())
+        if folder.exists() or not _REPOSITORY.fullmatch(text):
+            raise RetinueError(f"The model local:{text} names neither a folder nor a repository. {_FORMS}")
+        return cls(text, None)
+
+    def name(self, recipe: str) -> str:
+        """Its name in Ollama, which changes with a folder's files and with the `recipe` of the import."""
+        identity: object = self.text
+        if self.folder:
+            identity = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in _files(self.folder)]
+        label = "-".join(re.findall(r"[a-z0-9]+", (self.folder or Path(self.text)).name.lower()))[:60] or "model"
+        return f"{label}:{hashlib.sha256(repr((identity, recipe)).encode()).hexdigest()[:12]}"
+
+    def files(self, downloads: Path, say: Say) -> list[Path]:
+        """Returns the model's files, after fetching a repository's into `downloads`."""
+        if self.folder:
+            return _files(self.folder)
+        try:
+            return _download(self.text, downloads, say)
+        except RetinueError:
+            raise
+        except Exception as error:  # the hub's errors, its HTTP client's and the disk's share no base class
+            raise RetinueError(
+                f"Could not download {self.text} from Hugging Face, and no folder has that name: "
+                f"{' '.join(str(error).split())[:300]}\n"
+                "Check the name and the network; a gated model needs HF_TOKEN. Or use a model on disk "
+                "(local:FOLDER), or a provider's, with --model or RETINUE_MODEL."
+            ) from error
+
+
+def _is_needed(name: str) -> bool:
+    # Repositories often hold the same weights again, in other formats and in subfolders.
+    weights = name.startswith("model") and name.endswith(".safetensors")
+    return "/" not in name and (weights or name.endswith((".json", ".jinja")) or name == "tokenizer.model")
+
+
+def _files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if path.is_file() and _is_needed(path.name))
+
+
+def _check(text: str, names: list[str]) -> None:
+    if "config.json" not in names or not any(name.endswith(".safetensors") for name in names):
+        raise RetinueError(f"local:{text} is not a model: it needs config.json and model*.safetensors. {_FORMS}")
+
+
+def _download(repository: str, folder: Path, say: Say) -> list[Path]:
+    from huggingface_hub import hf_hub_download, snapshot_download
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class Silent(tqdm):
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(*args, **{**options, "disable": True})  # type: ignore[no-untyped-call]
+
+    listing = snapshot_download(repository, local_dir=folder, dry_run=True, tqdm_class=Silent)
+    needed = [file for file in listing if _is_needed(file.filename)]
+    _check(repository, [file.filename for file in needed])
+    size = sum(file.file_size or 0 for file in needed if file.will_download)
+    say(f"Downloading {repository} from Hugging Face, once: {size / 1e6:.0f} MB.")
+    say("The local model is for trying Retinue out. For real work, choose one with --model or RETINUE_MODEL.")
+    progress = Quarters(size, lambda share: say(f"  {repository}: {share}"))
+
+    class Counting(Silent):
+        def update(self, n: float | None = 1) -> None:
+            progress.add(int(n or 0))
+
+        # Without these two, the hub opens a second bar for Xet downloads, and each byte counts twice.
+        def update_transfer(self, n: float) -> None: ...
+        def set_transfer_postfix_str(self, text: str, refresh: bool) -> None: ...
+
+    for file in needed:
+        hf_hub_download(repository, file.filename, revision=file.commit_hash, local_dir=folder, tqdm_class=Counting)
+    return _files(folder)

@@ -1,1 +1,0 @@
-"""The activity side: attempts, the journal, and the kinds of subagent."""

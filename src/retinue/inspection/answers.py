@@ -1,0 +1,193 @@
+"""What `why`, `explain`, `diff` and `stats` return. New fields may be added; none is removed."""
+
+from datetime import datetime
+from typing import Literal, TypeAlias
+
+from retinue.inspection.views import RunSummary, Usage, View
+from retinue.types.status import Status
+from retinue.types.values import Json
+
+Origin: TypeAlias = Literal["tool", "input", "model", "code", "reviewer"]
+
+HopKind: TypeAlias = Literal[
+    "output", "input", "delegation", "artifact", "file", "tool", "model", "review", "definition", "code"
+]  # fmt: skip
+
+Topic: TypeAlias = Literal[
+    "input", "tool", "output", "retries", "model", "code", "person",
+    "review", "limit", "budget", "pause", "worker", "work",
+]  # fmt: skip
+
+
+class Hop(View):
+    """One place that holds the value."""
+
+    kind: HopKind
+    task_id: str
+    task_key: str
+    """Empty for the run itself."""
+    agent: str
+    description: str
+    """What this place is, like `result of the tool search`."""
+    excerpt: str
+    location: str | None = None
+    """Within structured data, like `[2].text`."""
+    beside: dict[str, Json] = {}
+    """The short fields next to it, which often name its file or row."""
+    name: str | None = None
+    """Of the tool, model, artifact or reviewer."""
+    arguments: Json = None
+    attempt: int | None = None
+    reasoning: str | None = None
+
+
+class Trail(View):
+    origin: Origin | None
+    """Null if the text is nowhere in the run."""
+    path: list[Hop]
+    """From the output back to where the value entered the run."""
+    masked: bool = False
+    """The model or code that it ends at was given masked values, which may hold its source."""
+
+
+class Figure(Trail):
+    text: str
+
+
+class Why(Trail):
+    """`origin` and `path` are those of the first candidate."""
+
+    run_id: str
+    text: str | None
+    in_output: bool
+    """If not, the paths start wherever else the run holds the text."""
+    candidates: list[Trail]
+    """Each place where it may have entered, the likeliest first."""
+    more_candidates: bool
+    """It stopped at the limit, and there may be more."""
+    figures: int
+    """With no text: how many figures the output has."""
+    checked: int
+    """How many of them were followed."""
+    unsourced: list[Figure]
+    """With no text: those that only a model or code came up with."""
+    note: str
+
+
+class Finding(View):
+    topic: Topic
+    task_key: str | None
+    message: str
+    detail: str | None = None
+    """The evidence: an excerpt, or an error's text."""
+    commands: list[str] = []
+    """What to run next. Words in capitals are to be filled in."""
+
+
+class Explanation(View):
+    run_id: str
+    status: Status
+    summary: str
+    cause: Finding | None
+    """The first thing that went wrong."""
+    consequences: list[str]
+    """Keys of tasks that failed or were cancelled because another task did. At most 100."""
+    findings: list[Finding]
+    """In the order to look: input, tool results, output, retries, model."""
+    waiting: list[Finding]
+    """What an open run waits for now."""
+
+
+class Difference(View):
+    what: Literal["definition", "model", "input", "calls", "status", "output", "error"]
+    where: str
+    """Within structured data, like `posts[3].text`."""
+    a: str | None
+    """An excerpt. Null where that side has nothing."""
+    b: str | None
+
+
+class Side(View):
+    key: str
+    status: Status
+    reused: bool
+    seconds: float | None
+    usage: Usage
+    output: str | None
+    """Its beginning."""
+
+
+class TaskDiff(View):
+    key: str
+    agent: str
+    a: Side | None
+    b: Side | None
+    differences: list[Difference]
+
+
+class Diff(View):
+    a: RunSummary
+    b: RunSummary
+    differences: list[Difference]
+    """Of the runs themselves."""
+    first: str | None
+    """The key of the task at which they first part."""
+    forgotten: bool
+    """One of them was forgotten, so inputs, calls and outputs are not compared."""
+    same: int
+    """How many tasks differ in nothing but time and cost."""
+    differing: int
+    tasks: list[TaskDiff]
+    """A page of those that differ, in the order they ran."""
+
+
+class StatsRow(View):
+    """Counts runs for a team, tasks for an agent or a version, and calls for a tool or a model."""
+
+    name: str
+    team: str | None = None
+    version: str | None = None
+    count: int
+    failed: int
+    failure_rate: float
+    """Of those that have ended."""
+    retried: int
+    """How many needed a retry. For a tool or a model: how many calls repeated one that had failed."""
+    retry_rate: float
+    causes: dict[str, int]
+    """Failures by type of error, the commonest first. For an agent, failed attempts."""
+    p50_seconds: float | None
+    p95_seconds: float | None
+    """Of about the latest 5,000 that succeeded. For an agent, of each task's longest attempt."""
+    suggested_timeout: float | None = None
+    """For an agent: twice the p95, in seconds."""
+    usage: Usage
+    first_at: datetime
+    last_at: datetime
+
+
+class Period(View):
+    start: datetime
+    runs: int
+    failed_runs: int
+    tasks: int
+    failed_tasks: int
+    retries: int
+    p50_seconds: float | None
+    p95_seconds: float | None
+    """Of its runs that succeeded."""
+    usage: Usage
+
+
+class Stats(View):
+    since: datetime | None
+    until: datetime | None
+    teams: list[StatsRow]
+    agents: list[StatsRow]
+    versions: list[StatsRow]
+    """Each version of each agent's definition, oldest first."""
+    tools: list[StatsRow]
+    models: list[StatsRow]
+    step_seconds: int
+    """The length of each period of `series`."""
+    series: list[Period]

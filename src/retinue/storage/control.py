@@ -1,0 +1,103 @@
+"""What people do to a run. Each takes effect in Postgres at once, and leaves a notice for the run's workflow."""
+
+from dataclasses import dataclass
+
+from retinue.storage.rows import TaskRow
+from retinue.storage.runs import close_execution, drop_tasks
+from retinue.storage.store import Reader, Transaction
+from retinue.types.errors import Conflict, NotFound, suggest
+from retinue.types.messages import CloseRun, Notice
+from retinue.types.options import Budget
+from retinue.types.status import OPEN
+from retinue.types.values import Json, storable
+
+MARKED_WRONG = "marked_wrong"
+
+
+@dataclass(frozen=True)
+class Actor:
+    by: str | None
+    channel: str
+    reason: str | None = None
+
+    def fields(self) -> dict[str, Json]:
+        """For an event. `by` is not masked: it is often an e-mail address, and the record exists to name it."""
+        return {"by": self.by and storable(self.by[:200]), "channel": self.channel}
+
+
+async def post(tx: Transaction, run_id: str, notice: Notice) -> Notice:
+    notice.number = (await tx.fetch("notices.add", run_id, notice.model_dump_json()))[0]["number"]
+    return notice
+
+
+async def find_task(reader: Reader, root: TaskRow, key: str) -> TaskRow:
+    if found := await reader.tasks("tasks.by_key", root.task_id, storable(key)):
+        return found[0]
+    keys = [row["key"] for row in await reader.fetch("tasks.keys", root.task_id)]
+    raise NotFound(f"Run {root.run_id} has no task {key!r}.{suggest(key, keys)}")
+
+
+async def _targets(tx: Transaction, root: TaskRow, key: str | None, verb: str) -> list[TaskRow]:
+    """The open tasks at and below `key`."""
+    top = root if key is None else await find_task(tx, root, key)
+    if top.status not in OPEN:
+        what = f"Run {root.run_id}" if key is None else f"Task {key}"
+        raise Conflict(f"{what} has already ended ({top.status}), so there is nothing to {verb}.")
+    if key is None:
+        return await tx.tasks("tasks.still_open", root.task_id)
+    return [task for task in await tx.tasks("tasks.subtrees", [top.task_id]) if task.status in OPEN]
+
+
+async def pause(tx: Transaction, root: TaskRow, key: str | None, actor: Actor) -> Notice:
+    targets = await _targets(tx, root, key, "pause")
+    who = actor.fields()
+    if key is not None:
+        changes = [tx.change(task).set(pause_requested=True) for task in targets if not task.pause_requested]
+        await tx.apply(*(change.event("pause_requested", reasoning=actor.reason, **who) for change in changes))
+    elif root.status != "paused":
+        await tx.apply(tx.change(root).set_status("paused", "run_paused", reasoning=actor.reason, **who))
+    return await post(tx, root.run_id, Notice(paused=key is None or root.status == "paused"))
+
+
+async def resume(tx: Transaction, root: TaskRow, key: str | None, actor: Actor, budget: Budget | None) -> Notice:
+    """A `budget` is the new ceiling of task `key`; with no key, of whatever ran out, or else of the run."""
+    targets = await _targets(tx, root, key, "resume")
+    who = actor.fields() | {"budget": budget and budget.model_dump(exclude_none=True)}
+    ceilings = {f"budget_{unit}": amount for unit, amount in (who["budget"] or {}).items()}
+    raised = {task.task_id for task in (targets[:1] if key else filter(lambda task: task.out_of_budget, targets))}
+    changes = []
+    for task in targets:
+        if task.pause_requested or task.out_of_budget or (budget and task.task_id in raised):
+            change = tx.change(task).set(pause_requested=False, out_of_budget=False)
+            change.set(**(ceilings if task.task_id in raised else {}))
+            changes.append(change.event("task_resumed", reasoning=actor.reason, **who))
+    if budget and key is None and (root.out_of_budget or not raised):
+        await tx.fetch("runs.set_budget", root.run_id, budget.tokens, budget.usd)
+    whole = key is None or targets[0].out_of_budget  # a task's ceiling paused the whole run
+    if whole and (root.status == "paused" or budget):
+        change = tx.change(root).set(out_of_budget=False)
+        changes.append(change.set_status("running", "run_resumed", reasoning=actor.reason, **who))
+    await tx.apply(*changes)
+    return await post(tx, root.run_id, Notice(paused=root.status == "paused" and not whole, resumed=True))
+
+
+async def cancel(tx: Transaction, root: TaskRow, key: str | None, actor: Actor) -> Notice:
+    targets = await _targets(tx, root, key, "cancel")
+    error = f"Cancelled{f' by {actor.by}' if actor.by else ''}{f': {actor.reason}' if actor.reason else '.'}"
+    if key is None:
+        await close_execution(tx, CloseRun(root_id=root.task_id, status="cancelled", error=error), **actor.fields())
+        return await post(tx, root.run_id, Notice(run_cancelled=True))
+    await drop_tasks(tx, targets, "cancelled", error, **actor.fields())
+    return await post(tx, root.run_id, Notice(cancelled=[task.task_id for task in targets]))
+
+
+async def mark_wrong(tx: Transaction, root: TaskRow, key: str, actor: Actor) -> None:
+    """Fails a task, so that the next rerun does it afresh and keeps none of its calls."""
+    task = await find_task(tx, root, key)
+    if task.error_type == MARKED_WRONG:
+        return
+    if task.status not in ("succeeded", "failed"):
+        raise Conflict(f"Task {key} is {task.status}. Only a succeeded or failed task can be marked as wrong.")
+    change = tx.change(task)
+    cause = change.error_ref(MARKED_WRONG, f"Marked as wrong{f': {actor.reason}' if actor.reason else '.'}")
+    await tx.apply(change.fail("failed", cause, **actor.fields()))

@@ -1,0 +1,68 @@
+"""Finds values that are sensitive because of their name: keys of an object, or `name: value` in text."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+from retinue.storage.detectors import WORD_START, Span
+
+# Endings, so that `db_password` and `X-Api-Key` count and `input_tokens` does not.
+_SECRET = r"pass(?:word|wd|phrase)|(?:api|secret|private|access)[ _-]?key|authorization|密码|密钥"
+_ALSO_PROSE = r"secret|cookie|(?<!page_)(?<!page)token"
+
+# Before Python 3.11.5, a possessive group keeps what its last, failed try consumed, unless that ends in `|(?!)`.
+_QUOTED = re.compile(r"""(["'])((?:(?!\1)[^\\]|\\.?|(?!))*+)|\\"((?:[^\\]|\\\\\\?.|\\(?!")|(?!))*+)""", re.DOTALL)
+_BARE = re.compile(
+    r"(?:(?i:bearer|basic|token|usd|eur|cny|[$€£¥]) )?(?:[^\s,;&}\"'\\\uff0c\uff1b\u3002]|[, ](?=\d{3}(?!\d))|(?!))++"
+)
+_BRACKETS = re.compile(r'(?<!\\)"(?:[^"\\]|\\.)*+"?|[][{}]', re.DOTALL)
+
+
+class Fields:
+    def __init__(self, names: Sequence[str]) -> None:
+        own = "|".join(re.escape(name) for name in names if name) or "(?!)"
+        self._key = re.compile(rf"(?P<own>\A(?:{own}))\Z|(?:{_SECRET}|{_ALSO_PROSE})\Z", re.IGNORECASE)
+        self._name = re.compile(
+            rf"(?:(?P<own>(?:{WORD_START}(?<!_)|(?=[^\0-\x7f]))(?:{own}))|{_SECRET}|(?P<prose>{_ALSO_PROSE}))"
+            r"""(?P<quote>\\?["'])?[ \t]{0,16}[:=\uff1a](?(quote)\s{0,64}|[ \t]{0,64})""",
+            re.IGNORECASE,
+        )
+        # A search for literals is several times faster than one that ignores case.
+        words = ["pass", "key", "authorization", "密", "secret", "cookie", "token", *names]
+        self._hint = re.compile("|".join(re.escape(word.lower()) for word in words if word))
+        self.replacement = lru_cache(maxsize=4096)(self._replacement)
+
+    def _replacement(self, key: str) -> str | None:
+        """What stands for the value of that key, if it is to be hidden."""
+        found = self._key.search(key)
+        return found and ("[masked]" if found["own"] else "[secret]")
+
+    def find(self, text: str) -> Iterator[Span]:
+        if not self._hint.search(text.lower()):
+            return
+        position = 0
+        while name := self._name.search(text, position):
+            label = "[masked]" if name["own"] else "[secret]"
+            start = position = name.end()
+            if quoted := _QUOTED.match(text, start):
+                start, position = quoted.span(quoted.lastindex or 0)
+            else:
+                position = _end_of_value(text, start)
+                if quote := name["quote"]:
+                    label = quote + label + quote  # JSON text stays JSON
+                elif name["prose"] and position - start < 8:  # "unexpected token: }"
+                    continue
+            if position > start:
+                yield start, position, label
+
+
+def _end_of_value(text: str, start: int) -> int:
+    if not text.startswith(("[", "{"), start):
+        bare = _BARE.match(text, start)
+        return bare.end() if bare else start
+    depth = 0
+    for found in _BRACKETS.finditer(text, start):
+        depth += (found[0] in ("[", "{")) - (found[0] in ("]", "}"))
+        if depth == 0:
+            return found.end()
+    return len(text)

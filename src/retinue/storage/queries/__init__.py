@@ -1,0 +1,8 @@
+"""Every SQL statement, as a typed function: `await queries.tasks.by_key(store, root_id, key)`.
+
+Each module declares the functions of the `.sql` file beside it. `storage/query.py` says how.
+"""
+
+from retinue.storage.queries import artifacts, notices, reviews, runs, snapshots, tasks, tokens, workers
+
+__all__ = ["artifacts", "notices", "reviews", "runs", "snapshots", "tasks", "tokens", "workers"]

@@ -1,0 +1,39 @@
+"""The console's named tokens."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, TypeAlias
+
+from retinue.storage.query import Executor, query
+
+Role: TypeAlias = Literal["viewer", "reviewer", "operator"]
+"""Each may do all that those before it may."""
+
+
+@dataclass(kw_only=True)
+class TokenRow:
+    """A token, without its secret."""
+
+    name: str
+    role: Role
+    created_at: datetime
+
+
+@query
+async def add(db: Executor, name: str, role: Role, digest: str) -> str | None:
+    """Adds a token and returns its name, or None if another token has that name."""
+
+
+@query
+async def find(db: Executor, digest: str) -> TokenRow | None:
+    """The token whose secret has that digest."""
+
+
+@query
+async def all(db: Executor) -> list[TokenRow]:
+    """All tokens, by name."""
+
+
+@query
+async def remove(db: Executor, name: str) -> None:
+    """Revokes a token."""

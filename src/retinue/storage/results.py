@@ -1,0 +1,25 @@
+"""A finished task's result, from its row."""
+
+from collections.abc import Sequence
+
+from retinue.storage.rows import TaskRow
+from retinue.storage.store import Reader
+from retinue.types.messages import TaskResult
+from retinue.types.values import storable
+
+ERROR_CHARS = 2000
+
+
+async def results_of(reader: Reader, tasks: Sequence[TaskRow], *, masked: bool = True) -> list[TaskResult]:
+    """With `masked`, errors are fit for Temporal's failures, which end up in logs."""
+    values = await reader.snapshot_values(name for task in tasks for name in (task.output, task.error, task.review))
+    results = []
+    for task in tasks:
+        result = TaskResult(status=task.status, confidence=task.confidence, review=values.get(task.review))
+        if task.status == "succeeded":
+            result.output = values.get(task.output)
+        elif error := values.get(task.error):
+            text = reader.masker.summary(error["message"], ERROR_CHARS) if masked else error["message"][:ERROR_CHARS]
+            result.error_type, result.error = task.error_type, storable(text)
+        results.append(result)
+    return results

@@ -1,0 +1,117 @@
+"""Questions for a person, and their answers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from retinue.definitions.schemas import schema_errors
+from retinue.storage.change import Change
+from retinue.storage.control import Actor, post
+from retinue.storage.store import Transaction
+from retinue.types.errors import Conflict, NotFound, RetinueError
+from retinue.types.messages import Notice
+from retinue.types.status import ReviewKind
+from retinue.types.values import Json, fingerprint, storable
+
+DECISIONS: dict[ReviewKind, tuple[str, ...]] = {
+    "output": ("approve", "revise", "reject"),
+    "tool": ("approve", "reject"),
+    "unknown_effect": ("happened", "retry", "reject"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    position: str
+    kind: ReviewKind
+    question: str
+    proposal: Json
+    """The output, or the tool's arguments."""
+    tool: str | None = None
+    reasoning: str | None = None
+    confidence: float | None = None
+    schema: dict[str, Json] | None = None
+    """What an edit must fit."""
+    revisable: bool = True
+    deadline: float | None = None
+    otherwise: str = "reject"
+
+
+class Decision(BaseModel):
+    """What the `review` signal and the `decide` update take."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    review_id: str = Field(max_length=200)
+    decision: str = Field(max_length=200)
+    by: str | None = Field(default=None, max_length=200)
+    reason: str | None = Field(default=None, max_length=100_000)
+    output: Json = None
+
+
+def review_id(task_id: str, position: str) -> str:
+    return "r" + fingerprint(task_id, position)[:15]
+
+
+async def open_review(tx: Transaction, change: Change, asked: Question) -> None:
+    task, name = change.task, review_id(change.task.task_id, asked.position)
+    shown = ("question", "proposal", "tool", "reasoning", "confidence", "schema")
+    subject = change.store_snapshot({field: getattr(asked, field) for field in shown})
+    decisions = [word for word in DECISIONS[asked.kind] if asked.revisable or word != "revise"]
+    terms = (decisions, asked.otherwise, asked.deadline)
+    await tx.fetch("reviews.open", name, task.run_id, task.task_id, asked.position, asked.kind, subject, *terms)
+    change.event(
+        "review_requested",
+        reasoning=asked.reasoning,
+        review_id=name,
+        kind=asked.kind,
+        tool=asked.tool,
+        question=change.summary(asked.question),
+        subject={"snapshot": subject, "summary": change.summary(asked.proposal)},
+        confidence=asked.confidence,
+    )
+
+
+async def decide(tx: Transaction, run_id: str, given: Decision, channel: str, request_id: str) -> Notice:
+    """The first decision wins. Repeating the winning request, known by `request_id`, is harmless."""
+    review = await tx.one("reviews.get", storable(given.review_id))
+    if review is None or review["run_id"] != run_id:
+        raise NotFound(f"Run {run_id} has no review {given.review_id!r}. `retinue reviews` lists the open ones.")
+    if review["decision"] is None:
+        await _record(tx, review, given, channel, request_id)
+    elif review["decision"] == "cancelled":
+        raise Conflict(f"Review {given.review_id} was withdrawn, because its task has ended.")
+    elif review["request_id"] != request_id:
+        when = f"{review['decided_at']:%Y-%m-%d %H:%M:%S} UTC"
+        raise Conflict(f"Review {given.review_id} was already decided ({review['decision']}, {when}).")
+    return await post(tx, run_id, Notice(decided=[given.review_id]))
+
+
+async def _record(tx: Transaction, review: Any, given: Decision, channel: str, request_id: str) -> None:
+    decision = given.decision.strip().lower()
+    edited = given.output is not None
+    if decision not in review["decisions"]:
+        unclear = "'approve' is ambiguous here: did the call take effect? " if decision == "approve" else ""
+        raise RetinueError(f"{unclear}Review {given.review_id} takes one of: {', '.join(review['decisions'])}.")
+    if decision == "revise" and not (given.reason or "").strip():
+        raise RetinueError("'revise' needs a reason, which the subagent gets as feedback.")
+    if edited and decision not in ("approve", "happened"):
+        raise RetinueError(f"'{decision}' takes no output. Leave it out.")
+    schema = (await tx.snapshot_value(review["subject"]))["schema"] if edited else None
+    if schema and (problems := schema_errors(schema, given.output)):
+        raise RetinueError(f"The edit does not fit: {problems}")
+
+    change = tx.change(await tx.task(review["task_id"]))
+    answer = change.store_snapshot({**given.model_dump(), "decision": decision, "channel": channel, "edited": edited})
+    await tx.fetch("reviews.decide", given.review_id, decision, answer, request_id)
+    change.event(
+        "review_decided",
+        reasoning=given.reason,
+        review_id=given.review_id,
+        decision=decision,
+        answer={"snapshot": answer},
+        output=change.snapshot_ref(given.output) if edited else None,
+        **Actor(given.by, channel).fields(),
+    )
+    await tx.apply(change)

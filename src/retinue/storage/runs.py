@@ -1,0 +1,145 @@
+"""The life of an execution on record: added, taken up by a workflow, closed and sealed."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from retinue.storage.change import Change
+from retinue.storage.rows import TaskRow
+from retinue.storage.store import Transaction
+from retinue.types.errors import Conflict, RetinueError
+from retinue.types.messages import SHARD_MARK, CloseRun, RunOptions
+from retinue.types.specs import TeamSpec
+from retinue.types.status import OPEN, Status
+from retinue.types.values import Json, fingerprint
+
+
+@dataclass(kw_only=True)
+class NewExecution:
+    run_id: str
+    team: TeamSpec
+    input: Json
+    options: RunOptions
+    task_queue: str
+    artifacts: dict[str, bytes] = field(default_factory=dict)
+    forked_from: str | None = None
+    schedule: str | None = None
+    starter: dict[str, Json] = field(default_factory=dict)
+    """`Actor.fields()`, where a client of ours starts it."""
+    root_id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+
+def check_run_id(run_id: str) -> None:
+    taken = run_id == "last" or run_id.startswith("schedule:") or SHARD_MARK in run_id
+    if not run_id or len(run_id) > 200 or not run_id.isprintable() or taken:
+        raise RetinueError(
+            f"{run_id[:60]!r} cannot be a run id. Use up to 200 printable characters. "
+            f"'last', 'schedule:' and '{SHARD_MARK}' are taken."
+        )
+
+
+async def add_execution(tx: Transaction, new: NewExecution, max_open_runs: int) -> TaskRow:
+    """Puts a new run on record, or the next execution of a finished one. Returns its root, pending."""
+    await tx.fetch("runs.lock_admission")
+    run = await tx.one("runs.get", new.run_id)
+    if run and run["root_id"] == new.root_id:
+        return await tx.task(new.root_id)
+    if run and run["status"] in OPEN:
+        raise Conflict(f"Run {new.run_id} is still open. Follow it with `retinue wait {new.run_id}`, or cancel it.")
+    if (await tx.fetch("runs.open_count"))[0]["count"] >= max_open_runs:
+        raise Conflict(
+            f"{max_open_runs} runs are open, which is all that max_open_runs allows. "
+            "Wait for some to end, or raise it in retinue.yaml."
+        )
+
+    source = run or (await tx.one("runs.get", new.forked_from) if new.forked_from else None)
+    trace_id = run["trace_id"] if run else uuid.uuid4().hex
+    if run:
+        await tx.fetch("notices.withdraw", new.run_id)
+        await tx.fetch("runs.set_root", new.run_id, new.root_id, new.task_queue, new.team.name)
+    else:
+        lineage = source["lineage"] if source else uuid.uuid4().hex
+        origin = (new.forked_from, new.schedule, new.task_queue)
+        await tx.fetch("runs.insert", new.run_id, trace_id, lineage, new.team.name, new.root_id, *origin)
+        if source:
+            await tx.fetch("runs.copy_effects", new.run_id, new.forked_from)
+    if budget := new.options.budget:
+        await tx.fetch("runs.set_budget", new.run_id, budget.tokens, budget.usd)
+
+    team = new.team.model_dump(mode="json", exclude_defaults=True)
+    root = TaskRow(
+        task_id=new.root_id, run_id=new.run_id, root_id=new.root_id, parent_id=None, trace_id=trace_id,
+        revision=run["revision"] + 1 if run else 1, depth=0, key="", agent=new.team.name, kind="team",
+        identity="", definition="", version=fingerprint(team), input="",
+    )  # fmt: skip
+    change = tx.change(root).create()
+    given = change.snapshot_ref(new.input)
+    root.input, root.definition = given["snapshot"], change.store_snapshot(team)
+    root.options = change.store_snapshot(new.options.model_dump(mode="json", exclude_defaults=True))
+    change.event(
+        "run_created",
+        input=given,
+        definition={"snapshot": root.definition},
+        options={"snapshot": root.options},
+        revision=root.revision,
+        forked_from=new.forked_from,
+        schedule=new.schedule,
+        **new.starter,
+    )
+    await tx.apply(change)
+
+    earlier = await tx.fetch("artifacts.written_by", [source["root_id"]]) if source else []
+    change = tx.change(root)
+    files = {row["name"]: row["content"] for row in earlier}
+    files |= {name: change.store_bytes(content) for name, content in new.artifacts.items()}
+    for name, content in files.items():
+        await publish(tx, change, name, content, "bytes")
+    if files:
+        await tx.apply(change)
+    return root
+
+
+async def publish(
+    tx: Transaction, change: Change, name: str, content: str, format: str, reason: str | None = None
+) -> int:
+    """Adds the snapshot `content` to the workspace as the next version of `name`, by the task of `change`."""
+    task = change.task
+    version: int = (await tx.fetch("artifacts.publish", task.root_id, name, task.task_id, content, format))[0][0]
+    change.retain_snapshots(content)
+    about = {"name": change.summary(name), "version": version, "content": {"snapshot": content}}
+    change.event("artifact_written", reasoning=reason, **about)
+    return version
+
+
+async def drop_tasks(tx: Transaction, tasks: Sequence[TaskRow], status: Status, error: str, **payload: Json) -> None:
+    """Ends those of `tasks` that are open, with their attempts and reviews."""
+    changes = []
+    for task in tasks:
+        if task.status in OPEN:
+            change = tx.change(task)
+            ending: Status = "cancelled" if status == "skipped" and task.attempt else status
+            cause = change.error_ref("abandoned" if ending == "failed" else ending, error)
+            attempt = change.end_attempt("cancelled" if ending == "cancelled" else "interrupted", cause)
+            changes.append(attempt.fail(ending, cause, **payload))
+    await tx.apply(*changes)
+    await tx.fetch("reviews.withdraw", [change.task.task_id for change in changes])
+
+
+async def close_execution(tx: Transaction, close: CloseRun, **payload: Json) -> TaskRow:
+    """Ends an execution, unless it has ended, and leaves no row of it open. The root's head is then its seal."""
+    root = await tx.task(close.root_id)
+    if root.status not in OPEN:
+        return root
+    reason = close.error if close.status == "cancelled" and close.error else "The run ended first."
+    await drop_tasks(tx, await tx.tasks("tasks.still_open", root.task_id), "cancelled", reason)
+    change = tx.change(root)
+    heads = change.store_snapshot([list(row) for row in await tx.fetch("tasks.sealed", root.task_id)])
+    change.event("tasks_sealed", heads={"snapshot": heads})  # it holds no content, so `forget` keeps it
+    if close.status == "succeeded":
+        payload["output"] = change.snapshot_ref(close.output)
+        change.set(output=payload["output"]["snapshot"])
+    else:
+        payload["error"] = change.error_ref(close.error_type or close.status, close.error or "", close.traceback)
+        change.set(error=payload["error"]["snapshot"], error_type=payload["error"]["type"])
+    await tx.apply(change.set_status(close.status, "run_finished", **payload))
+    return await tx.task(close.root_id)

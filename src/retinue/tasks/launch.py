@@ -1,0 +1,138 @@
+"""Decides what starting a run id means, a new run or a rerun, and checks it. The client and the worker share this."""
+
+from dataclasses import dataclass, field
+
+from retinue.definitions.project import Project
+from retinue.journal.prices import require_price
+from retinue.settings import Settings
+from retinue.storage.erasures import whereabouts
+from retinue.storage.rows import TaskRow
+from retinue.storage.runs import NewExecution, check_run_id
+from retinue.storage.store import Reader
+from retinue.types.errors import Conflict, NotFound, RetinueError, suggest
+from retinue.types.messages import Plan, RunOptions, StepOrder, TaskRequest
+from retinue.types.options import Budget
+from retinue.types.specs import FALLBACK_MARK, TeamSpec
+from retinue.types.status import OPEN
+from retinue.types.values import Json, fingerprint
+
+NOT_STARTED = "not_started"
+"""The error type of a run that was refused. Its id stays free."""
+
+
+@dataclass(kw_only=True)
+class Launch:
+    run_id: str
+    team: str
+    input: Json
+    options: RunOptions = field(default_factory=RunOptions)
+    artifacts: dict[str, bytes] = field(default_factory=dict)
+    schedule: str | None = None
+    forked_from: str | None = None
+    latest: bool = False
+    """Takes the team file as it is now, not as the earlier run froze it."""
+    instructions: dict[str, str] = field(default_factory=dict)
+
+
+async def prepare(reader: Reader, project: Project, settings: Settings, launch: Launch) -> NewExecution:
+    check_run_id(launch.run_id)
+    run = await reader.one("runs.get", launch.run_id)
+    run = None if run is None or run["error_type"] == NOT_STARTED else run
+    if run is None and (archived := await whereabouts(reader, launch.run_id)):  # a new run would repeat its effects
+        raise Conflict(f"{archived} For a new run, choose another id.")
+    if run and launch.forked_from:
+        raise Conflict(f"The id {launch.run_id} is taken. A fork needs a new one.")
+    source = run or (await reader.one("runs.get", launch.forked_from) if launch.forked_from else None)
+    if source is None:
+        team, options = project.load(launch.team).spec, RunOptions(default_model=settings.model)
+    elif source["forgotten_at"]:
+        raise Conflict(f"Run {source['run_id']} was forgotten, so it cannot be run again. Start a new run.")
+    else:
+        values = await reader.snapshot_values([source["definition"], source["options"], source["input"]])
+        team, options = TeamSpec(**values[source["definition"]]), RunOptions(**values[source["options"]])
+        if run:
+            _check_rerun(run, team, values[run["input"]], launch)
+        if team.module or launch.latest:
+            team = project.load(team.name if team.module else team.source).spec
+
+    given = launch.options
+    options = RunOptions(
+        model=given.model or options.model,
+        agent_models=({} if given.model else options.agent_models) | given.agent_models,
+        default_model=options.default_model,
+        outputs=options.outputs | given.outputs,
+        refresh=given.refresh,
+        budget=given.budget or (team.budget if run is None or launch.latest else None),
+    )
+    team = _instructed(team, launch.instructions)
+    project.check_input(team, launch.input)
+    _check_models(project, settings, team, options)
+    return NewExecution(
+        run_id=launch.run_id,
+        team=team,
+        input=launch.input,
+        options=options,
+        task_queue=settings.task_queue,
+        artifacts=launch.artifacts,
+        forked_from=launch.forked_from,
+        schedule=launch.schedule,
+    )
+
+
+def _check_rerun(run: Json, team: TeamSpec, given: Json, launch: Launch) -> None:
+    name = launch.run_id
+    if launch.team not in (team.name, team.source):
+        raise Conflict(f"The id {name} belongs to a run of team {team.name}. Choose another id.")
+    if fingerprint(given) != fingerprint(launch.input):
+        raise Conflict(
+            f"Run {name} had a different input. Choose another id, or use `retinue fork {name}` to reuse its work."
+        )
+    if run["status"] in OPEN:
+        raise Conflict(f"Run {name} is still open. Follow it with `retinue wait {name}`, or cancel it.")
+
+
+def _instructed(team: TeamSpec, instructions: dict[str, str]) -> TeamSpec:
+    agents = dict(team.agents)
+    declared = [name for name, agent in agents.items() if agent.kind == "declared"]
+    for name, text in instructions.items():
+        if name not in declared:
+            hint = suggest(name, declared) or " A Python subagent's instructions are in its code."
+            raise NotFound(f"Team {team.name} declares no agent {name!r}.{hint}")
+        agents[name] = agents[name].model_copy(update={"instructions": text})
+    return team.model_copy(update={"agents": agents})
+
+
+def _check_models(project: Project, settings: Settings, team: TeamSpec, options: RunOptions) -> None:
+    known = {*team.agents, *project.subagents}
+    for name in options.agent_models.keys() - known:
+        raise RetinueError(
+            f"A model was given for {name!r}, which is no subagent of team {team.name}.{suggest(name, known)}"
+        )
+    for name in team.members:  # a Python team's subagents are known only as it runs, and are checked then
+        spec = project.resolve(team, TaskRequest(key="", agent=name))
+        if spec.kind in ("declared", "agent") and any(
+            budget and budget.usd for budget in (options.budget, spec.budget)
+        ):
+            for model in project.model_for(spec, team, options).split(FALLBACK_MARK):
+                require_price(settings.config, model)
+
+
+async def check_new_budget(reader: Reader, settings: Settings, root: TaskRow, budget: Budget | None) -> None:
+    """A dollar ceiling that cannot be kept would fail the run that it was meant to let go on."""
+    for task in await reader.tasks("tasks.still_open", root.task_id) if budget and budget.usd else ():
+        for model in task.model.split(FALLBACK_MARK) if task.kind in ("declared", "agent") else ():
+            require_price(settings.config, model)
+
+
+def plan_of(team: TeamSpec, root_id: str, heartbeat: float, paused: bool = False) -> Plan:
+    """Only the order of the steps: their templates stay out of the history."""
+    return Plan(
+        root_id=root_id,
+        concurrency=team.concurrency,
+        heartbeat=heartbeat,
+        paused=paused,
+        module=team.module,
+        function=team.function,
+        steps=[StepOrder(id=step.id, needs=step.needs, on_failure=step.on_failure) for step in team.steps],
+        output_needs=team.output_needs,
+    )

@@ -1,0 +1,1 @@
+"""What a subagent can call: `@tool` functions, the built-in tools, MCP servers and programs."""

@@ -1,0 +1,118 @@
+"""Runs a `command:` subagent's program, and leaves none of its processes behind."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from retinue.types.errors import RetinueError, ToolError
+from retinue.types.values import MAX_VALUE_BYTES
+
+GRACE_SECONDS = 2.0
+_LINGER_SECONDS = 0.5
+
+# The worker holds this script's stdin. However the worker dies, the pipe closes and the second `read` returns.
+_GUARD = 'read group || exit; read _; kill -s KILL -- "-$group"'
+
+
+@dataclass(frozen=True)
+class Finished:
+    exit_code: int
+    """Negative for the signal that ended it."""
+    stdout: str
+    stderr: str
+
+
+class _Output(asyncio.SubprocessProtocol):
+    """`Process.wait` also waits for the pipes, which a child left in the background would hold open for good."""
+
+    def __init__(self) -> None:
+        self.streams = {1: bytearray(), 2: bytearray()}
+        self.overflowed = False
+        self.over = asyncio.Event()
+        self._closed = asyncio.Event()
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if len(self.streams[fd]) + len(data) > MAX_VALUE_BYTES:
+            self.overflowed = True
+            self.over.set()
+        else:
+            self.streams[fd] += data
+
+    def process_exited(self) -> None:
+        self.over.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._closed.set()
+
+    async def wait_closed(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._closed.wait(), seconds)
+
+
+async def run_command(argv: Sequence[str], stdin: bytes, *, cwd: Path, env: Mapping[str, str]) -> Finished:
+    """`env` is the program's whole environment. `ToolError` means that it never started, and so did nothing."""
+    output = _Output()
+    # In a task of its own, so that a cancellation can interrupt neither its start nor its ending.
+    running = asyncio.create_task(_run(argv, stdin, cwd, env, output))
+    try:
+        exit_code = await asyncio.shield(running)
+    except asyncio.CancelledError:
+        output.over.set()
+        with suppress(ToolError):
+            await asyncio.shield(running)
+        raise
+    if output.overflowed:
+        raise RetinueError(
+            f"{argv[0]} wrote more than {MAX_VALUE_BYTES // 2**20} MiB and was ended. Have it write to a file instead"
+        )
+    return Finished(exit_code, *(stream.decode(errors="replace") for stream in output.streams.values()))
+
+
+async def _run(argv: Sequence[str], stdin: bytes, cwd: Path, env: Mapping[str, str], output: _Output) -> int:
+    quiet = asyncio.subprocess.DEVNULL
+    guard = await asyncio.create_subprocess_exec(
+        "/bin/sh", "-c", _GUARD, stdin=asyncio.subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
+    )
+    assert guard.stdin
+    try:
+        process = await _start(argv, cwd, env, output)
+        pipe = process.get_pipe_transport(0)
+        assert isinstance(pipe, asyncio.WriteTransport)
+        guard.stdin.write(b"%d\n" % process.get_pid())
+        try:
+            pipe.write(stdin)
+            pipe.write_eof()
+            await output.over.wait()
+            if process.get_returncode() is not None:  # a child such as `tee` may still be passing its output on
+                await output.wait_closed(_LINGER_SECONDS)
+            for ending in (signal.SIGTERM, signal.SIGKILL):
+                with suppress(ProcessLookupError, PermissionError):  # macOS gives the latter for a group of zombies
+                    os.killpg(process.get_pid(), ending)
+                await output.wait_closed(GRACE_SECONDS)
+        finally:
+            if pipe.get_write_buffer_size():
+                pipe.abort()
+            process.close()
+        guard.kill()  # the group is gone, and its number may soon be another's
+        exit_code = process.get_returncode()
+        return -signal.SIGKILL if exit_code is None else exit_code
+    finally:
+        guard.stdin.close()
+        await guard.wait()
+
+
+async def _start(
+    argv: Sequence[str], cwd: Path, env: Mapping[str, str], output: _Output
+) -> asyncio.SubprocessTransport:
+    loop = asyncio.get_running_loop()
+    try:
+        return (await loop.subprocess_exec(lambda: output, *argv, cwd=cwd, env=env, start_new_session=True))[0]
+    except (OSError, ValueError) as error:
+        raise ToolError(
+            f"cannot start {argv[0]!r} in {cwd}: {error}. It must be executable, and on the worker's PATH or given by "
+            "its path. No shell is used: for pipes and wildcards, write [sh, -c, '...']"
+        ) from None

@@ -1,0 +1,159 @@
+"""`Plugin`: makes an ordinary Temporal client and worker serve a project."""
+
+import asyncio
+import logging
+import os
+import socket
+import uuid
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from temporalio import activity
+from temporalio.common import RawValue
+from temporalio.plugin import SimplePlugin
+from temporalio.worker import ReplayerConfig, Worker, WorkerConfig
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+
+from retinue.definitions.project import Project
+from retinue.orchestration.shard import ShardWorkflow
+from retinue.orchestration.team import TeamWorkflow
+from retinue.settings import Settings
+from retinue.storage.store import Store
+from retinue.tasks.activity import run_subagent
+from retinue.tasks.local_activities import Bookkeeper
+from retinue.tasks.runtime import Runtime
+from retinue.types.errors import RetinueError
+from retinue.types.messages import ActivityInput, AttemptOutcome
+from retinue.worker.janitor import Janitor, every
+from retinue.worker.logs import masked_logs
+from retinue.worker.payloads import data_converter
+
+if TYPE_CHECKING:
+    from retinue.worker.tracing import Tracing
+
+log = logging.getLogger("retinue")
+
+SLOTS = 256
+"""Subagents at once, unless the worker says otherwise. Most of them only wait for a model."""
+
+_PASSED_THROUGH = (
+    "activities", "retinue.types", "retinue.definitions", "retinue.orchestration",
+    "retinue.tasks", "retinue.agents", "retinue.tools", "retinue.journal",
+    "pydantic", "pydantic_core", "pydantic_ai", "annotated_types", "typing_extensions",
+    "beartype",  # loading MCP installs its import hook, which then takes part in every import
+)  # fmt: skip
+"""A project's `workflows` are not, so the sandbox still catches a team that reads a file or the clock."""
+
+
+class Plugin(SimplePlugin):
+    """Pass it to `Client.connect(plugins=[...])`. A `Worker` on that client then serves the project's teams."""
+
+    def __init__(self, project: str | os.PathLike[str] = ".") -> None:
+        self._settings = Settings(project)
+        self._worker_id = f"{socket.gethostname()[:40]}:{os.getpid()}:{uuid.uuid4().hex[:6]}"
+        self._store = self._settings.new_store(self._worker_id)
+        self._runtime: Runtime | None = None
+        self._tracing: Tracing | None = None
+        self._metrics = False
+        super().__init__("retinue", data_converter=data_converter(self._ready, self._settings.keyring))
+
+    @property
+    def task_queue(self) -> str:
+        """`RETINUE_TASK_QUEUE`."""
+        return self._settings.task_queue
+
+    async def _ready(self) -> Store:
+        await self._settings.open(self._store)
+        return self._store
+
+    @cached_property
+    def _project(self) -> Project:
+        return Project(self._settings.root)
+
+    def _add_workflows(self, config: Any) -> None:
+        config["workflows"] = [*config.get("workflows", ()), TeamWorkflow, ShardWorkflow]
+        runner = config.get("workflow_runner")
+        if isinstance(runner, SandboxedWorkflowRunner):
+            restrictions: SandboxRestrictions = runner.restrictions.with_passthrough_modules(*_PASSED_THROUGH)
+            config["workflow_runner"] = SandboxedWorkflowRunner(restrictions=restrictions)
+
+    def configure_replayer(self, config: ReplayerConfig) -> ReplayerConfig:
+        self._project  # noqa: B018 - puts its modules on the path
+        self._add_workflows(config)
+        return super().configure_replayer(config)
+
+    def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
+        if config["client"].data_converter is not self.data_converter:
+            raise RetinueError("Give retinue.Plugin to Client.connect(plugins=[...]), not to the Worker.")
+        runtime = self._runtime = Runtime(self._settings, self._project, self._store, self._worker_id)
+        for problem in runtime.project.broken.values():
+            log.warning("A file did not load: %s", self._store.masker.text(str(problem)))
+
+        @activity.defn(dynamic=True)
+        async def subagent(args: Sequence[RawValue]) -> AttemptOutcome:
+            return await run_subagent(
+                runtime, activity.payload_converter().from_payload(args[0].payload, ActivityInput)
+            )
+
+        self._add_workflows(config)
+        config["activities"] = [*config.get("activities", ()), subagent, *Bookkeeper(runtime).activities()]
+        if not config.get("tuner"):
+            config["max_concurrent_activities"] = config.get("max_concurrent_activities") or SLOTS
+        drain = timedelta(seconds=self._settings.config.drain_timeout)
+        config["graceful_shutdown_timeout"] = config.get("graceful_shutdown_timeout") or drain
+        # A dead worker's sticky queue holds its workflows up for this long.
+        config["sticky_queue_schedule_to_start_timeout"] = timedelta(seconds=1)
+        # By default a heartbeat is held back for 80% of the timeout, and a short outage then costs the attempt.
+        often = timedelta(seconds=self._settings.config.heartbeat_timeout / 4)
+        config["max_heartbeat_throttle_interval"] = min(config.get("max_heartbeat_throttle_interval", often), often)
+        if _wants_traces(self._settings):
+            from retinue.worker.tracing import Tracing
+
+            self._tracing = Tracing(self._store, config["task_queue"])
+            config["interceptors"] = [*config.get("interceptors", ()), self._tracing]
+        return config
+
+    async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
+        # The process may be a user's own, whose other loggers are not ours to change.
+        with masked_logs(self._store.masker, only=("retinue", "temporalio")):
+            await self._ready()
+            chores = [asyncio.create_task(chore) for chore in self._chores(worker)]
+            try:
+                await next(worker)
+            finally:
+                for chore in chores:
+                    chore.cancel()
+                if self._tracing:
+                    with suppress(Exception):  # the next worker sends what is left
+                        await asyncio.wait_for(self._tracing.send_spans(), 5)
+                with suppress(RetinueError):
+                    await self._store.db.fetch("workers.leave", self._worker_id, patience=0)
+                await self._store.db.close()
+
+    def _chores(self, worker: Worker) -> Iterator[Coroutine[Any, Any, None]]:
+        runtime = self._runtime
+        assert runtime
+        log.info("Serving task queue %s: %s", worker.task_queue, ", ".join(runtime.project.team_names()) or "no teams")
+        yield Janitor(runtime, worker.client, worker.task_queue).run()
+        if self._tracing:
+            yield every(1, self._tracing.send_spans)
+        if self._metrics:
+            from retinue.worker.metrics import measure
+
+            yield measure(runtime, worker.client, worker.task_queue)
+
+
+def _wants_traces(settings: Settings) -> bool:
+    def otel(*names: str) -> str:
+        return next(filter(None, (settings.variable(f"OTEL_{name}") for name in names)), "").lower()
+
+    endpoint = otel("EXPORTER_OTLP_TRACES_ENDPOINT", "EXPORTER_OTLP_ENDPOINT")
+    if otel("SDK_DISABLED") == "true" or "otlp" not in (otel("TRACES_EXPORTER") or "otlp" * bool(endpoint)):
+        return False
+    if otel("EXPORTER_OTLP_TRACES_PROTOCOL", "EXPORTER_OTLP_PROTOCOL") not in ("", "http/protobuf"):
+        log.warning("No traces are sent: set OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf, usually on port 4318")
+        return False
+    return True

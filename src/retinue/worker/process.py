@@ -1,0 +1,91 @@
+"""`retinue worker` as a process: its log, its signals, its port, and its children if it has any."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from retinue.definitions.config_file import load_config
+from retinue.storage.masking import Masker
+from retinue.types.errors import RetinueError
+from retinue.worker.logs import log_to_stderr, masked_logs
+from retinue.worker.supervisor import REFUSED, supervise
+
+log = logging.getLogger("retinue")
+
+
+@dataclass(frozen=True)
+class WorkerOptions:
+    processes: int
+    slots: int | None
+    health_host: str
+    health_port: int | None
+    log_json: bool
+
+
+def run_worker(options: WorkerOptions) -> int:
+    """Returns the exit status."""
+    return _logged(_lead, options)
+
+
+def _logged(work: Callable[[WorkerOptions], int], options: WorkerOptions) -> int:
+    log_to_stderr(as_json=options.log_json)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(masked_logs(Masker(load_config(Path().resolve()).mask)))
+            return work(options)
+        except RetinueError as error:
+            log.error("%s", error)
+            return REFUSED
+        except Exception:
+            log.exception("The worker crashed")
+            return 1
+
+
+def _lead(options: WorkerOptions) -> int:
+    with ExitStack() as stack:
+        folder = None
+        if options.health_port:
+            from retinue.worker.health import health_server
+
+            if options.processes > 1:
+                folder = stack.enter_context(TemporaryDirectory(prefix="retinue-metrics-"))
+                os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+            stack.enter_context(health_server(options.health_host, options.health_port, options.processes, folder))
+        if options.processes == 1:
+            return _work(options)
+        return supervise(partial(_logged, _work, options), options.processes, partial(_drop_gauges, folder))
+
+
+def _drop_gauges(folder: str | None, pid: int) -> None:
+    if folder:
+        from prometheus_client.multiprocess import mark_process_dead
+
+        mark_process_dead(pid, folder)  # type: ignore[no-untyped-call]
+
+
+def _work(options: WorkerOptions) -> int:
+    from retinue.worker.worker import serve
+
+    gc.set_threshold(50_000, 10, 10)  # by default, a busy worker spends a seventh of its time collecting
+
+    async def until_signalled() -> None:
+        stop = asyncio.Event()
+
+        def stopping() -> None:
+            stop.set()
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stopping)
+        await serve(Path(), stop, slots=options.slots, metrics=bool(options.health_port))
+
+    asyncio.run(until_signalled())
+    return 0
