@@ -158,6 +158,6 @@ def test_the_format_has_every_column_and_its_page_every_type(empty):
 
 
 def test_a_file_of_version_1_stays_readable(empty):
-    path = ROOT / "tests/keeping/version-1.jsonl"
+    path = ROOT / "tests/integrity/version-1.jsonl"
     run = empty.do.import_run(path).run_id
     assert empty.do.verify(run).ok and empty.do.show(run).output[1] == "value of k"
