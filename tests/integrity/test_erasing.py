@@ -101,7 +101,7 @@ def test_a_run_that_changes_under_archive_stays(copy, sample, tmp_path):
     process, connection = blocked_archive(copy, sample, tmp_path, "LOCK retinue.effects")
     with pytest.raises(Conflict, match="Another process is archiving"):
         copy.do.archive([sample.run_id], to=tmp_path)
-    root = copy.call((store := copy.do._store()).task(copy.do._run(sample.run_id)["root_id"]))
+    root = copy.call((store := copy.do._store()).task(copy.do._find_run(sample.run_id).root_id))
     copy.call(store.commit(store.change(root).event("content_revealed")))
     copy.call(connection.close())
     assert process.wait() == 1 and copy.events(sample.run_id, "content_revealed")

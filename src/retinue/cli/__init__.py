@@ -8,7 +8,7 @@ from typing import Any
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from retinue.cli import asking, console, control, inspecting, keeping, project, running, schedule, services
+from retinue.cli import asking, console, control, inspecting, integrity, project, running, schedule, services
 
 _COMMANDS: dict[str, Sequence[Any]] = {
     "Project": [project.init, project.check],
@@ -17,7 +17,7 @@ _COMMANDS: dict[str, Sequence[Any]] = {
     "Ask": asking.COMMANDS,
     "Review": [control.reviews, control.approve, control.reject, control.decide],
     "Control": [control.pause, control.resume, control.cancel],
-    "Keep": keeping.COMMANDS,
+    "Keep": integrity.COMMANDS,
     "Operate": services.COMMANDS,
 }
 

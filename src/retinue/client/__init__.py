@@ -1,13 +1,13 @@
 """The typed client, which the CLI and the console use too."""
 
-from retinue.client.asking import Asking
-from retinue.client.control import Control
-from retinue.client.keeping import Keeping
-from retinue.client.schedules import Schedules
-from retinue.client.starting import Starting
+from retinue.client.analysis import AnalysisMethods
+from retinue.client.control import ControlMethods
+from retinue.client.integrity import IntegrityMethods
+from retinue.client.schedules import ScheduleMethods
+from retinue.client.start import StartMethods
 
 
-class Client(Starting, Control, Asking, Keeping, Schedules):
+class Client(StartMethods, ControlMethods, AnalysisMethods, IntegrityMethods, ScheduleMethods):
     """Works on the project in a folder: `async with Client() as client`.
 
     Wherever a method takes `run`, that is a run's id or `"last"`. Errors that the caller can put right are

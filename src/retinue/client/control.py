@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
-from retinue.client.inspecting import Inspecting
-from retinue.client.starting import BudgetLike, parse_budget
+from retinue.client.reading import ReadMethods
+from retinue.client.start import BudgetLike, parse_budget
 from retinue.storage import control, reviews
 from retinue.storage.rows import TaskRow
 from retinue.storage.store import Transaction
@@ -16,7 +16,7 @@ from retinue.types.messages import Notice
 from retinue.types.values import to_json
 
 
-class Control(Inspecting):
+class ControlMethods(ReadMethods):
     async def pause(
         self, run: str, key: str | None = None, *, reason: str | None = None, by: str | None = None
     ) -> None:

@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Literal, Unpack
 from zoneinfo import available_timezones
 
-from retinue.client.connection import Connection
-from retinue.client.starting import StartOptions, run_options
+from retinue.client.base import BaseClient
+from retinue.client.start import StartOptions, run_options
 from retinue.inspection.views import ScheduleView
 from retinue.storage.runs import check_run_id
 from retinue.types.errors import Conflict, NotFound, RetinueError, suggest
@@ -20,7 +20,7 @@ Overlap = Literal["allow", "skip", "queue", "cancel"]
 _POLICIES = {"allow": "ALLOW_ALL", "skip": "SKIP", "queue": "BUFFER_ALL", "cancel": "CANCEL_OTHER"}
 
 
-class Schedules(Connection):
+class ScheduleMethods(BaseClient):
     async def create_schedule(
         self,
         team: str,

@@ -38,7 +38,7 @@ def build(client: Client, hosts: Collection[str], passing: dict[str, Holder]) ->
     app.state.keyring = Keyring(client, passing)
     for part in (session, runs, questions, reviews, actions, codec, pages):
         app.include_router(part.router)
-    answer_errors(app, client._unopened.masker)
+    answer_errors(app, client._unopened_store.masker)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=_LARGEST_REQUEST)
     app.add_middleware(Guard, hosts=hosts, temporal_web=lambda: client._settings.web_link(""))
     return app

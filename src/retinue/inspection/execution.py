@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
-from retinue.inspection.lens import Lens
 from retinue.inspection.messages import load_calls
+from retinue.inspection.snapshots import SnapshotReader
 from retinue.types.values import Json
 
 MODEL_KINDS = ("declared", "agent")
@@ -24,7 +24,7 @@ class Verdict:
 
 
 class Execution:
-    def __init__(self, lens: Lens, run: Any, rows: list[Any]) -> None:
+    def __init__(self, lens: SnapshotReader, run: Any, rows: list[Any]) -> None:
         self.lens, self.run = lens.of(run), run
         self.by_id = {row["task_id"]: row for row in rows}
         self.root = self.by_id[run["root_id"]]
@@ -37,7 +37,7 @@ class Execution:
         self._verdicts: dict[str, list[Verdict]] = {}
 
     @classmethod
-    async def read(cls, lens: Lens, run: Any) -> Self:
+    async def read(cls, lens: SnapshotReader, run: Any) -> Self:
         return cls(lens, run, await lens.reader.fetch("questions.outline", run["root_id"]))
 
     async def value(self, name: str | None) -> Json:

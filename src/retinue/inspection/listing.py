@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from retinue.inspection.filters import Filters
-from retinue.inspection.lens import Lens
 from retinue.inspection.matching import Needle, excerpt
 from retinue.inspection.runs import summary_fields
+from retinue.inspection.snapshots import SnapshotReader
 from retinue.inspection.views import TaskEntry
 from retinue.storage.store import Reader
 from retinue.types.values import as_text
@@ -32,14 +32,14 @@ async def _find(
     found: list[Any] = []
     after, end = None, wanted.offset + wanted.limit
     while len(found) < end and (rows := await reader.fetch(query, *terms, after, _BATCH, 0, *scope)):
-        lens = Lens(reader, reveal=reveal)  # one for each batch, so that memory stays bounded
+        lens = SnapshotReader(reader, reveal=reveal)  # one for each batch, so that memory stays bounded
         await lens.load(row[name] for row in rows for name in _SEARCHED if not row["forgotten_at"])
         found += [row for row in rows if needle.text.casefold() in row[label].casefold() or _place(lens, row, needle)]
         after = rows[-1][cursor]
     return found[wanted.offset : end]
 
 
-def _place(lens: Lens, row: Any, needle: Needle) -> str | None:
+def _place(lens: SnapshotReader, row: Any, needle: Needle) -> str | None:
     for name in () if row["forgotten_at"] else _SEARCHED:
         value = lens.true(row[name])
         if hit := lens.find(needle, value["message"] if value and name == "error" else value):
@@ -47,7 +47,7 @@ def _place(lens: Lens, row: Any, needle: Needle) -> str | None:
     return None
 
 
-async def task_entries(lens: Lens, rows: Sequence[Any], wanted: Filters | None = None) -> list[TaskEntry]:
+async def task_entries(lens: SnapshotReader, rows: Sequence[Any], wanted: Filters | None = None) -> list[TaskEntry]:
     """With `wanted`, each has an excerpt."""
     needle = wanted and wanted.needle
     shown = _SEARCHED if needle else ("input",) if wanted else ()

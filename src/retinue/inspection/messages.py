@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from retinue.inspection.lens import Lens
+from retinue.inspection.snapshots import SnapshotReader
 from retinue.inspection.views import Message
 from retinue.types.values import Json
 
@@ -20,7 +20,7 @@ _LIBRARY = re.compile(
 _ROLES = {"text": "assistant", "thinking": "thinking", "tool-call": "call", "builtin-tool-call": "call"}
 
 
-async def load_calls(lens: Lens, calls: Sequence[Any], also: Iterable[str | None] = ()) -> None:
+async def load_calls(lens: SnapshotReader, calls: Sequence[Any], also: Iterable[str | None] = ()) -> None:
     """Their snapshots, and those that these name."""
     await lens.load([*also, *(call[name] for call in calls for name in ("arguments", "result", "reasoning"))])
     named = [call["basis"] for call in calls if call["kind"] == "write"]
@@ -30,7 +30,7 @@ async def load_calls(lens: Lens, calls: Sequence[Any], also: Iterable[str | None
     await lens.load(named)
 
 
-def sent(lens: Lens, call: Any) -> list[Message]:
+def sent(lens: SnapshotReader, call: Any) -> list[Message]:
     """What was new to the model in that call."""
     given = lens.true(call["arguments"]) or {}
     messages = [Message(role="instructions", content=given["instructions"])] if given.get("instructions") else []
@@ -40,7 +40,7 @@ def sent(lens: Lens, call: Any) -> list[Message]:
     return messages
 
 
-def said(lens: Lens, call: Any) -> list[Message]:
+def said(lens: SnapshotReader, call: Any) -> list[Message]:
     response: Json = lens.true(call["result"]) or {}
     messages = []
     for part in response.get("response", response).get("parts", ()):  # a streamed one comes wrapped
@@ -65,7 +65,7 @@ def artifact_text(body: bytes | None) -> str | None:
     return body.decode("utf-8-sig", errors="replace")
 
 
-def child_key(lens: Lens, task: Any, call: Any) -> str | None:
+def child_key(lens: SnapshotReader, task: Any, call: Any) -> str | None:
     answer = lens.true(call["result"]) if call["kind"] == "delegate" and call["format"] != "error" else None
     return f"{task['key']}/{answer['child']}" if answer else None
 

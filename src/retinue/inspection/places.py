@@ -8,8 +8,8 @@ from typing import Any
 from retinue.inspection import messages
 from retinue.inspection.answers import Hop, HopKind, Origin
 from retinue.inspection.execution import Execution
-from retinue.inspection.lens import Lens
 from retinue.inspection.matching import Hit, Index, Needle
+from retinue.inspection.snapshots import SnapshotReader
 from retinue.types.values import Json, as_text
 
 _ARGUMENT_CHARS = 1000
@@ -39,7 +39,7 @@ class Place:
         origins: dict[HopKind, Origin] = {"tool": "tool", "model": "model", "review": "reviewer", "code": "code"}
         return origins.get(self.kind, "input")
 
-    def hop(self, lens: Lens) -> Hop:
+    def hop(self, lens: SnapshotReader) -> Hop:
         task, call, arguments = self.task, self.call, lens.mask(self.arguments)
         if len(text := as_text(arguments)) > _ARGUMENT_CHARS:
             arguments = text[:_ARGUMENT_CHARS] + "…"
@@ -76,7 +76,7 @@ class Finder:
         return self._rows[query]
 
     def find(self, needle: Needle, value: Json) -> Hit | None:
-        """As `Lens.find`. A value in which one figure after another is looked for is indexed."""
+        """As `SnapshotReader.find`. A value in which one figure after another is looked for is indexed."""
         if not needle.readings:
             return self._lens.find(needle, value)
         _, first, index = self._seen.setdefault(id(value), (value, needle, None))

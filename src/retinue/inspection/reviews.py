@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any, cast
 
-from retinue.inspection.lens import Lens
+from retinue.inspection.snapshots import SnapshotReader
 from retinue.inspection.views import ReviewView
 
 _OF_SUBJECT = ("question", "proposal", "tool", "reasoning", "confidence")
 _OF_ANSWER = ("by", "reason", "channel")
 
 
-async def review_views(lens: Lens, rows: Sequence[Any]) -> list[ReviewView]:
+async def review_views(lens: SnapshotReader, rows: Sequence[Any]) -> list[ReviewView]:
     await lens.load(row[name] for row in rows for name in ("subject", "answer", "input"))
     plain = ReviewView.model_fields.keys() - {*_OF_SUBJECT, *_OF_ANSWER, "input"}
     views = []

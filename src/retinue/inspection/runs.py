@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from retinue.inspection.lens import Lens
+from retinue.inspection.snapshots import SnapshotReader
 from retinue.inspection.views import (
     ArtifactView,
     AttemptView,
@@ -44,7 +44,7 @@ def summary_of(run: Any) -> RunSummary:
     return RunSummary(**{name: run[name] for name in RunSummary.model_fields if name != "usage"}, usage=usage_of(run))
 
 
-async def run_view(lens: Lens, run: Any, tasks: Sequence[Any], *, content: bool = True) -> RunView:
+async def run_view(lens: SnapshotReader, run: Any, tasks: Sequence[Any], *, content: bool = True) -> RunView:
     """Without `content`, the tasks have no input, output or reasoning."""
     reader, lens = lens.reader, lens.of(run)
     await lens.load([run["error"], *([run["input"], run["output"]] if content else [])])
@@ -61,7 +61,7 @@ async def run_view(lens: Lens, run: Any, tasks: Sequence[Any], *, content: bool 
     )
 
 
-async def task_views(lens: Lens, rows: Sequence[Any], *, content: bool = True) -> list[TaskView]:
+async def task_views(lens: SnapshotReader, rows: Sequence[Any], *, content: bool = True) -> list[TaskView]:
     await lens.load(row[name] for row in rows for name in _CONTENT if content)
     return [
         TaskView(**fields, **{name: lens(row[name]) for name in _CONTENT})
@@ -69,7 +69,7 @@ async def task_views(lens: Lens, rows: Sequence[Any], *, content: bool = True) -
     ]
 
 
-async def summary_fields(lens: Lens, rows: Sequence[Any]) -> list[dict[str, Any]]:
+async def summary_fields(lens: SnapshotReader, rows: Sequence[Any]) -> list[dict[str, Any]]:
     """Those of `TaskSummary`, for each row of `tasks`."""
     tried = await lens.reader.fetch("views.attempts", [row["task_id"] for row in rows if row["attempt"]])
     await lens.load(row["error"] for row in (*rows, *tried))

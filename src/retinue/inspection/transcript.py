@@ -4,9 +4,9 @@ from collections import defaultdict
 from typing import Any
 
 from retinue.inspection import messages
-from retinue.inspection.lens import Lens
 from retinue.inspection.reviews import review_views
 from retinue.inspection.runs import task_views, usage_of
+from retinue.inspection.snapshots import SnapshotReader
 from retinue.inspection.views import CallView, TaskDetail
 from retinue.storage.rows import CallRow
 from retinue.types.values import Json
@@ -14,7 +14,7 @@ from retinue.types.values import Json
 _EVENTS = ["task_created", "tool_call_started", "tool_call_finished"]
 
 
-async def task_detail(lens: Lens, run: Any, task: Any) -> TaskDetail:
+async def task_detail(lens: SnapshotReader, run: Any, task: Any) -> TaskDetail:
     reader, lens, task_id = lens.reader, lens.of(run), task["task_id"]
     calls = [call for call in await reader.fetch("views.calls", [task_id]) if _worth_showing(call)]
     children = {child["key"]: child for child in await reader.fetch("views.children", task_id, None, None, 0)}
@@ -48,7 +48,9 @@ def _worth_showing(call: Any) -> bool:
     return bool(call["kind"] != "library" or call["input_tokens"])
 
 
-async def _from_events(lens: Lens, task_id: str) -> tuple[str | None, dict[tuple[int, str], str], list[dict[str, Any]]]:
+async def _from_events(
+    lens: SnapshotReader, task_id: str
+) -> tuple[str | None, dict[tuple[int, str], str], list[dict[str, Any]]]:
     """What only events tell: why the task was made, commands' stderr, and tool calls that began and did not end."""
     reason, stderr = None, {}
     begun: dict[tuple[int, str], list[dict[str, Any]]] = defaultdict(list)
@@ -68,13 +70,13 @@ async def _from_events(lens: Lens, task_id: str) -> tuple[str | None, dict[tuple
     return reason, stderr, [row for rows in begun.values() for row in rows]
 
 
-def _artifact(lens: Lens, name: str | None) -> Json:
+def _artifact(lens: SnapshotReader, name: str | None) -> Json:
     body = lens.raw(name)
     text = messages.artifact_text(body)
     return lens.mask(text) if text is not None else None if body is None else {"bytes": len(body), "sha256": name}
 
 
-def _call_view(lens: Lens, call: Any, child: Any, stderr: dict[tuple[int, str], str]) -> CallView:
+def _call_view(lens: SnapshotReader, call: Any, child: Any, stderr: dict[tuple[int, str], str]) -> CallView:
     kind, failed = call["kind"], call["format"] == "error"
     error = lens.message(call["result"]) if failed else None
     talk = [*messages.sent(lens, call), *messages.said(lens, call)] if kind == "model" else []

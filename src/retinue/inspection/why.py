@@ -6,9 +6,9 @@ from typing import Any
 from retinue.inspection import messages
 from retinue.inspection.answers import Figure, Trail, Why
 from retinue.inspection.execution import Execution
-from retinue.inspection.lens import Lens
 from retinue.inspection.matching import Needle, figures_in
 from retinue.inspection.places import Finder, Place
+from retinue.inspection.snapshots import SnapshotReader
 from retinue.inspection.sources import Sources
 
 UNSOURCED = ("model", "code")
@@ -136,7 +136,7 @@ class Tracer:
         for start in () if places else range(0, len(tasks), _BATCH):
             # Apart from the execution, which would keep all that it loads.
             batch = tasks[start : start + _BATCH]
-            apart = Execution(Lens(lens.reader, reveal=lens.reveal), execution.run, [execution.root])
+            apart = Execution(SnapshotReader(lens.reader, reveal=lens.reveal), execution.run, [execution.root])
             await apart.load(batch)
             within = Finder(apart)
             calls = [(task, call) for task in batch for call in await apart.journal(task) if call["kind"] != "read"]

@@ -13,6 +13,7 @@ from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
 from retinue.integrity.verdict import Testimony
+from retinue.storage.rows import RunRow
 from retinue.storage.store import Reader
 from retinue.types.errors import RetinueError
 from retinue.types.messages import SHARD_MARK
@@ -108,7 +109,7 @@ class _History:
             self.heads.append((task_id, head))
 
 
-async def testimony_of(connect: Callable[[], Awaitable[Client]], reader: Reader, run: Any) -> Testimony:
+async def testimony_of(connect: Callable[[], Awaitable[Client]], reader: Reader, run: RunRow) -> Testimony:
     """Read this before the rows: whatever Temporal knows by then, the database must have."""
     testimony = Testimony()
     try:
@@ -118,9 +119,9 @@ async def testimony_of(connect: Callable[[], Awaitable[Client]], reader: Reader,
     return testimony
 
 
-async def _hear(temporal: Client, reader: Reader, run: Any, testimony: Testimony) -> None:
+async def _hear(temporal: Client, reader: Reader, run: RunRow, testimony: Testimony) -> None:
     # The database's list of executions is not trusted to be whole: Temporal is asked for the latest, and for shards.
-    run_id = run["run_id"]
+    run_id = run.run_id
     latest = await _describe(temporal, run_id)
     listed = dict.fromkeys(await _executions(reader, run_id))
     queue = list(listed | ({(run_id, latest.run_id): None} if latest else {}))
@@ -133,7 +134,7 @@ async def _hear(temporal: Client, reader: Reader, run: Any, testimony: Testimony
         if execution not in listed and execution[0] == run_id:
             known = history.root_id and await reader.tasks("tasks.get", [history.root_id])
             if not known:  # it was refused, or is an older run of the same id, or was removed from the record
-                if history.root_id and latest.start_time > run["created_at"] and latest.task_queue == run["task_queue"]:
+                if history.root_id and latest.start_time > run.created_at and latest.task_queue == run.task_queue:
                     testimony.lacking.append(latest.run_id)
                 continue
         testimony.heads += history.heads
@@ -150,15 +151,15 @@ async def _executions(reader: Reader, run_id: str) -> list[tuple[str, str]]:
     return [(row["workflow_id"], row["temporal_run_id"]) for row in await reader.fetch("keeping.executions", run_id)]
 
 
-async def delete_histories(temporal: Client, reader: Reader, run: Any) -> int:
+async def delete_histories(temporal: Client, reader: Reader, run: RunRow) -> int:
     """Those on record, and those that never got there: refused starts, and shards that were stopped at once."""
-    run_id = run["run_id"]
+    run_id = run.run_id
     doomed = set(await _executions(reader, run_id))
     found = await _listed(temporal, f"WorkflowId = {_quoted(run_id)}")
     found += await _listed(temporal, f"WorkflowId STARTS_WITH {_quoted(run_id + SHARD_MARK)}")
     for one in filter(None, [*found, await _describe(temporal, run_id)]):
-        ours = one.id.partition(SHARD_MARK)[0] == run_id and one.task_queue == run["task_queue"]
-        if ours and (one.close_time is None or one.close_time >= run["created_at"]):
+        ours = one.id.partition(SHARD_MARK)[0] == run_id and one.task_queue == run.task_queue
+        if ours and (one.close_time is None or one.close_time >= run.created_at):
             doomed.add((one.id, one.run_id))
     deleted = 0
     for workflow_id, execution in doomed:

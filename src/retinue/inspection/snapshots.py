@@ -8,7 +8,7 @@ from retinue.storage.store import Reader
 from retinue.types.values import Json, decode
 
 
-class Lens:
+class SnapshotReader:
     def __init__(self, reader: Reader, *, reveal: bool = False) -> None:
         self.reader = reader
         self.reveal = reveal
@@ -17,11 +17,11 @@ class Lens:
         self._values: dict[str, Json] = {}
         self._shown: dict[str, Json] = {}
 
-    def of(self, run: Any) -> "Lens":
+    def of(self, run: Any) -> "SnapshotReader":
         """For a forgotten run, a lens that loads nothing: another run may keep a snapshot that was also this one's."""
         if not run["forgotten_at"]:
             return self
-        blind = Lens(self.reader)
+        blind = SnapshotReader(self.reader)
         blind._blind = True
         return blind
 

@@ -4,12 +4,12 @@ import asyncio
 import time
 from typing import Any
 
-from retinue.client.connection import Connection
+from retinue.client.base import BaseClient
 from retinue.inspection.filters import Filters, Moment
-from retinue.inspection.lens import Lens
 from retinue.inspection.listing import find_runs, find_tasks, task_entries
 from retinue.inspection.reviews import review_views
 from retinue.inspection.runs import artifact_view, event_view, run_view, summary_of
+from retinue.inspection.snapshots import SnapshotReader
 from retinue.inspection.transcript import task_detail
 from retinue.inspection.views import (
     ArtifactView,
@@ -26,7 +26,7 @@ from retinue.types.errors import NotFound, suggest
 from retinue.types.values import storable
 
 
-class Inspecting(Connection):
+class ReadMethods(BaseClient):
     async def runs(
         self,
         *,
@@ -81,7 +81,7 @@ class Inspecting(Connection):
         parent = row["root_id"] if key is None else await self._task_id(row, key)
         rows = await store.fetch("views.children", parent, wanted.statuses, limit, offset)
         counted = await store.one("views.child_counts", [parent], wanted.statuses)
-        return TaskPage(total=counted["count"] if counted else 0, tasks=await task_entries(Lens(store), rows))
+        return TaskPage(total=counted["count"] if counted else 0, tasks=await task_entries(SnapshotReader(store), rows))
 
     async def _task_id(self, run: Any, key: str) -> str:
         store = await self._store()
@@ -110,11 +110,15 @@ class Inspecting(Connection):
         lens = await self._lens([row["run_id"]], reveal, "run", by)
         return await run_view(lens, row, await lens.reader.fetch("views.tasks", row["root_id"], limit, offset))
 
+    async def summary(self, run: str) -> RunSummary:
+        """The run's id, status, usage and times, without its content or its tasks."""
+        return summary_of(await self._run(run))
+
     async def _glance(self, run: str, limit: int) -> RunView:
         """Cheap enough to poll: the most notable tasks, without their content."""
         row, store = await self._run(run), await self._store()
         tasks = await store.fetch("views.notable_tasks", row["root_id"], limit)
-        return await run_view(Lens(store), row, tasks, content=False)
+        return await run_view(SnapshotReader(store), row, tasks, content=False)
 
     async def wait(self, run: str, *, timeout: float | None = None) -> RunView:
         """Returns when the run has ended, or after `timeout` seconds with it still open. Its output is not masked."""
@@ -122,7 +126,7 @@ class Inspecting(Connection):
         while not row["ended_at"] and (timeout is None or time.monotonic() - began < timeout):
             await asyncio.sleep(min(0.03 + (time.monotonic() - began) / 50, 1))
             row = await self._run(row["run_id"])
-        lens = Lens(await self._store())
+        lens = SnapshotReader(await self._store())
         view = await run_view(lens, row, await lens.reader.fetch("views.tasks", row["root_id"], None, 0))
         view.output = lens.true(row["output"])
         return view

@@ -7,7 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from retinue.client.inspecting import Inspecting
+from retinue.client.base import BaseClient
 from retinue.integrity.views import Archived, Forgotten, Imported, RunFile, Verification
 from retinue.types.errors import Conflict, NotFound, RetinueError
 from retinue.types.options import seconds
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from retinue.integrity.rows import Row
 
 
-class Keeping(Inspecting):
+class IntegrityMethods(BaseClient):
     async def verify(self, run: str, seal: str | None = None) -> Verification:
         """Checks the run's chains, snapshots and state, and holds them against Temporal's history and `seal`."""
         from retinue.integrity.checking import Checker
@@ -24,8 +24,8 @@ class Keeping(Inspecting):
         from retinue.integrity.reading import with_rows
         from retinue.integrity.verdict import Testimony, conclude, parse_seal
 
-        seal, row, store = parse_seal(seal), await self._run(run), await self._store()
-        testimony = Testimony() if row["forgotten_at"] else await testimony_of(self.temporal, store, row)
+        seal, row, store = parse_seal(seal), await self._find_run(run), await self._store()
+        testimony = Testimony() if row.forgotten_at else await testimony_of(self.temporal, store, row)
 
         async def check(rows: "AsyncIterator[Row]") -> Verification:
             checker = Checker(store)
@@ -33,7 +33,7 @@ class Keeping(Inspecting):
                 checker.feed(found)
             return conclude(checker, testimony, seal)
 
-        return await with_rows(store, row["run_id"], check)
+        return await with_rows(store, row.run_id, check)
 
     async def verify_file(self, path: str | os.PathLike[str], seal: str | None = None) -> Verification:
         """The same for an export. It needs no server."""
@@ -41,7 +41,9 @@ class Keeping(Inspecting):
         from retinue.integrity.files import ExportFile
         from retinue.integrity.verdict import check_file, parse_seal
 
-        return await asyncio.to_thread(check_file, Checker(self._unopened), ExportFile(Path(path)), parse_seal(seal))
+        return await asyncio.to_thread(
+            check_file, Checker(self._unopened_store), ExportFile(Path(path)), parse_seal(seal)
+        )
 
     async def export(self, run: str, to: str | os.PathLike[str] = ".", *, overwrite: bool = False) -> RunFile:
         """Writes a finished run to the file `to`, or to `RUN.jsonl` if `to` is a folder.
@@ -51,7 +53,7 @@ class Keeping(Inspecting):
         from retinue.integrity.exporting import export
         from retinue.integrity.files import file_errors, file_stem
 
-        run_id, path = (await self._run(run))["run_id"], Path(to)
+        run_id, path = (await self._find_run(run)).run_id, Path(to)
         with file_errors("write", path):
             if os.fspath(to).endswith("/"):
                 path.mkdir(parents=True, exist_ok=True)
@@ -68,7 +70,7 @@ class Keeping(Inspecting):
         from retinue.integrity.importing import Import
         from retinue.integrity.verdict import parse_seal
 
-        checked = await asyncio.to_thread(Import, self._unopened, Path(path), parse_seal(seal))
+        checked = await asyncio.to_thread(Import, self._unopened_store, Path(path), parse_seal(seal))
         await self._store()
         with as_owner("import"):
             return await checked.apply()
@@ -110,7 +112,7 @@ class Keeping(Inspecting):
     async def _due(self, runs: Sequence[str] | None, older_than: object, keep: int) -> list[str]:
         if runs is not None:
             named = [runs] if isinstance(runs, str) else runs
-            return list(dict.fromkeys([(await self._run(run))["run_id"] for run in named]))
+            return list(dict.fromkeys([(await self._find_run(run)).run_id for run in named]))
         try:
             age = float(seconds(older_than))  # type: ignore[arg-type]
         except ValueError as error:
@@ -134,8 +136,8 @@ class Keeping(Inspecting):
         from retinue.integrity.erasing import as_owner, collect, erase
         from retinue.integrity.histories import delete_histories
 
-        row, store, temporal = await self._run(run), await self._store(), await self.temporal()
-        run_id = row["run_id"]
+        row, store, temporal = await self._find_run(run), await self._store(), await self.temporal()
+        run_id = row.run_id
         with as_owner("forget"):
             done = await store.transact(run_id, lambda tx: erase(tx, run_id, self._actor(by, reason)))
             done.snapshots_removed = await collect(store)

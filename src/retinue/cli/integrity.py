@@ -153,7 +153,7 @@ async def forget(
     from retinue.cli import output as o
 
     async with open_client() as client:
-        run_id = (await client._run(run))["run_id"]
+        run_id = (await client.summary(run)).run_id
         if not (yes or _confirmed(run_id)):
             o.say("Nothing was erased.")
             return 1

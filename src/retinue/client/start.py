@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from pydantic import ValidationError
 
-from retinue.client.inspecting import Inspecting
+from retinue.client.reading import ReadMethods
 from retinue.inspection.views import Forecast, RunView
 from retinue.storage.control import find_task
 from retinue.types.errors import RetinueError, field_errors
@@ -82,7 +82,7 @@ def _launch(team: str, input: Json, options: Any, forked_from: str | None = None
     )
 
 
-class Starting(Inspecting):
+class StartMethods(ReadMethods):
     async def start(self, team: str, input: object = None, **options: Unpack[StartOptions]) -> str:
         """Returns the run's id. `team` is a name, or the path of a team file or an agent file.
 

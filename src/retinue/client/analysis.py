@@ -1,6 +1,6 @@
 """Questions about the record. They need no Temporal, worker or model."""
 
-from retinue.client.inspecting import Inspecting
+from retinue.client.reading import ReadMethods
 from retinue.inspection.answers import Diff, Explanation, Stats, Why
 from retinue.inspection.diff import diff
 from retinue.inspection.execution import Execution
@@ -10,7 +10,7 @@ from retinue.inspection.stats import stats
 from retinue.inspection.why import why
 
 
-class Asking(Inspecting):
+class AnalysisMethods(ReadMethods):
     async def why(
         self,
         run: str,
