@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from retinue.definitions.project import Project
 from retinue.inspection.views import Forecast
-from retinue.orchestration.run import Run
 from retinue.orchestration.team import run_team
 from retinue.settings import Settings
 from retinue.storage.runs import add_execution
@@ -50,7 +49,7 @@ async def forecast(store: Store, project: Project, settings: Settings, launch: L
         await undo.start()
         root = await add_execution(tx, new, settings.config.max_open_runs)
         dry = _Dry(tx, project, await RunConfig.read(tx, root.task_id))
-        team = asyncio.create_task(run_team(Run(new.run_id, dry), plan_of(new.team, root.task_id, 0), new.input))
+        team = asyncio.create_task(run_team(new.run_id, dry, plan_of(new.team, root.task_id, 0), new.input))
         seen = -1
         while seen != dry.moves:
             async with dry.connection:

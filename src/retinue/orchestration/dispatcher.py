@@ -1,4 +1,4 @@
-"""Puts a team's requests on record, and hands them to the engine."""
+"""Creates the tasks that a team requests, and has them run."""
 
 import asyncio
 from collections.abc import Sequence
@@ -6,10 +6,10 @@ from typing import TypeVar
 
 from temporalio.exceptions import ApplicationError
 
-from retinue.orchestration.bookkeeping import book
-from retinue.orchestration.engine import Engine
+from retinue.orchestration.fan_out import FanOutRunner
+from retinue.orchestration.local_activity import run_local_activity
 from retinue.orchestration.slots import Slots
-from retinue.orchestration.tasks import Batch
+from retinue.orchestration.task_runner import Batch
 from retinue.types.messages import (
     SUPERSEDED,
     CreatedTask,
@@ -28,64 +28,75 @@ T = TypeVar("T")
 
 
 class WorkflowDispatcher:
+    """The `Dispatcher` of a team's workflow."""
+
     def __init__(self, plan: Plan) -> None:
         self.root_id = plan.root_id
-        self.engine = Engine(
+        self.runner = FanOutRunner(
             plan.root_id,
             slots=plan.concurrency,
             concurrency=plan.concurrency,
             heartbeat=plan.heartbeat,
             paused=plan.paused,
         )
-        self.active = 0
-        """Fan-outs under way."""
+        self.active_fan_outs = 0
+        """How many calls of `fan_out` have not yet returned."""
         self.superseded = False
+        """Whether the workflow was reset in Temporal, and so must start over as a rerun."""
         self.closing = False
-        self._gathering: tuple[list[TaskRequest], asyncio.Task[CreatedTasks]] | None = None
+        """Whether the run is being closed, which also ends all of its open tasks."""
+        self._queued: tuple[list[TaskRequest], asyncio.Task[CreatedTasks]] | None = None
 
-    async def book(self, name: str, argument: WorkflowMessage, result: type[T]) -> T:
+    async def run_local_activity(self, name: str, argument: WorkflowMessage, result_type: type[T]) -> T:
+        """Runs a local activity, and sets `superseded` if that reports that the workflow was reset."""
         try:
-            return await book(name, argument, result)
+            return await run_local_activity(name, argument, result_type)
         except ApplicationError as error:
-            self.superseded |= error.type == SUPERSEDED  # noted here, where a team's `except` cannot swallow it
+            self.superseded |= error.type == SUPERSEDED  # here, a team's `except` cannot hide it
             raise
 
-    async def evaluate(self, what: EvaluateStep) -> EvaluatedStep:
-        return await self.book("evaluate", what, EvaluatedStep)
+    async def evaluate(self, request: EvaluateStep) -> EvaluatedStep:
+        """Evaluates the expressions of a team file's step, or of its output, in a local activity."""
+        return await self.run_local_activity("evaluate", request, EvaluatedStep)
 
-    async def fan_out(self, requests: Sequence[TaskRequest], concurrency: int | None, stop: bool) -> list[TaskResult]:
-        if self.engine.tasks.stopping:
-            await asyncio.Future()  # a stray branch of a team that has ended
-        enrolled: list[str] = []
+    async def fan_out(
+        self, requests: Sequence[TaskRequest], concurrency: int | None, stop_on_failure: bool
+    ) -> list[TaskResult]:
+        """Creates a task for each request, runs them all, and returns their results in the same order."""
+        if self.runner.tasks.stopping:
+            await asyncio.Future()  # the team has ended, so a branch that it left running waits here for ever
+        task_ids: list[str] = []
 
-        async def enrol(share: Sequence[TaskRequest]) -> list[CreatedTask]:
-            tickets = await self._enrol(share)
-            enrolled.extend(ticket.job.task_id for ticket in tickets)
-            return tickets
+        async def create(chunk: Sequence[TaskRequest]) -> list[CreatedTask]:
+            tasks = await self._create_tasks(chunk)
+            task_ids.extend(task.job.task_id for task in tasks)
+            return tasks
 
-        slots = Slots(concurrency, self.engine.slots) if concurrency else self.engine.slots
-        self.active += 1
+        slots = Slots(concurrency, self.runner.slots) if concurrency else self.runner.slots
+        self.active_fan_outs += 1
         try:
-            return await self.engine.fan_out(requests, enrol, Batch(slots, stop))
+            return await self.runner.fan_out(requests, create, Batch(slots, stop_on_failure))
         except asyncio.CancelledError:
-            if enrolled and not self.closing:  # the team's own code gave up on them, as `asyncio.wait_for` does
-                await book(
-                    "drop", EndTasks(task_ids=enrolled, status="cancelled", error="Cancelled by its team."), bool
+            if task_ids and not self.closing:  # the team's own code cancelled them, as `asyncio.wait_for` does
+                await run_local_activity(
+                    "drop", EndTasks(task_ids=task_ids, status="cancelled", error="Cancelled by its team."), bool
                 )
             raise
         finally:
-            self.active -= 1
+            self.active_fan_outs -= 1
 
-    async def _enrol(self, requests: Sequence[TaskRequest]) -> list[CreatedTask]:
-        """Requests made in the same moment, as under `asyncio.gather`, share one write."""
-        if self._gathering is None:
-            self._gathering = ([], asyncio.create_task(self._write()))
-        gathered, written = self._gathering
-        start = len(gathered)
-        gathered.extend(requests)
-        return (await asyncio.shield(written)).tickets[start : start + len(requests)]
+    async def _create_tasks(self, requests: Sequence[TaskRequest]) -> list[CreatedTask]:
+        """Creates the tasks. Requests made in the same moment, as under `asyncio.gather`, share one local activity."""
+        if self._queued is None:
+            self._queued = ([], asyncio.create_task(self._create_queued()))
+        queued, creation = self._queued
+        start = len(queued)
+        queued.extend(requests)
+        return (await asyncio.shield(creation)).tickets[start : start + len(requests)]
 
-    async def _write(self) -> CreatedTasks:
-        assert self._gathering
-        requests, self._gathering = self._gathering[0], None
-        return await self.book("dispatch", CreateTasks(root_id=self.root_id, requests=requests), CreatedTasks)
+    async def _create_queued(self) -> CreatedTasks:
+        assert self._queued
+        requests, self._queued = self._queued[0], None
+        return await self.run_local_activity(
+            "dispatch", CreateTasks(root_id=self.root_id, requests=requests), CreatedTasks
+        )

@@ -1,46 +1,29 @@
-"""`Run`: what a team's code hands work to."""
+"""`Run`: the object through which a Python team calls its subagents."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal, Protocol, TypeVar, cast, overload
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, TypeVar, cast, overload
 
 from pydantic import ValidationError
 
 from retinue.definitions.signatures import json_schema
 from retinue.definitions.subagents import Subagent
 from retinue.definitions.tools import tool_of
-from retinue.types.errors import RetinueError, TaskFailed, field_errors
-from retinue.types.messages import EvaluatedStep, EvaluateStep, TaskRequest, TaskResult
+from retinue.orchestration.submitter import Dispatcher, TaskSubmitter
+from retinue.types.errors import RetinueError, field_errors
+from retinue.types.messages import TaskRequest
 from retinue.types.options import ReviewPolicy
-from retinue.types.values import from_json, storable, to_json
+from retinue.types.values import from_json, to_json
 
 In = TypeVar("In")
 Out = TypeVar("Out")
 
-_KEY_CHARS = 120
-
-
-class Dispatcher(Protocol):
-    """The workflow, or the forecast of a dry run."""
-
-    root_id: str
-
-    async def fan_out(
-        self, requests: Sequence[TaskRequest], concurrency: int | None, stop: bool
-    ) -> list[TaskResult]: ...
-
-    async def evaluate(self, what: EvaluateStep) -> EvaluatedStep: ...
-
 
 class Run:
-    """A team's first argument."""
+    """The first argument of a `@team` function. It runs subagents and tools as tasks, and asks people for reviews."""
 
     def __init__(self, run_id: str, dispatcher: Dispatcher) -> None:
         self.id = run_id
-        self._dispatcher = dispatcher
-        self._keys: set[str] = set()
-        self._repeats: Counter[str] = Counter()
-        self._equals: Counter[str] = Counter()
+        self._submitter = TaskSubmitter(dispatcher)
 
     @overload
     async def call(self, subagent: Subagent[Out], input: object = None, *, key: str | None = None) -> Out: ...
@@ -53,12 +36,14 @@ class Run:
         """
         if tool := tool_of(subagent):
             request = TaskRequest(key=key or tool.name, agent=tool.name, kind="tool", input=to_json(input or {}))
-            returns = tool.signature.returns
+            output_type = tool.signature.returns
         else:
-            request = TaskRequest(key=key or _name(subagent), agent=_name(subagent), input=to_json(input))
-            returns = subagent._output_type
-        [result] = await self._dispatch([request])
-        return None if tool and result.output is None else from_json(returns, result.output)
+            request = TaskRequest(
+                key=key or _subagent_name(subagent), agent=_subagent_name(subagent), input=to_json(input)
+            )
+            output_type = subagent._output_type
+        [result] = await self._submitter.submit([request])
+        return None if tool and result.output is None else from_json(output_type, result.output)
 
     @overload
     async def map(
@@ -103,14 +88,17 @@ class Run:
             raise RetinueError("run.map takes a list of inputs, and was given one text. Use run.call for that.")
         if concurrency is not None and concurrency < 1:
             raise RetinueError(f"run.map: concurrency must be at least 1, not {concurrency}.")
-        name = _name(subagent)
-        prefix = self._unique(f"{key if isinstance(key, str) else name}.")[:-1]
+        name = _subagent_name(subagent)
+        prefix = self._submitter.reserve_key(f"{key if isinstance(key, str) else name}.")[:-1]
         requests = [
             TaskRequest(key=f"{prefix}.{key(item) if callable(key) else index}", agent=name, input=to_json(item))
             for index, item in enumerate(inputs)
         ]
-        results = await self._dispatch(requests, concurrency, on_failure == "fail")
-        return [from_json(subagent._output_type, r.output) if r.status == "succeeded" else None for r in results]
+        results = await self._submitter.submit(requests, concurrency, on_failure == "fail")
+        return [
+            from_json(subagent._output_type, result.output) if result.status == "succeeded" else None
+            for result in results
+        ]
 
     async def review(
         self,
@@ -123,45 +111,25 @@ class Run:
     ) -> Out:
         """Waits for a person. Returns the value, or their edit of it; raises `TaskFailed` if they reject it."""
         policy = ReviewPolicy.model_validate({"deadline": deadline, "otherwise": otherwise})
-        shape = type(value) if hasattr(value, "model_json_schema") or hasattr(value, "__dataclass_fields__") else Any
-        given = {"question": question, "value": to_json(value), "schema": json_schema(shape)}
+        value_type = (
+            type(value) if hasattr(value, "model_json_schema") or hasattr(value, "__dataclass_fields__") else Any
+        )
+        review_input = {"question": question, "value": to_json(value), "schema": json_schema(value_type)}
         while True:
-            request = TaskRequest(key=key or "review", agent="review", kind="review", input=given, review=policy)
-            [result] = await self._dispatch([request])
+            request = TaskRequest(key=key or "review", agent="review", kind="review", input=review_input, review=policy)
+            [result] = await self._submitter.submit([request])
             try:
-                return value if result.output == given["value"] else cast(Out, from_json(shape, result.output))
-            except ValidationError as error:  # of what JSON Schema cannot say
-                given = given | {"question": f"{question} The last edit did not fit: {field_errors(error)}"}
-
-    def _unique(self, wanted: str) -> str:
-        """`name`, then `name~2`; and `name.`, then `name~2.`."""
-        key = wanted
-        while key in self._keys:
-            self._repeats[wanted] += 1
-            stem, dot = (wanted[:-1], ".") if wanted.endswith(".") else (wanted, "")
-            key = f"{stem}~{self._repeats[wanted] + 1}{dot}"
-        self._keys.add(key)
-        return key
-
-    async def _dispatch(
-        self, requests: list[TaskRequest], concurrency: int | None = None, stop: bool = True
-    ) -> list[TaskResult]:
-        """With `stop`, raises for the first task that failed."""
-        for request in requests:
-            request.key = self._unique(storable(str(request.key))[:_KEY_CHARS].replace("/", "_"))
-            given = request.digest()
-            request.occurrence = self._equals[given]
-            self._equals[given] += 1
-        results = await self._dispatcher.fan_out(requests, concurrency, stop) if requests else []
-        failures = [(q, r) for q, r in zip(requests, results, strict=True) if r.status != "succeeded" and not q.skipped]
-        if stop and failures:
-            request, result = min(failures, key=lambda failure: failure[1].status == "skipped")
-            raise TaskFailed(request.key, result.status, result.error_type or result.status, result.error or "")
-        return results
+                return (
+                    value if result.output == review_input["value"] else cast(Out, from_json(value_type, result.output))
+                )
+            except ValidationError as error:  # the edit broke a rule that JSON Schema cannot express, so ask again
+                review_input = review_input | {
+                    "question": f"{question} The last edit did not fit: {field_errors(error)}"
+                }
 
 
-def _name(subagent: object) -> str:
+def _subagent_name(subagent: object) -> str:
     if not isinstance(subagent, Subagent):
-        what = getattr(subagent, "__name__", None) or repr(subagent)
-        raise RetinueError(f"{what} is not a subagent. Wrap it with `subagent` in a file of activities/.")
+        label = getattr(subagent, "__name__", None) or repr(subagent)
+        raise RetinueError(f"{label} is not a subagent. Wrap it with `subagent` in a file of activities/.")
     return subagent.name

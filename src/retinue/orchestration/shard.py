@@ -1,10 +1,10 @@
-"""A child workflow that runs a share of a wide fan-out, on slots that it borrows from its parent."""
+"""The child workflow that runs one chunk of a wide fan-out. Its parent's side is in `fan_out.py`."""
 
 from temporalio import workflow
 
-from retinue.orchestration.bookkeeping import book
-from retinue.orchestration.engine import ORDER_SIGNAL, REPORT_SIGNAL, Engine
-from retinue.orchestration.tasks import Batch
+from retinue.orchestration.fan_out import COMMAND_SIGNAL, REPORT_SIGNAL, FanOutRunner
+from retinue.orchestration.local_activity import run_local_activity
+from retinue.orchestration.task_runner import Batch
 from retinue.types.messages import (
     NOTICE_SIGNAL,
     SHARD_WORKFLOW,
@@ -18,76 +18,87 @@ from retinue.types.messages import (
 
 @workflow.defn(name=SHARD_WORKFLOW)
 class ShardWorkflow:
+    """Runs tasks that its parent has created, on slots of the team's concurrency that it borrows from that parent."""
+
     @workflow.init
     def __init__(self, shard: ShardInput) -> None:
-        self._engine = Engine(
+        self._runner = FanOutRunner(
             shard.root_id,
             slots=shard.slots,
             concurrency=shard.concurrency,
             heartbeat=shard.heartbeat,
             paused=shard.paused,
         )
-        self._batch = Batch(self._engine.slots, shard.stop_on_failure)
+        self._batch = Batch(self._runner.slots, shard.stop_on_failure)
         self._concurrency = shard.concurrency
-        self._held = shard.slots
-        self._asked = False
-        self._told_of_failure = False
-        self._told_reviews: list[str] = []
+        self._slots_held = shard.slots
+        self._awaits_grant = False
+        self._reported_failure = False
+        self._reported_reviews: list[str] = []
 
     @workflow.run
     async def run(self, shard: ShardInput) -> ShardResults:
-        await book("enlist", shard.model_copy(update={"tickets": []}), bool)
-        self._engine.spawn(self._report())
-        return ShardResults(results=await self._engine.tasks.run(shard.tickets, self._batch))
+        """Records this Temporal execution as part of the run, then runs the tasks and returns their results."""
+        await run_local_activity("enlist", shard.model_copy(update={"tickets": []}), bool)
+        self._runner.start_background(self._send_reports())
+        return ShardResults(results=await self._runner.tasks.run(shard.tickets, self._batch))
 
     @workflow.signal(name=NOTICE_SIGNAL)
     def notice(self, notice: Notice) -> None:
-        self._engine.hear(notice)
+        """Receives a pause, a resume, a review's decision or a cancel that the parent forwards."""
+        self._runner.apply_notice(notice)
 
     @workflow.signal(name=REPORT_SIGNAL)
     def report(self, report: ShardReport) -> None:
-        self._engine.hear_report(report)
+        """Receives the report of a shard of its own. It has those when a task delegates to very many children."""
+        self._runner.apply_report(report)
 
-    @workflow.signal(name=ORDER_SIGNAL)
-    def order(self, order: ShardCommand) -> None:
-        self._batch.stopped |= order.stop
-        if order.granted:
-            self._asked = False
-            self._held += order.granted
-            self._engine.slots.give(order.granted)
+    @workflow.signal(name=COMMAND_SIGNAL)
+    def command(self, command: ShardCommand) -> None:
+        """Receives more slots from the parent, or the command to start no further task."""
+        self._batch.stopped |= command.stop
+        if command.granted:
+            self._awaits_grant = False
+            self._slots_held += command.granted
+            self._runner.slots.release(command.granted)
 
-    def _wanted(self) -> int:
-        return 0 if self._asked else min(self._engine.slots.waiting, self._concurrency - self._held)
+    def _slots_wanted(self) -> int:
+        return 0 if self._awaits_grant else min(self._runner.slots.waiting, self._concurrency - self._slots_held)
 
-    def _spare(self) -> int:
-        # Giving back by halves costs the parent's history a few signals, not one for each slot.
-        free = self._engine.slots.free
-        return free if free * 2 >= self._held else 0
+    def _spare_slots(self) -> int:
+        # Slots go back only once half are free, so the parent's history gets a few signals and not one for each slot.
+        free = self._runner.slots.free
+        return free if free * 2 >= self._slots_held else 0
 
     def _has_news(self) -> bool:
-        failed = self._batch.stopped and not self._told_of_failure
-        return bool(failed or self._wanted() or self._spare() or self._engine.open_reviews() != self._told_reviews)
+        failed = self._batch.stopped and not self._reported_failure
+        return bool(
+            failed
+            or self._slots_wanted()
+            or self._spare_slots()
+            or self._runner.open_reviews() != self._reported_reviews
+        )
 
-    async def _report(self) -> None:
+    async def _send_reports(self) -> None:
         info = workflow.info()
         assert info.parent
         parent = workflow.get_external_workflow_handle(info.parent.workflow_id, run_id=info.parent.run_id)
         while True:
             await workflow.wait_condition(self._has_news)
-            reviews, told = self._engine.open_reviews(), set(self._told_reviews)
+            reviews, reported = self._runner.open_reviews(), set(self._reported_reviews)
             report = ShardReport(
                 workflow_id=info.workflow_id,
-                wanted=self._wanted(),
-                freed=self._spare(),
+                wanted=self._slots_wanted(),
+                freed=self._spare_slots(),
                 failed=self._batch.stopped,
-                tasks=self._engine.counts(),
-                reviews_opened=[name for name in reviews if name not in told],
-                reviews_closed=sorted(told.difference(reviews)),
+                tasks=self._runner.counts(),
+                reviews_opened=[review_id for review_id in reviews if review_id not in reported],
+                reviews_closed=sorted(reported.difference(reviews)),
             )
-            self._asked |= bool(report.wanted)
-            self._held -= report.freed
-            self._engine.slots.free -= report.freed
-            self._told_of_failure, self._told_reviews = report.failed, reviews
+            self._awaits_grant |= bool(report.wanted)
+            self._slots_held -= report.freed
+            self._runner.slots.free -= report.freed
+            self._reported_failure, self._reported_reviews = report.failed, reviews
             await parent.signal(REPORT_SIGNAL, report)
             if not (report.wanted or report.freed):
                 await workflow.sleep(1)  # reviews are reported in batches

@@ -1,47 +1,54 @@
-"""A first-come semaphore that can lend several slots at once."""
+"""The limit on how many tasks run at once."""
 
 import asyncio
 from collections import deque
 
 
 class Slots:
-    def __init__(self, free: int, within: "Slots | None" = None) -> None:
-        """With `within`, each slot also takes one of those."""
+    """A first-come, first-served semaphore that can grant several slots at once.
+
+    With a `parent`, each slot also takes one of the parent's. That keeps a fan-out's limit within its team's.
+    """
+
+    def __init__(self, free: int, parent: "Slots | None" = None) -> None:
         self.free = free
-        self._within = within
+        self._parent = parent
         self._queue: deque[tuple[int, asyncio.Future[int]]] = deque()
 
     @property
     def waiting(self) -> int:
+        """How many callers are waiting for a slot."""
         return len(self._queue)
 
-    async def take(self, most: int = 1) -> int:
-        """Waits for at least one slot, and returns how many it took."""
-        entry: tuple[int, asyncio.Future[int]] = (most, asyncio.Future())
+    async def acquire(self, at_most: int = 1) -> int:
+        """Waits until a slot is free, takes up to `at_most`, and returns how many it took."""
+        grant: asyncio.Future[int] = asyncio.Future()
+        entry = (at_most, grant)
         self._queue.append(entry)
-        self._serve()
-        own = taken = 0
+        self._grant_waiters()
+        granted = acquired = 0
         try:
-            own = await entry[1]
-            taken = await self._within.take(own) if self._within else own
-            return taken
+            granted = await grant
+            acquired = await self._parent.acquire(granted) if self._parent else granted
+            return acquired
         finally:
-            if entry[1].cancelled():
+            if grant.cancelled():
                 if entry in self._queue:
                     self._queue.remove(entry)
-            elif entry[1].done():
-                self.free += entry[1].result() - taken
-                self._serve()
+            elif grant.done():  # give back what was granted here, but not matched by the parent
+                self.free += grant.result() - acquired
+                self._grant_waiters()
 
-    def give(self, count: int = 1) -> None:
-        if self._within:
-            self._within.give(count)
+    def release(self, count: int = 1) -> None:
+        """Frees slots, here and in the parent."""
+        if self._parent:
+            self._parent.release(count)
         self.free += count
-        self._serve()
+        self._grant_waiters()
 
-    def _serve(self) -> None:
+    def _grant_waiters(self) -> None:
         while self._queue and self.free:
-            most, turn = self._queue.popleft()
-            if not turn.cancelled():
-                turn.set_result(min(most, self.free))
-                self.free -= turn.result()
+            at_most, grant = self._queue.popleft()
+            if not grant.cancelled():
+                grant.set_result(min(at_most, self.free))
+                self.free -= grant.result()

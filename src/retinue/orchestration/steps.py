@@ -1,19 +1,23 @@
-"""Runs a team file's steps. Expressions are evaluated outside workflow code; this only keeps the order."""
+"""Runs a team file's steps in the order of their dependencies. Their expressions are evaluated in a local activity."""
 
 import asyncio
 
-from retinue.orchestration.run import Run
+from retinue.orchestration.submitter import Dispatcher, TaskSubmitter
 from retinue.types.messages import EvaluateStep, Plan, StepOrder, StepResult
 from retinue.types.values import Json
 
 
-async def run_steps(run: Run, plan: Plan) -> Json:
-    """Like `make -k`: after a failure, the steps that do not depend on it still run, and a rerun keeps them."""
+async def run_steps(dispatcher: Dispatcher, plan: Plan) -> Json:
+    """Runs all steps, and returns the team's output.
+
+    As with `make -k`, the steps that do not depend on a failed one still run, so that a rerun can reuse them.
+    """
+    submitter = TaskSubmitter(dispatcher)
     results: dict[str, StepResult | list[StepResult]] = {}
     ended = {step.id: asyncio.Event() for step in plan.steps}
     failures: list[Exception] = []
 
-    def about(step: str | None, needs: list[str]) -> EvaluateStep:
+    def evaluation(step: str | None, needs: list[str]) -> EvaluateStep:
         return EvaluateStep(root_id=plan.root_id, step=step, results={name: results[name] for name in needs})
 
     async def run_step(step: StepOrder) -> None:
@@ -21,11 +25,11 @@ async def run_steps(run: Run, plan: Plan) -> Json:
             for need in step.needs:
                 await ended[need].wait()
             if all(need in results for need in step.needs):
-                work = await run._dispatcher.evaluate(about(step.id, step.needs))
-                done = await run._dispatch(work.requests, stop=step.on_failure == "fail")
-                items = [None] if work.items is None else work.items
-                each = [StepResult.of(result, item) for result, item in zip(done, items, strict=True)]
-                results[step.id] = each[0] if work.items is None else each
+                evaluated = await dispatcher.evaluate(evaluation(step.id, step.needs))
+                task_results = await submitter.submit(evaluated.requests, stop_on_failure=step.on_failure == "fail")
+                items = [None] if evaluated.items is None else evaluated.items
+                step_results = [StepResult.of(result, item) for result, item in zip(task_results, items, strict=True)]
+                results[step.id] = step_results[0] if evaluated.items is None else step_results
         except Exception as error:
             failures.append(error)
         finally:
@@ -34,4 +38,4 @@ async def run_steps(run: Run, plan: Plan) -> Json:
     await asyncio.gather(*map(run_step, plan.steps))
     if failures:
         raise failures[0]
-    return (await run._dispatcher.evaluate(about(None, plan.output_needs))).output
+    return (await dispatcher.evaluate(evaluation(None, plan.output_needs))).output

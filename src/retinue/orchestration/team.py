@@ -13,11 +13,12 @@ from temporalio.exceptions import ApplicationError, FailureError
 from temporalio.workflow import HandlerUnfinishedPolicy, SandboxImportNotificationPolicy
 
 from retinue.definitions.tools import ROUTE, Tool
-from retinue.orchestration.bookkeeping import book
 from retinue.orchestration.dispatcher import WorkflowDispatcher
-from retinue.orchestration.engine import REPORT_SIGNAL
+from retinue.orchestration.fan_out import REPORT_SIGNAL
+from retinue.orchestration.local_activity import run_local_activity
 from retinue.orchestration.run import Run
 from retinue.orchestration.steps import run_steps
+from retinue.orchestration.submitter import Dispatcher
 from retinue.types.errors import RetinueError, TaskFailed
 from retinue.types.messages import (
     NOTICE_SIGNAL,
@@ -39,14 +40,16 @@ from retinue.types.values import Json, to_json
 _UNREADABLE = "a payload that is not JSON"
 
 
-async def run_team(run: Run, plan: Plan, given: Json) -> Json:
+async def run_team(run_id: str, dispatcher: Dispatcher, plan: Plan, team_input: Json) -> Json:
+    """Runs a Python team's function or a team file's steps, and returns the team's output."""
     if not (plan.module and plan.function):
-        return await run_steps(run, plan)
-    # Which module it is, only the plan tells, so it cannot be imported before the workflow starts.
+        return await run_steps(dispatcher, plan)
+    # Only the plan names the module, so it cannot be imported before the workflow starts.
     with workflow.unsafe.sandbox_import_notification_policy(SandboxImportNotificationPolicy.SILENT):
         team = getattr(importlib.import_module(plan.module), plan.function)
     ROUTE.set(_refuse_tool)
-    return to_json(await team._signature.call_with_input(run, given, f"The input of team {team.name}")())
+    run = Run(run_id, dispatcher)
+    return to_json(await team._signature.call_with_input(run, team_input, f"The input of team {team.name}")())
 
 
 def _refuse_tool(tool: Tool, arguments: dict[str, Json]) -> NoReturn:
@@ -56,55 +59,62 @@ def _refuse_tool(tool: Tool, arguments: dict[str, Json]) -> NoReturn:
     )
 
 
-def _read(raw: RawValue, hint: Any = None) -> Any:
-    """Raises `ValueError` for whatever a stranger's client may send; any other error would stall the workflow."""
+def _decode(raw: RawValue, type_hint: Any = None) -> Any:
+    """Decodes a payload that any Temporal client may have sent.
+
+    A bad one raises `ValueError`, which callers handle. Any other error would fail the workflow task, again and again.
+    """
     try:
-        return workflow.payload_converter().from_payload(raw.payload, hint)
+        return workflow.payload_converter().from_payload(raw.payload, type_hint)
     except (RuntimeError, KeyError, RecursionError, ValidationError):
         raise ValueError(_UNREADABLE) from None
 
 
 @workflow.defn(dynamic=True)
 class TeamWorkflow:
+    """Opens the run in Postgres, runs the team, closes the run, and meanwhile serves signals, updates and queries."""
+
     def __init__(self) -> None:
         self._dispatcher: WorkflowDispatcher | None = None
-        self._ended: Status | None = None
+        self._final_status: Status | None = None
         self._cancelled = False
-        self._in_order = asyncio.Lock()
+        self._control_lock = asyncio.Lock()
 
     @workflow.run
     async def run(self, args: Sequence[RawValue]) -> Any:
+        """Takes the team's input and optional `StartArguments`, and returns the team's output."""
         try:
-            given = _read(args[0]) if args else {}
-            start = _read(args[1], StartArguments) if len(args) > 1 else StartArguments()
+            team_input = _decode(args[0]) if args else {}
+            start = _decode(args[1], StartArguments) if len(args) > 1 else StartArguments()
         except ValueError:
             raise ApplicationError("A team takes one argument: its input, as JSON.", type=REFUSED) from None
-        opening = OpenRun(team=start.source or workflow.info().workflow_type, input=given, start=start)
+        open_run = OpenRun(team=start.source or workflow.info().workflow_type, input=team_input, start=start)
         try:
-            plan = await self._uncancelled(book("open", opening, Plan))
+            plan = await self._shielded(run_local_activity("open", open_run, Plan))
         except ApplicationError:
-            self._ended = "failed"
+            self._final_status = "failed"
             raise
         dispatcher = self._dispatcher = WorkflowDispatcher(plan)
 
-        close = await self._work(dispatcher, plan, given)
-        closed = None if dispatcher.superseded else await self._uncancelled(self._close(dispatcher, close))
+        close_run = await self._run_team(dispatcher, plan, team_input)
+        closed = None if dispatcher.superseded else await self._shielded(self._close(dispatcher, close_run))
         if closed is None:  # reset in Temporal: start over as a rerun, which reuses what is done
-            workflow.continue_as_new(args=[given, start])
-        self._ended = closed.status
+            workflow.continue_as_new(args=[team_input, start])
+        self._final_status = closed.status
         await workflow.wait_condition(workflow.all_handlers_finished)
         if closed.status == "succeeded":
-            return close.output
+            return close_run.output
         if closed.status == "cancelled":
             if workflow.cancellation_reason() is None:
-                # Only after Temporal's own request does a workflow end as cancelled. That is in the outbox.
+                # A workflow can end as cancelled only after Temporal was asked to cancel it. That request is in the
+                # outbox of notices, and will interrupt this sleep.
                 await workflow.sleep(10)
             raise asyncio.CancelledError
         details = [closed.traceback] if closed.traceback else []
         raise ApplicationError(closed.error or "", *details, type=closed.error_type, non_retryable=True)
 
-    async def _uncancelled(self, write: Any) -> Any:
-        """Lets a write to the record finish, and notes a cancel that arrives meanwhile."""
+    async def _shielded(self, write: Any) -> Any:
+        """Awaits a write to Postgres to its end. A cancel that arrives meanwhile only sets `_cancelled`."""
         task = asyncio.ensure_future(write)
         while True:
             try:
@@ -114,13 +124,16 @@ class TeamWorkflow:
                     raise
                 self._cancelled = True
 
-    async def _work(self, dispatcher: WorkflowDispatcher, plan: Plan, given: Json) -> CloseRun:
-        # In a task of its own, so that a team's code cannot swallow a cancel.
-        team = asyncio.create_task(run_team(Run(workflow.info().workflow_id, dispatcher), plan, given))
+    async def _run_team(self, dispatcher: WorkflowDispatcher, plan: Plan, team_input: Json) -> CloseRun:
+        """Runs the team until it and its started tasks end, or it is cancelled. Returns how to close the run."""
+        # The team runs in an asyncio task of its own, so that its code cannot swallow a cancel.
+        team = asyncio.create_task(run_team(workflow.info().workflow_id, dispatcher, plan, team_input))
         try:
             await workflow.wait_condition(lambda: team.done() or self._cancelled or dispatcher.superseded)
-            dispatcher.engine.stop()
-            await workflow.wait_condition(lambda: not dispatcher.active or self._cancelled or dispatcher.superseded)
+            dispatcher.runner.stop()
+            await workflow.wait_condition(
+                lambda: not dispatcher.active_fan_outs or self._cancelled or dispatcher.superseded
+            )
         except asyncio.CancelledError:
             self._cancelled = True
         dispatcher.closing = True
@@ -129,83 +142,83 @@ class TeamWorkflow:
             return CloseRun(root_id=plan.root_id, status="cancelled", error="Cancelled in Temporal.")
         if (error := team.exception()) is None:
             return CloseRun(root_id=plan.root_id, status="succeeded", output=team.result())
-        return _failed(plan.root_id, error)
+        return _close_as_failed(plan.root_id, error)
 
-    async def _close(self, dispatcher: WorkflowDispatcher, close: CloseRun) -> ClosedRun | None:
+    async def _close(self, dispatcher: WorkflowDispatcher, close_run: CloseRun) -> ClosedRun | None:
         try:
-            return await dispatcher.book("close", close, ClosedRun)
+            return await dispatcher.run_local_activity("close", close_run, ClosedRun)
         except ApplicationError:
             if dispatcher.superseded:
                 return None
             raise
 
-    async def _opened(self) -> WorkflowDispatcher:
+    async def _wait_until_open(self) -> WorkflowDispatcher:
         await workflow.wait_condition(lambda: self._dispatcher is not None)
         assert self._dispatcher
         return self._dispatcher
 
-    def _hear(self, dispatcher: WorkflowDispatcher, notice: Notice) -> None:
-        dispatcher.engine.hear(notice)
+    def _apply_notice(self, dispatcher: WorkflowDispatcher, notice: Notice) -> None:
+        dispatcher.runner.apply_notice(notice)
         self._cancelled |= notice.run_cancelled
 
-    async def _command(self, name: str, payload: Json, channel: Any) -> Notice:
-        dispatcher = await self._opened()
+    async def _apply_control(self, name: str, payload: Json, channel: Any) -> Notice:
+        dispatcher = await self._wait_until_open()
         request_id = workflow.uuid4().hex
-        command = ControlRequest(
+        request = ControlRequest(
             root_id=dispatcher.root_id, name=name, payload=payload, channel=channel, request_id=request_id
         )
-        async with self._in_order:
+        async with self._control_lock:
             try:
-                notice = await dispatcher.book("command", command, Notice)
+                notice = await dispatcher.run_local_activity("command", request, Notice)
             except FailureError as error:
                 notice = Notice(refusal=error.message)
-        self._hear(dispatcher, notice)
+        self._apply_notice(dispatcher, notice)
         return notice
 
     @workflow.signal(dynamic=True, unfinished_policy=HandlerUnfinishedPolicy.ABANDON)
     async def signal(self, name: str, args: Sequence[RawValue]) -> None:
-        """`pause`, `resume`, `review` and `cancel`. Anything else is refused, on record."""
+        """Handles `pause`, `resume`, `review`, `cancel` and Retinue's own signals. It records a refusal of others."""
         try:
             if name == NOTICE_SIGNAL and args:
-                return self._hear(await self._opened(), _read(args[0], Notice))
+                return self._apply_notice(await self._wait_until_open(), _decode(args[0], Notice))
             if name == REPORT_SIGNAL and args:
-                return (await self._opened()).engine.hear_report(_read(args[0], ShardReport))
-            values = [_read(raw) for raw in args]
+                return (await self._wait_until_open()).runner.apply_report(_decode(args[0], ShardReport))
+            values = [_decode(raw) for raw in args]
         except ValueError:
             name, values = f"{name} with {_UNREADABLE}", []
-        await self._command(name, values[0] if len(values) == 1 else values or None, "signal")
+        await self._apply_control(name, values[0] if len(values) == 1 else values or None, "signal")
         return None
 
     @workflow.update(unfinished_policy=HandlerUnfinishedPolicy.ABANDON)
     async def decide(self, answer: Any = None) -> Decided:
-        """Takes what the `review` signal takes, and answers or refuses."""
-        if refusal := (await self._command("review", answer, "update")).refusal:
+        """Decides a review as the `review` signal does, and tells the caller whether the decision was accepted."""
+        if refusal := (await self._apply_control("review", answer, "update")).refusal:
             raise ApplicationError(refusal, type=REFUSED, non_retryable=True)
         return Decided(review_id=answer["review_id"], decision=answer["decision"].strip().lower())
 
     @workflow.query
     def status(self) -> Progress:
-        """The run's status, its tasks by status, and the ids of its open reviews."""
+        """Returns the run's status, its count of tasks by status, and the ids of its open reviews."""
         if self._dispatcher is None:
-            return Progress(status=self._ended or "pending", tasks={}, open_reviews=[])
-        engine = self._dispatcher.engine
-        reviews = [] if self._ended else engine.open_reviews()
-        status: Status = "paused" if engine.tasks.paused else "needs_review" if reviews else "running"
-        return Progress(status=self._ended or status, tasks=engine.counts(), open_reviews=reviews)
+            return Progress(status=self._final_status or "pending", tasks={}, open_reviews=[])
+        runner = self._dispatcher.runner
+        reviews = [] if self._final_status else runner.open_reviews()
+        status: Status = "paused" if runner.tasks.paused else "needs_review" if reviews else "running"
+        return Progress(status=self._final_status or status, tasks=runner.counts(), open_reviews=reviews)
 
 
-def _failed(root_id: str, error: BaseException) -> CloseRun:
-    """An error that Retinue raised speaks for itself. A bug in the team's code needs its traceback."""
+def _close_as_failed(root_id: str, error: BaseException) -> CloseRun:
+    """Describes a team's failure. A failed task or a refusal needs only its message; the rest get a traceback."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     trace: str | None = None
     if isinstance(error, TaskFailed):
-        kind, message = "task_failed", str(error)
+        error_type, message = "task_failed", str(error)
     elif isinstance(error, ApplicationError) and error.type == REFUSED:
-        kind, message = "invalid_team", error.message
+        error_type, message = "invalid_team", error.message
     else:
-        kind = type(error).__name__
-        message = str(error) if isinstance(error, RetinueError) else f"{kind}: {error}"
-        with workflow.unsafe.sandbox_unrestricted():  # it reads the source lines
+        error_type = type(error).__name__
+        message = str(error) if isinstance(error, RetinueError) else f"{error_type}: {error}"
+        with workflow.unsafe.sandbox_unrestricted():  # formatting reads the source files
             trace = "".join(traceback.format_exception(error))
-    return CloseRun(root_id=root_id, status="failed", error_type=kind, error=message, traceback=trace)
+    return CloseRun(root_id=root_id, status="failed", error_type=error_type, error=message, traceback=trace)

@@ -1,4 +1,7 @@
-"""What passes through Temporal between clients, workflows and activities. Histories hold these: only add fields."""
+"""The messages that clients, workflows and activities send each other through Temporal.
+
+Stored histories hold them by field name. So a field may be added, with a default, but never renamed or removed.
+"""
 
 from typing import Literal
 
@@ -9,6 +12,7 @@ from retinue.types.status import Status
 from retinue.types.values import Json, fingerprint
 
 NOTICE_SIGNAL = "retinue.notice"
+"""The signal that carries a `Notice`."""
 SHARD_WORKFLOW = "retinue.shard"
 SHARD_MARK = "/shard:"
 """A shard's workflow id is its parent's, this mark and a name."""
@@ -20,32 +24,37 @@ SUPERSEDED = "Superseded"
 
 
 class WorkflowMessage(BaseModel):
+    """The base of all messages. One is encrypted if there is a key, and moved to a snapshot if it is large."""
+
     model_config = ConfigDict(defer_build=True)
 
 
 class InlineMessage(WorkflowMessage):
-    """Never encrypted or moved to a snapshot: it holds no content, or never enters the history."""
+    """A message that is never encrypted or moved to a snapshot: it holds no content, or never enters the history."""
 
 
 class RunOptions(WorkflowMessage):
-    """How an execution differs from the team's plain run. A rerun keeps those of the execution before."""
+    """How an execution differs from the team's plain run. A client sends these as part of `StartArguments`.
+
+    A rerun keeps the options of the execution before it.
+    """
 
     model: str | None = None
     agent_models: dict[str, str] = {}
     default_model: str | None = None
     """`RETINUE_MODEL` when the execution began."""
     outputs: dict[str, Json] = {}
-    """Outputs put in the place of tasks', by key."""
+    """Outputs that stand in for those of tasks, by task key."""
     refresh: bool = False
     budget: Budget | None = None
-    """Replaces the run's ceiling. It is not kept: the ceiling is."""
+    """Replaces the run's budget. It is stored with the run, and not with these options."""
 
 
 class StartArguments(WorkflowMessage):
-    """The optional second argument of a team's workflow."""
+    """From a client or a schedule to a team's workflow, as its optional second argument."""
 
     root_id: str | None = None
-    """The execution that a client has already put on record."""
+    """The execution that the client has already created in Postgres."""
     source: str | None = None
     """The path of a team file or agent file outside `workflows/`."""
     schedule: str | None = None
@@ -55,13 +64,15 @@ class StartArguments(WorkflowMessage):
 
 
 class OpenRun(InlineMessage):
+    """From a team's workflow to the local activity `retinue.open`: create the execution, or adopt the client's."""
+
     team: str
     input: Json
     start: StartArguments
 
 
 class StepOrder(WorkflowMessage):
-    """A step's place in its team."""
+    """The part of a `Plan` that says when one step of a team file may run, and what its failure does."""
 
     id: str
     needs: list[str] = []
@@ -69,20 +80,21 @@ class StepOrder(WorkflowMessage):
 
 
 class Plan(WorkflowMessage):
-    """What a workflow needs of its frozen team."""
+    """From `retinue.open` to the workflow: what it needs to know of the team, as frozen for this execution."""
 
     root_id: str
     concurrency: int
     heartbeat: float
     paused: bool = False
     module: str | None = None
+    """With `function`, where a Python team is defined. A team file has `steps` and `output_needs` instead."""
     function: str | None = None
     steps: list[StepOrder] = []
     output_needs: list[str] = []
 
 
 class TaskRequest(WorkflowMessage):
-    """Work for one subagent."""
+    """From a team to its dispatcher, and on in `CreateTasks`: one call of a subagent or a tool, or one review."""
 
     key: str
     agent: str
@@ -96,17 +108,21 @@ class TaskRequest(WorkflowMessage):
     skipped: bool = False
 
     def digest(self) -> str:
-        """Equal for requests whose tasks could stand in for each other."""
+        """Returns a digest that is equal for requests whose tasks could stand in for each other."""
         review = self.review and self.review.model_dump(include={"below", "when"})
         return fingerprint(self.agent, self.kind, self.input, review, self.skipped and self.key)
 
 
 class CreateTasks(InlineMessage):
+    """From a team's workflow to the local activity `retinue.dispatch`: create a task for each request."""
+
     root_id: str
     requests: list[TaskRequest]
 
 
 class TaskResult(WorkflowMessage):
+    """How a task ended. It reaches the team from the task's activity, from a shard, or in a `CreatedTask`."""
+
     status: Status
     output: Json = None
     confidence: float | None = None
@@ -116,7 +132,7 @@ class TaskResult(WorkflowMessage):
 
 
 class ActivityInput(WorkflowMessage):
-    """A subagent activity's argument. The activity reads the task from Postgres; `input` is for Temporal Web."""
+    """From a workflow to a subagent's activity. That reads the task from Postgres; `input` is for Temporal Web."""
 
     key: str
     input: Json = None
@@ -124,35 +140,49 @@ class ActivityInput(WorkflowMessage):
 
 
 class CreatedTask(WorkflowMessage):
-    """A task on record, and how to run it. With `result`, there is nothing to run."""
+    """From the activity that created a task to the workflow that is to run it: how to schedule its activity."""
 
     job: ActivityInput
+    """The argument for its activity."""
     agent: str
     max_retries: int = 2
     backoff: Backoff = Backoff()
     timeout: float = 600
     result: TaskResult | None = None
+    """Set if the task has already ended, as a reused one has. Then there is nothing to run."""
+
+
+class CreatedTasks(WorkflowMessage):
+    """From `retinue.dispatch` to the workflow: the task of each request, in order."""
+
+    tickets: list[CreatedTask]
 
 
 class OpenReview(WorkflowMessage):
+    """The part of an `AttemptOutcome` that names a review for the workflow to wait for."""
+
     review_id: str
     deadline: float | None = None
     """Seconds from now."""
     otherwise: str = "reject"
+    """The decision if nobody has made one by the deadline."""
 
 
 class AttemptOutcome(TaskResult):
-    """How an activity ended. With an open status the task waits for all that is listed, then goes on."""
+    """From a subagent's activity to its workflow: how the attempt ended.
+
+    With an open status, the workflow waits for all that is listed here, and then schedules the activity again.
+    """
 
     reviews: list[OpenReview] = []
     children: list[CreatedTask] = []
     paused: Literal["run", "task"] | None = None
     head: str = ""
-    """Of the task's hash chain."""
+    """The last hash of the task's chain of events. `verify` compares the database with this copy in the history."""
 
 
 class EndTasks(InlineMessage):
-    """Closes tasks that no activity will close."""
+    """From a workflow to the local activity `retinue.drop`: end tasks that no activity of their own will end."""
 
     task_ids: list[str]
     status: Status
@@ -160,15 +190,21 @@ class EndTasks(InlineMessage):
 
 
 class StepResult(TaskResult):
+    """The part of an `EvaluateStep` that gives the result of an earlier step's task, with the item it was for."""
+
     item: Json = None
 
     @classmethod
     def of(cls, result: TaskResult, item: Json) -> "StepResult":
+        """Pairs a task's result with its item, without validating the result again."""
         return cls.model_construct(**{name: getattr(result, name) for name in TaskResult.model_fields}, item=item)
 
 
 class EvaluateStep(InlineMessage):
-    """Asks for a step's requests, or with no `step` for the team's output."""
+    """From a team file's workflow to the local activity `retinue.evaluate`: work out a step's requests.
+
+    With no `step`, it asks for the team's output.
+    """
 
     root_id: str
     step: str | None = None
@@ -176,12 +212,17 @@ class EvaluateStep(InlineMessage):
 
 
 class EvaluatedStep(WorkflowMessage):
+    """From `retinue.evaluate` to the workflow: a step's requests, or the team's output."""
+
     requests: list[TaskRequest] = []
     items: list[Json] | None = None
+    """The item of each request, if the step fans out over a list."""
     output: Json = None
 
 
 class CloseRun(InlineMessage):
+    """From a team's workflow to the local activity `retinue.close`: end the execution in this way, and seal it."""
+
     root_id: str
     status: Status
     output: Json = None
@@ -191,6 +232,8 @@ class CloseRun(InlineMessage):
 
 
 class ClosedRun(WorkflowMessage):
+    """From `retinue.close` to the workflow: how the execution ended according to Postgres, with errors masked."""
+
     status: Status
     seal: str
     error_type: str | None = None
@@ -199,7 +242,10 @@ class ClosedRun(WorkflowMessage):
 
 
 class ControlRequest(InlineMessage):
-    """A signal or update as it arrived, unchecked."""
+    """From a workflow to the local activity `retinue.command`: a signal, an update or a review's missed deadline.
+
+    The name and the payload are as they arrived. The activity checks them.
+    """
 
     root_id: str
     name: str
@@ -209,9 +255,13 @@ class ControlRequest(InlineMessage):
 
 
 class Notice(InlineMessage):
-    """Tells a workflow of a change that Postgres already holds. Harmless when it arrives twice."""
+    """To a workflow, of a change that Postgres already holds. It is harmless when it arrives twice.
+
+    A client or a worker sends it as a signal, `retinue.command` returns it, and a parent forwards it to its shards.
+    """
 
     number: int = 0
+    """Rises from one notice to the next, so that a late one cannot undo a newer pause or resume."""
     paused: bool | None = None
     """Whether the whole run is paused, if that may have changed."""
     resumed: bool = False
@@ -222,7 +272,7 @@ class Notice(InlineMessage):
 
 
 class Progress(InlineMessage):
-    """The answer to the `status` query."""
+    """From a team's workflow to a client, in answer to the `status` query."""
 
     status: Status
     tasks: dict[str, int]
@@ -230,13 +280,15 @@ class Progress(InlineMessage):
 
 
 class Decided(InlineMessage):
-    """The answer to the `decide` update."""
+    """From a team's workflow to a client, in answer to the `decide` update."""
 
     review_id: str
     decision: str
 
 
 class ShardInput(WorkflowMessage):
+    """From a workflow to a shard that it starts: the tasks to run, and how many slots it lends for them at first."""
+
     root_id: str
     tickets: list[CreatedTask]
     slots: int
@@ -247,7 +299,7 @@ class ShardInput(WorkflowMessage):
 
 
 class ShardReport(InlineMessage):
-    """From a shard to its parent, which lends it slots of the team's concurrency."""
+    """From a shard to its parent, as a signal: its progress, and how many slots it wants or gives back."""
 
     workflow_id: str
     wanted: int = 0
@@ -259,13 +311,13 @@ class ShardReport(InlineMessage):
 
 
 class ShardCommand(InlineMessage):
+    """From a parent to its shard, as a signal: further slots, or the command to start no further task."""
+
     granted: int = 0
     stop: bool = False
 
 
 class ShardResults(WorkflowMessage):
+    """From a shard to its parent, as its result: the results of its tasks, in order."""
+
     results: list[TaskResult]
-
-
-class CreatedTasks(WorkflowMessage):
-    tickets: list[CreatedTask]

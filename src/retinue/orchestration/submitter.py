@@ -1,0 +1,66 @@
+"""The way from a team to its dispatcher. Python teams (`run.py`) and team files (`steps.py`) both take it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Protocol
+
+from retinue.types.errors import TaskFailed
+from retinue.types.messages import EvaluatedStep, EvaluateStep, TaskRequest, TaskResult
+from retinue.types.values import storable
+
+_MAX_KEY_CHARS = 120
+
+
+class Dispatcher(Protocol):
+    """Carries out a team's requests. A workflow has a `WorkflowDispatcher`; a dry run has one that runs nothing."""
+
+    root_id: str
+
+    async def fan_out(
+        self, requests: Sequence[TaskRequest], concurrency: int | None, stop_on_failure: bool, /
+    ) -> list[TaskResult]:
+        """Creates a task for each request, runs them all, and returns their results in the same order."""
+
+    async def evaluate(self, request: EvaluateStep, /) -> EvaluatedStep:
+        """Evaluates the expressions of a team file's step, or of its output."""
+
+
+class TaskSubmitter:
+    """Gives each request of one execution a key and an occurrence of its own, and passes it to the dispatcher."""
+
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
+        self._keys: set[str] = set()
+        self._key_collisions: Counter[str] = Counter()
+        self._occurrences: Counter[str] = Counter()
+
+    def reserve_key(self, wanted: str) -> str:
+        """Returns a key that is not yet in use: `name`, then `name~2`. A prefix `name.` becomes `name~2.`."""
+        key = wanted
+        while key in self._keys:
+            self._key_collisions[wanted] += 1
+            stem, dot = (wanted[:-1], ".") if wanted.endswith(".") else (wanted, "")
+            key = f"{stem}~{self._key_collisions[wanted] + 1}{dot}"
+        self._keys.add(key)
+        return key
+
+    async def submit(
+        self, requests: list[TaskRequest], concurrency: int | None = None, stop_on_failure: bool = True
+    ) -> list[TaskResult]:
+        """Runs the requests and returns their results. With `stop_on_failure`, a failure raises `TaskFailed`."""
+        for request in requests:
+            request.key = self.reserve_key(storable(str(request.key))[:_MAX_KEY_CHARS].replace("/", "_"))
+            digest = request.digest()
+            request.occurrence = self._occurrences[digest]
+            self._occurrences[digest] += 1
+        results = await self._dispatcher.fan_out(requests, concurrency, stop_on_failure) if requests else []
+        failures = [
+            (request, result)
+            for request, result in zip(requests, results, strict=True)
+            if result.status != "succeeded" and not request.skipped
+        ]
+        if stop_on_failure and failures:
+            # Report a task that failed, and not one that was skipped because of it.
+            request, result = min(failures, key=lambda failure: failure[1].status == "skipped")
+            raise TaskFailed(request.key, result.status, result.error_type or result.status, result.error or "")
+        return results
