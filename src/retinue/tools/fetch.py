@@ -8,6 +8,7 @@ from contextlib import suppress
 import httpx2
 
 from retinue.tools.readable import pdf_text
+from retinue.types.content import is_binary, is_pdf
 from retinue.types.errors import ToolError
 
 MAX_BYTES = 5 * 2**20
@@ -75,11 +76,11 @@ async def _body(response: httpx2.Response) -> bytes:
 
 def _text(response: httpx2.Response, body: bytes) -> str:
     kind = response.headers.get("content-type", "").partition(";")[0].lower()
-    if body.startswith(b"%PDF-"):
+    if is_pdf(body):
         return pdf_text(str(response.url), body)
     if "html" in kind:
         return _markdown(response, body)
-    if not kind.startswith("text/") and b"\0" in body[:1024]:
+    if not kind.startswith("text/") and is_binary(body):
         raise ToolError(f"{response.url} is {kind or 'binary'}, and only text, HTML and PDF can be read")
     return body.decode(response.encoding or "utf-8", errors="replace")
 

@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from retinue.tools.readable import as_text
+from retinue.types.content import HEAD_BYTES, is_binary
 from retinue.types.errors import ToolError
 from retinue.types.values import MAX_VALUE_BYTES
 
@@ -164,7 +165,7 @@ def _fits(pattern: Sequence[str], parts: Sequence[str]) -> bool:
 def _lines(file: Path) -> Iterator[tuple[int, str]]:
     """Nothing for a binary or unreadable file, which should not end a search of many."""
     with suppress(OSError), file.open("rb") as raw:
-        if b"\0" not in (head := raw.peek(1024)[:1024]) and not head.startswith(b"%PDF-"):
+        if not is_binary(raw.peek(HEAD_BYTES)):
             with io.TextIOWrapper(raw, encoding="utf-8-sig", errors="replace") as text:
                 yield from enumerate(iter(lambda: text.readline(MAX_VALUE_BYTES), ""), 1)
 

@@ -3,6 +3,7 @@
 import io
 import re
 
+from retinue.types.content import is_binary, is_pdf
 from retinue.types.errors import ToolError
 
 DEFAULT_LIMIT = 20_000
@@ -14,11 +15,11 @@ def as_text(name: str, content: bytes, *, pages: str | None = None, offset: int 
     """`offset` and `limit` count characters, not lines, so that a megabyte of JSON on one line can be read on."""
     if offset < 0 or (limit is not None and limit < 1):
         raise ToolError("offset must be 0 or more, and limit 1 or more. Both count characters")
-    if content.startswith(b"%PDF-"):
+    if is_pdf(content):
         text = pdf_text(name, content, pages)
     elif pages:
         raise ToolError(f"{name} is not a PDF, so it has no pages. Use offset and limit")
-    elif b"\0" in content[:1024]:
+    elif is_binary(content):
         raise ToolError(f"{name} is neither UTF-8 text nor a PDF ({len(content)} bytes), so it cannot be read")
     else:
         text = content.decode("utf-8-sig", errors="replace")
