@@ -5,7 +5,7 @@ import pytest
 from lab import until
 
 from retinue import Client, RetinueError
-from retinue.integrity import histories
+from retinue.integrity.evidence import read_evidence
 from retinue.storage import chain
 from retinue.storage.rows import CallRow
 from retinue.types.values import decode, digest, encode
@@ -173,8 +173,8 @@ def test_shards_are_witnesses_too(lab):
     found = lab.do.verify(run.run_id)
     assert (found.problems, found.uncovered, found.tasks) == ([], [], 501)
     # A chain that was rewritten before the seal would be known only to its shard.
-    heard = lab.call(histories.testimony_of(lab.client.temporal, lab.do._store(), lab.do._find_run(run.run_id)))
-    assert {task_id for task_id, _ in heard.heads} > {task.task_id for task in run.tasks}
+    evidence = lab.call(read_evidence(lab.client.temporal, lab.do._store(), lab.do._find_run(run.run_id)))
+    assert {task_id for task_id, _ in evidence.heads} > {task.task_id for task in run.tasks}
     assert lab.do.forget(run.run_id).histories == 3
 
 

@@ -1,4 +1,4 @@
-"""verify, export, import, archive and forget."""
+"""The commands `verify`, `export`, `import`, `archive` and `forget`."""
 
 import sys
 from pathlib import Path
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Seal = Annotated[str | None, Parameter(help="A seal that `show` or `export` printed earlier, as a witness.")]
 
-_WITNESSES = {"temporal": "Temporal's history", "seal": "the seal that you gave"}
+_WITNESS_LABELS = {"temporal": "Temporal's history", "seal": "the seal that you gave"}
 _PROBLEMS_SHOWN = 10
 
 
@@ -30,30 +30,30 @@ async def verify(
 
     is_file = run.endswith(".jsonl") or (len(run) < 250 and "\0" not in run and Path(run).is_file())
     async with open_client() as client:
-        found = await (client.verify_file if is_file else client.verify)(run, seal)
-    (print_json if json else _print_verification)(found)
-    return 0 if found.ok else 1
+        result = await (client.verify_file if is_file else client.verify)(run, seal)
+    (print_json if json else _print_verification)(result)
+    return 0 if result.ok else 1
 
 
-def _print_verification(found: "Verification") -> None:
+def _print_verification(result: "Verification") -> None:
     from rich.text import Text
 
-    from retinue.cli import output as o
+    from retinue.cli import output
 
-    verdict = ("verifies", "green") if found.ok else ("does not verify", "red")
-    o.out.print(Text.assemble((o.safe(found.run_id), "bold"), " ", verdict), soft_wrap=True)
-    problems = [problem.message for problem in found.problems[:_PROBLEMS_SHOWN]]
-    sizes = {"task": found.tasks, "event": found.events, "snapshot": found.snapshots}
+    outcome = ("verifies", "green") if result.ok else ("does not verify", "red")
+    output.out.print(Text.assemble((output.safe(result.run_id), "bold"), " ", outcome), soft_wrap=True)
+    problems = [problem.message for problem in result.problems[:_PROBLEMS_SHOWN]]
+    counts = {"task": result.tasks, "event": result.events, "snapshot": result.snapshots}
     facts = {
-        "problem": problems + ["There are more; see --json."] * (len(found.problems) > _PROBLEMS_SHOWN),
-        "checked": [", ".join(o.counted(number, noun) for noun, number in sizes.items())],
-        "witness": [" and ".join(_WITNESSES[name] for name in found.witnesses) or "none"],
-        "uncovered": found.uncovered,
-        "seal": [found.seal] if found.seal and found.ok else [],
+        "problem": problems + ["There are more; see --json."] * (len(result.problems) > _PROBLEMS_SHOWN),
+        "checked": [", ".join(output.counted(number, noun) for noun, number in counts.items())],
+        "witness": [" and ".join(_WITNESS_LABELS[name] for name in result.witnesses) or "none"],
+        "uncovered": result.uncovered,
+        "seal": [result.seal] if result.seal and result.ok else [],
     }
     for name, lines in facts.items():
         for text in lines:
-            print(f"  {name:<11}{o.line(text, 400)}")
+            print(f"  {name:<11}{output.line(text, 400)}")
 
 
 async def export(
@@ -97,9 +97,12 @@ async def import_(
     imported = []
     async with open_client() as client:
         for file in files:
-            imported.append(one := await client.import_run(file, seal))
+            imported.append(result := await client.import_run(file, seal))
             if not json:
-                print(safe(f"Imported {one.run_id}." if one.added else f"{one.run_id} is already here."), flush=True)
+                print(
+                    safe(f"Imported {result.run_id}." if result.added else f"{result.run_id} is already here."),
+                    flush=True,
+                )
     if json:
         print_json(imported)
 
@@ -116,10 +119,10 @@ async def archive(
     json: AsJson = False,
 ) -> int:
     """Move old runs to export files. Each file is checked before its run is removed."""
-    from retinue.cli import output as o
+    from retinue.cli import output
 
     async with open_client() as client:
-        done = await client.archive(
+        result = await client.archive(
             runs or None,
             older_than=older_than,
             keep=keep,
@@ -128,16 +131,17 @@ async def archive(
             progress=None if json else _print_file,
         )
     if json:
-        o.print_json(done)
-    elif not done.due:
-        o.say(f"No run is due: none ended over {older_than} ago, other than the newest {keep}.")
+        output.print_json(result)
+    elif not result.due:
+        output.say(f"No run is due: none ended over {older_than} ago, other than the newest {keep}.")
     elif dry_run:
-        print(o.safe("\n".join(done.due)))
+        print(output.safe("\n".join(result.due)))
     else:
-        for reason in done.left.values():
-            o.say(reason, "yellow")
-        o.say(f"Archived {o.counted(len(done.archived), 'run')}.{f' {len(done.left)} stayed.' * bool(done.left)}")
-    return 1 if done.left else 0
+        for reason in result.left.values():
+            output.say(reason, "yellow")
+        stayed = f" {len(result.left)} stayed." if result.left else ""
+        output.say(f"Archived {output.counted(len(result.archived), 'run')}.{stayed}")
+    return 1 if result.left else 0
 
 
 async def forget(
@@ -150,26 +154,26 @@ async def forget(
     json: AsJson = False,
 ) -> int:
     """Erase a run's content for good, in the database and in Temporal. Its chains still verify."""
-    from retinue.cli import output as o
+    from retinue.cli import output
 
     async with open_client() as client:
         run_id = (await client.summary(run)).run_id
         if not (yes or _confirmed(run_id)):
-            o.say("Nothing was erased.")
+            output.say("Nothing was erased.")
             return 1
-        done = await client.forget(run_id, by=by, reason=reason)
+        result = await client.forget(run_id, by=by, reason=reason)
     if json:
-        o.print_json(done)
+        output.print_json(result)
         return 0
-    erased = f"the content of {o.counted(done.events, 'event')} and {o.counted(done.snapshots_removed, 'snapshot')}"
-    print(o.safe(f"Forgot {run_id}: erased {erased}."))
-    if done.histories:
-        print(f"Temporal is deleting {o.counted(done.histories, 'execution')} in the background.")
-    if done.shared_with:
-        o.say(f"Runs related by a fork keep what they share with it: {', '.join(done.shared_with)}.", "yellow")
-    for path in done.files:
-        o.say(f"It was once archived to {path}. Delete that file too.", "yellow")
-    o.say(f"Seal: {done.seal}", "dim")
+    events, snapshots = output.counted(result.events, "event"), output.counted(result.snapshots_removed, "snapshot")
+    print(output.safe(f"Forgot {run_id}: erased the content of {events} and {snapshots}."))
+    if result.histories:
+        print(f"Temporal is deleting {output.counted(result.histories, 'execution')} in the background.")
+    if result.shared_with:
+        output.say(f"Runs related by a fork keep what they share with it: {', '.join(result.shared_with)}.", "yellow")
+    for path in result.files:
+        output.say(f"It was once archived to {path}. Delete that file too.", "yellow")
+    output.say(f"Seal: {result.seal}", "dim")
     return 0
 
 

@@ -1,4 +1,7 @@
-"""Proving a run's record whole, moving it to and from files, and erasing it."""
+"""The client's methods that verify, export, import, archive and forget runs.
+
+They import `retinue.integrity` only when called, so that other commands start quickly.
+"""
 
 import asyncio
 import os
@@ -9,6 +12,8 @@ from typing import TYPE_CHECKING
 
 from retinue.client.base import BaseClient
 from retinue.integrity.views import Archived, Forgotten, Imported, RunFile, Verification
+from retinue.storage import queries
+from retinue.storage.erasures import delete_released_snapshots, privilege_errors
 from retinue.types.errors import Conflict, NotFound, RetinueError
 from retinue.types.options import seconds
 
@@ -17,32 +22,34 @@ if TYPE_CHECKING:
 
 
 class IntegrityMethods(BaseClient):
-    async def verify(self, run: str, seal: str | None = None) -> Verification:
-        """Checks the run's chains, snapshots and state, and holds them against Temporal's history and `seal`."""
-        from retinue.integrity.checking import Checker
-        from retinue.integrity.histories import testimony_of
-        from retinue.integrity.reading import with_rows
-        from retinue.integrity.verdict import Testimony, conclude, parse_seal
+    """The part of `Client` that checks a run's record, moves it to and from files, and erases it."""
 
-        seal, row, store = parse_seal(seal), await self._find_run(run), await self._store()
-        testimony = Testimony() if row.forgotten_at else await testimony_of(self.temporal, store, row)
+    async def verify(self, run: str, seal: str | None = None) -> Verification:
+        """Checks the run's chains, snapshots and state, and compares them with Temporal's history and `seal`."""
+        from retinue.integrity.evidence import read_evidence
+        from retinue.integrity.streaming import stream_rows
+        from retinue.integrity.verification import HistoryEvidence, finish_verification, parse_seal
+        from retinue.integrity.verifier import RunVerifier
+
+        seal, run_row, store = parse_seal(seal), await self._find_run(run), await self._store()
+        evidence = HistoryEvidence() if run_row.forgotten_at else await read_evidence(self.temporal, store, run_row)
 
         async def check(rows: "AsyncIterator[Row]") -> Verification:
-            checker = Checker(store)
-            async for found in rows:
-                checker.feed(found)
-            return conclude(checker, testimony, seal)
+            verifier = RunVerifier(store)
+            async for row in rows:
+                verifier.add(row)
+            return finish_verification(verifier, evidence, seal)
 
-        return await with_rows(store, row.run_id, check)
+        return await stream_rows(store, run_row.run_id, check)
 
     async def verify_file(self, path: str | os.PathLike[str], seal: str | None = None) -> Verification:
-        """The same for an export. It needs no server."""
-        from retinue.integrity.checking import Checker
-        from retinue.integrity.files import ExportFile
-        from retinue.integrity.verdict import check_file, parse_seal
+        """Checks an export file as `verify` checks a run. It needs no server, so only `seal` can be a witness."""
+        from retinue.integrity.export_file import ExportReader
+        from retinue.integrity.verification import parse_seal, verify_export
+        from retinue.integrity.verifier import RunVerifier
 
         return await asyncio.to_thread(
-            check_file, Checker(self._unopened_store), ExportFile(Path(path)), parse_seal(seal)
+            verify_export, RunVerifier(self._unopened_store), ExportReader(Path(path)), parse_seal(seal)
         )
 
     async def export(self, run: str, to: str | os.PathLike[str] = ".", *, overwrite: bool = False) -> RunFile:
@@ -50,8 +57,8 @@ class IntegrityMethods(BaseClient):
 
         The file is not masked. What is encrypted in the database is encrypted in the file.
         """
-        from retinue.integrity.exporting import export
-        from retinue.integrity.files import file_errors, file_stem
+        from retinue.integrity.export_file import file_errors, file_stem
+        from retinue.integrity.exporting import export_run
 
         run_id, path = (await self._find_run(run)).run_id, Path(to)
         with file_errors("write", path):
@@ -62,18 +69,17 @@ class IntegrityMethods(BaseClient):
                 raise RetinueError(f"{path} is not an ordinary file. Give the name of a file or a folder.")
             if path.exists() and not overwrite:
                 raise Conflict(f"{path} exists. Give another name, or overwrite it with --force.")
-        return await export(await self._store(), run_id, path)
+        return await export_run(await self._store(), run_id, path)
 
     async def import_run(self, path: str | os.PathLike[str], seal: str | None = None) -> Imported:
         """Adds the run in an export, if the file verifies. Importing it twice is harmless."""
-        from retinue.integrity.erasing import as_owner
-        from retinue.integrity.importing import Import
-        from retinue.integrity.verdict import parse_seal
+        from retinue.integrity.importing import RunImport
+        from retinue.integrity.verification import parse_seal
 
-        checked = await asyncio.to_thread(Import, self._unopened_store, Path(path), parse_seal(seal))
+        run_import = await asyncio.to_thread(RunImport, self._unopened_store, Path(path), parse_seal(seal))
         await self._store()
-        with as_owner("import"):
-            return await checked.apply()
+        with privilege_errors("import"):
+            return await run_import.apply()
 
     async def archive(
         self,
@@ -89,62 +95,57 @@ class IntegrityMethods(BaseClient):
 
         Without `runs`, those that ended over `older_than` ago, except the newest `keep`.
         """
-        from retinue.integrity import exporting
-        from retinue.integrity.erasing import as_owner, collect
+        from retinue.integrity.cleanup import release_abandoned_snapshots
+        from retinue.integrity.exporting import archive_run, lock_archive_folder
 
-        done = Archived(archived=[], due=await self._due(runs, older_than, keep), left={}, snapshots_removed=0)
+        result = Archived(
+            archived=[], due=await self._runs_to_archive(runs, older_than, keep), left={}, snapshots_removed=0
+        )
         if dry_run:
-            return done
+            return result
         store, folder = await self._store(), Path(to or self._settings.home / "archive").resolve()
-        with as_owner("archive"), exporting.archive_folder(folder):
-            await self._release_abandoned()
-            for run_id in done.due:
+        with privilege_errors("archive"), lock_archive_folder(folder):
+            await release_abandoned_snapshots(self.temporal, store)
+            for run_id in result.due:
                 try:
-                    done.archived.append(await exporting.archive(store, run_id, folder))
+                    result.archived.append(await archive_run(store, run_id, folder))
                 except (Conflict, NotFound) as reason:
-                    done.left[run_id] = str(reason)
+                    result.left[run_id] = str(reason)
                 else:
                     if progress:
-                        progress(done.archived[-1])
-            done.snapshots_removed = await collect(store)
-        return done
+                        progress(result.archived[-1])
+            result.snapshots_removed = await delete_released_snapshots(store)
+        return result
 
-    async def _due(self, runs: Sequence[str] | None, older_than: object, keep: int) -> list[str]:
+    async def _runs_to_archive(self, runs: Sequence[str] | None, older_than: object, keep: int) -> list[str]:
         if runs is not None:
-            named = [runs] if isinstance(runs, str) else runs
-            return list(dict.fromkeys([(await self._find_run(run)).run_id for run in named]))
+            names = [runs] if isinstance(runs, str) else runs
+            return list(dict.fromkeys([(await self._find_run(run)).run_id for run in names]))
         try:
             age = float(seconds(older_than))  # type: ignore[arg-type]
         except ValueError as error:
             raise RetinueError(f"{error}.") from None
         if not (age >= 0 and 0 <= keep < 2**63):
             raise RetinueError("The age and the number of runs to keep cannot be negative.")
-        return [run_id for (run_id,) in await (await self._store()).fetch("erasing.due", age, keep)]
-
-    async def _release_abandoned(self) -> None:
-        from retinue.integrity.histories import abandoned
-
-        store = await self._store()
-        for holder in await abandoned(self.temporal, store):
-            await store.fetch("erasing.release", holder, [])
+        return await queries.erasures.due_for_archive(await self._store(), age, keep)
 
     async def forget(self, run: str, *, by: str | None = None, reason: str | None = None) -> Forgotten:
         """Erases a finished run's content for good, in the database and in Temporal. Its chains still verify.
 
         If it is interrupted, call it again.
         """
-        from retinue.integrity.erasing import as_owner, collect, erase
-        from retinue.integrity.histories import delete_histories
+        from retinue.integrity.cleanup import delete_histories
+        from retinue.integrity.forgetting import forget_run
 
-        row, store, temporal = await self._find_run(run), await self._store(), await self.temporal()
-        run_id = row.run_id
-        with as_owner("forget"):
-            done = await store.transact(run_id, lambda tx: erase(tx, run_id, self._actor(by, reason)))
-            done.snapshots_removed = await collect(store)
+        run_row, store, temporal = await self._find_run(run), await self._store(), await self.temporal()
+        run_id = run_row.run_id
+        with privilege_errors("forget"):
+            result = await store.transact(run_id, lambda tx: forget_run(tx, run_id, self._actor(by, reason)))
+            result.snapshots_removed = await delete_released_snapshots(store)
         try:
-            done.histories = await delete_histories(temporal, store, row)
+            result.histories = await delete_histories(temporal, store, run_row)
         except RetinueError as error:
             raise RetinueError(
                 f"Run {run_id} is erased in the database, but not yet in Temporal. {error} Forget it again."
             ) from None
-        return done
+        return result

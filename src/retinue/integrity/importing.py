@@ -1,114 +1,117 @@
-"""Adds an exported run to the database. The file is trusted no further than it verifies."""
+"""Adds an exported run to the database, after verifying the whole file."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-import asyncpg
-
-from retinue.integrity import rows as r
-from retinue.integrity.checking import Checker
-from retinue.integrity.files import Damaged, ExportFile
-from retinue.integrity.reading import PAGE_BYTES
-from retinue.integrity.verdict import check_file
+from retinue.integrity.export_file import DamagedExport, ExportReader
+from retinue.integrity.rows import ExportedCall, ExportedEvent, ExportedSnapshot, ExportedTask, Row
+from retinue.integrity.streaming import PAGE_BYTES
+from retinue.integrity.verification import verify_export
+from retinue.integrity.verifier import RunVerifier
 from retinue.integrity.views import Imported
+from retinue.storage import queries
+from retinue.storage.bulk import DuplicateRow, RowRejected, copy_rows, row_errors
 from retinue.storage.erasures import erasures_of
 from retinue.storage.runs import check_run_id
 from retinue.storage.store import Store, Transaction
 from retinue.types.errors import Conflict, RetinueError
 
 _BATCH_ROWS = 5000
-_TABLES = ("run", "execution", "task", "attempt", "call", "review", "artifact", "event", "effect")
-"""In the order that their foreign keys need."""
+_ROW_TYPES = ("run", "execution", "task", "attempt", "call", "review", "artifact", "event", "effect")
+"""The order in which rows must be inserted to satisfy their foreign keys."""
 
 
-class _Numbered(ExportFile):
-    """Notes the values of `n`, which order rows within a database and must be given anew in another."""
+class _NumberingReader(ExportReader):
+    """Also collects the values of `n`. They order rows within one database, so an import must replace them."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.numbers: dict[str, set[int]] = defaultdict(set)
 
-    def rows(self) -> Iterator[r.Row]:
+    def rows(self) -> Iterator[Row]:
         for row in super().rows():
-            if isinstance(row, r.Task | r.Call | r.Event):
+            if isinstance(row, ExportedTask | ExportedCall | ExportedEvent):
                 self.numbers[row.type].add(row.n)
             yield row
 
 
-class Import:
+class RunImport:
+    """The import of one file. Creating it verifies the file, which needs no connection; `apply` then adds the run."""
+
     def __init__(self, store: Store, path: Path, seal: str | None) -> None:
-        """Checks the whole file, with no connection yet."""
-        self._store, self._file, self._checker = store, _Numbered(path), Checker(store)
-        found, checker = check_file(self._checker, self._file, seal), self._checker
-        if checker.missing_keys:  # an unchecked snapshot would stand in for that value in every later run
+        self._store, self._file = store, _NumberingReader(path)
+        verifier = RunVerifier(store)
+        verification = verify_export(verifier, self._file, seal)
+        # Snapshots are shared by digest, so one that could not be checked might give later runs a forged value.
+        if verifier.missing_keys:
             raise RetinueError(
-                f"{path} is encrypted with key {', '.join(sorted(checker.missing_keys))}, which RETINUE_KEY does not "
+                f"{path} is encrypted with key {', '.join(sorted(verifier.missing_keys))}, which RETINUE_KEY does not "
                 "hold. Add it after the current key, separated by a comma."
             )
-        if found.problems:
-            raise RetinueError(f"{path} does not verify, so it was not imported. {found.problems[0].message}")
-        if not (found.seal and checker.run and all(root.finished for root in checker.roots.values())):
+        if verification.problems:
+            raise RetinueError(f"{path} does not verify, so it was not imported. {verification.problems[0].message}")
+        all_ended = all(execution.finished for execution in verifier.executions.values())
+        if not (verification.seal and verifier.run and all_ended):
             raise RetinueError(f"{path} holds a run that had not ended, which cannot be imported.")
-        check_run_id(found.run_id)
-        self._run, self._seal = checker.run, found.seal
+        check_run_id(verification.run_id)
+        self._run, self._seal = verifier.run, verification.seal
 
     async def apply(self) -> Imported:
+        """Adds all of the run's rows in one transaction. It changes nothing if the database already has the run."""
         path = self._file.path
         try:
-            added = await self._store.transact(self._run.run_id, self._add)
-        except asyncpg.UniqueViolationError as error:
-            raise Conflict(f"{path} was not imported: it has an id that is taken. {error.detail}") from None
-        except (asyncpg.IntegrityConstraintViolationError, asyncpg.DataError, OverflowError, Damaged) as error:
+            with row_errors():
+                added = await self._store.transact(self._run.run_id, self._add)
+        except DuplicateRow as error:
+            raise Conflict(f"{path} was not imported: it has an id that is taken. {error}") from None
+        except (RowRejected, DamagedExport) as error:
             raise RetinueError(f"{path} was not imported: {str(error)[:300]}") from None
         return Imported(run_id=self._run.run_id, path=str(path), seal=self._seal, added=added)
 
     async def _add(self, tx: Transaction) -> bool:
         run = self._run
-        # There is no row to lock yet.
-        await tx.fetch("keeping.lock_import", run.run_id)
-        erased = [one for one in await erasures_of(tx, run.run_id) if one.trace_id == run.trace_id]
-        if not run.forgotten_at and any(one.action == "forget" for one in erased):
+        await queries.exports.lock_import(tx, run.run_id)
+        erasures = [erasure for erasure in await erasures_of(tx, run.run_id) if erasure.trace_id == run.trace_id]
+        if not run.forgotten_at and any(erasure.action == "forget" for erasure in erasures):
             raise Conflict(f"Run {run.run_id} was forgotten here, and {self._file.path} would bring its content back.")
-        if present := await tx.one("keeping.run", run.run_id):
-            if (await tx.one("keeping.has_event", run.run_id, self._seal))["count"]:
-                return tx.is_retry
-            what = "an earlier state of this run" if present["trace_id"] == run.trace_id else "another run"
+        if (trace_id := await queries.exports.trace_id(tx, run.run_id)) is not None:
+            if await queries.exports.has_event(tx, run.run_id, self._seal):
+                return tx.is_retry  # on a retry, it was this import that added it
+            holder = "an earlier state of this run" if trace_id == run.trace_id else "another run"
             raise Conflict(
-                f"The id {run.run_id} is taken by {what}. Move that away with `retinue archive {run.run_id}`, "
+                f"The id {run.run_id} is taken by {holder}. Move that away with `retinue archive {run.run_id}`, "
                 "or import into another database."
             )
         await self._copy(tx)
         return True
 
     async def _copy(self, tx: Transaction) -> None:
-        fresh = {}
-        for kind, numbers in self._file.numbers.items():
-            given = await tx.fetch("keeping.numbers", f"{kind}s", len(numbers))
-            fresh[kind] = dict(zip(sorted(numbers), sorted(number for (number,) in given), strict=True))
-        batch: dict[str, list[Any]] = defaultdict(list)
+        new_numbers = {}
+        for row_type, numbers in self._file.numbers.items():
+            drawn = await queries.exports.next_numbers(tx, f"{row_type}s", len(numbers))
+            new_numbers[row_type] = dict(zip(sorted(numbers), sorted(drawn), strict=True))
+        batch: dict[str, list[Row]] = defaultdict(list)
         count = size = 0
         for row in self._file.rows():
-            if isinstance(row, r.Task | r.Call | r.Event):
-                row.n = fresh[row.type].get(row.n, 0)  # a file that changed since it was checked fails at its end
+            if isinstance(row, ExportedTask | ExportedCall | ExportedEvent):
+                # A number is unknown only if the file has changed since it was verified. Then its last line raises.
+                row.n = new_numbers[row.type].get(row.n, 0)
             batch[row.type].append(row)
-            count, size = count + 1, size + (len(row.body) if isinstance(row, r.Snapshot) else 0)
+            count, size = count + 1, size + (len(row.body) if isinstance(row, ExportedSnapshot) else 0)
             if count >= _BATCH_ROWS or size >= PAGE_BYTES:
                 await self._flush(tx, batch)
                 batch, count, size = defaultdict(list), 0, 0
         await self._flush(tx, batch)
 
-    async def _flush(self, tx: Transaction, batch: dict[str, list[Any]]) -> None:
-        for kind in filter(batch.get, _TABLES):
-            columns = list(type(batch[kind][0]).model_fields)[1:]
-            records = [list(vars(row).values())[1:] for row in batch[kind]]
-            await tx.connection.copy_records_to_table(
-                f"{kind}s", schema_name="retinue", columns=columns, records=records
-            )
-        if snapshots := batch.get("snapshot"):
-            await tx.fetch(
-                "snapshots.store",
+    async def _flush(self, tx: Transaction, batch: dict[str, list[Row]]) -> None:
+        for row_type in filter(batch.get, _ROW_TYPES):
+            columns = list(type(batch[row_type][0]).model_fields)[1:]  # the first field, `type`, is not a column
+            records = [list(vars(row).values())[1:] for row in batch[row_type]]
+            await copy_rows(tx, f"{row_type}s", columns, records)
+        if snapshots := [row for row in batch["snapshot"] if isinstance(row, ExportedSnapshot)]:
+            await queries.snapshots.store(
+                tx,
                 [self._run.run_id] * len(snapshots),
                 [row.digest for row in snapshots],
                 tx.keyring.key_id,

@@ -1,6 +1,7 @@
-"""The rows of one run, as they are verified, exported and imported. These are version 1 of the export format.
+"""The rows of one run, as they are verified, exported and imported. They define version 1 of the export format.
 
-Fields are the columns of the same name. A field may be added if it has a default; anything else is a new version.
+Each field holds the column of the same name. A field may be added if it has a default; any other change needs a new
+version.
 """
 
 from typing import Annotated, Literal, TypeAlias
@@ -8,11 +9,15 @@ from typing import Annotated, Literal, TypeAlias
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 
-class Line(BaseModel):
+class ExportLine(BaseModel):
+    """A line of an export file after its header. Its first field, `type`, says which kind."""
+
     model_config = ConfigDict(defer_build=True, ser_json_inf_nan="constants")
 
 
-class Run(Line):
+class ExportedRun(ExportLine):
+    """The run's row in `runs`. It comes first."""
+
     type: Literal["run"] = "run"
     run_id: str
     trace_id: str
@@ -31,7 +36,9 @@ class Run(Line):
     forgotten_at: AwareDatetime | None
 
 
-class Execution(Line):
+class ExportedExecution(ExportLine):
+    """A row of `executions`: a Temporal workflow execution that worked for the run."""
+
     type: Literal["execution"] = "execution"
     temporal_run_id: str
     run_id: str
@@ -40,7 +47,9 @@ class Execution(Line):
     started_at: AwareDatetime
 
 
-class Task(Line):
+class ExportedTask(ExportLine):
+    """A row of `tasks`: a task, or the root of an execution. Parents come before their children."""
+
     type: Literal["task"] = "task"
     task_id: str
     n: int
@@ -86,7 +95,9 @@ class Task(Line):
     ended_at: AwareDatetime | None
 
 
-class Attempt(Line):
+class ExportedAttempt(ExportLine):
+    """A row of `attempts`, without the task token, which only the original Temporal server could use."""
+
     type: Literal["attempt"] = "attempt"
     task_id: str
     number: int
@@ -99,7 +110,9 @@ class Attempt(Line):
     ended_at: AwareDatetime | None
 
 
-class Call(Line):
+class ExportedCall(ExportLine):
+    """A row of `calls`. `basis` and `heritable` are what `CallRow` calls `request_hash` and `reusable`."""
+
     type: Literal["call"] = "call"
     task_id: str
     n: int
@@ -122,7 +135,9 @@ class Call(Line):
     ended_at: AwareDatetime
 
 
-class Review(Line):
+class ExportedReview(ExportLine):
+    """A row of `reviews`, without the state of its webhook."""
+
     type: Literal["review"] = "review"
     review_id: str
     run_id: str
@@ -140,7 +155,9 @@ class Review(Line):
     decided_at: AwareDatetime | None
 
 
-class Artifact(Line):
+class ExportedArtifact(ExportLine):
+    """A row of `artifacts`: one version of a named value."""
+
     type: Literal["artifact"] = "artifact"
     root_id: str
     name: str
@@ -151,7 +168,9 @@ class Artifact(Line):
     created_at: AwareDatetime
 
 
-class Event(Line):
+class ExportedEvent(ExportLine):
+    """A row of `events`: one link of a task's hash chain."""
+
     type: Literal["event"] = "event"
     task_id: str
     seq: int
@@ -175,7 +194,9 @@ class Event(Line):
     hash: str
 
 
-class Effect(Line):
+class ExportedEffect(ExportLine):
+    """A row of `effects`: a call of a `once` tool."""
+
     type: Literal["effect"] = "effect"
     run_id: str
     key: str
@@ -190,7 +211,9 @@ class Effect(Line):
     format: str | None
 
 
-class Snapshot(Line):
+class ExportedSnapshot(ExportLine):
+    """A snapshot that the run holds. With a `key_id`, `body` is encrypted."""
+
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     type: Literal["snapshot"] = "snapshot"
@@ -200,15 +223,17 @@ class Snapshot(Line):
     body: bytes
 
 
-class End(Line):
+class EndLine(ExportLine):
+    """The last line of a file."""
+
     type: Literal["end"] = "end"
     sha256: str
-    """Of all lines before."""
+    """The checksum of all lines before this one."""
 
 
-Part: TypeAlias = Attempt | Call | Review | Artifact | Event
-"""These follow the task that they belong to."""
+TaskPart: TypeAlias = ExportedAttempt | ExportedCall | ExportedReview | ExportedArtifact | ExportedEvent
+"""The rows that follow the task they belong to."""
 
-Row: TypeAlias = Run | Execution | Task | Part | Effect | Snapshot
+Row: TypeAlias = ExportedRun | ExportedExecution | ExportedTask | TaskPart | ExportedEffect | ExportedSnapshot
 
-AnyLine: TypeAlias = Annotated[Row | End, Field(discriminator="type")]
+AnyLine: TypeAlias = Annotated[Row | EndLine, Field(discriminator="type")]

@@ -8,8 +8,11 @@ ProblemKind = Literal["event", "snapshot", "state", "witness", "file"]
 
 
 class Problem(View):
+    """One thing that `verify` found wrong."""
+
     kind: ProblemKind
-    """What does not hold: an event's chain, a snapshot, a row of state, a witness's word, or the file itself."""
+    """Where the fault is: in a chain of events, a snapshot, a row of state, a comparison with a witness, or the file.
+    """
     message: str
     task_id: str | None = None
     task_key: str | None = None
@@ -21,17 +24,19 @@ class Problem(View):
 
 
 class Verification(View):
+    """The result of `verify`."""
+
     run_id: str
     ok: bool
-    """Nothing was found wrong. How much that proves depends on `witnesses` and `uncovered`."""
+    """Whether nothing was found wrong. How much that proves depends on `witnesses` and `uncovered`."""
     problems: list[Problem]
-    """The first bad event comes first. At most 100."""
+    """At most 100 problems, with the earliest bad event first."""
     witnesses: list[Literal["temporal", "seal"]]
-    """What the record was held against, outside the database."""
+    """What the record was compared with outside the database: Temporal's history, or a seal that was given."""
     uncovered: list[str]
-    """What no witness covers or could not be checked, in sentences."""
+    """Sentences that say what no witness covers, and what could not be checked."""
     seal: str | None
-    """Of the current execution, if it has ended."""
+    """The seal of the current execution, if that has ended."""
     forgotten: bool
     tasks: int
     events: int
@@ -39,6 +44,8 @@ class Verification(View):
 
 
 class RunFile(View):
+    """An export file that was written."""
+
     run_id: str
     path: str
     seal: str
@@ -46,6 +53,8 @@ class RunFile(View):
 
 
 class Imported(View):
+    """The result of importing one file."""
+
     run_id: str
     path: str
     seal: str
@@ -54,22 +63,26 @@ class Imported(View):
 
 
 class Archived(View):
+    """The result of `archive`."""
+
     archived: list[RunFile]
     due: list[str]
     """The runs that were old enough, or were named."""
     left: dict[str, str]
-    """Those of them that stay in the database, with the reason."""
+    """The due runs that stay in the database, each with the reason."""
     snapshots_removed: int
 
 
 class Forgotten(View):
+    """The result of `forget`."""
+
     run_id: str
     seal: str
     events: int
-    """Whose bodies were erased."""
+    """How many events had their bodies erased."""
     snapshots_removed: int
     histories: int
-    """That Temporal was told to delete. It does so in the background."""
+    """How many histories Temporal was asked to delete. It does so in the background."""
     shared_with: list[str]
     """Forks, and the run it was forked from, that still hold some of the same content."""
     files: list[str]

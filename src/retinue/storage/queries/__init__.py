@@ -3,6 +3,30 @@
 Each module declares the functions of the `.sql` file beside it. `storage/query.py` says how.
 """
 
-from retinue.storage.queries import artifacts, notices, reviews, runs, snapshots, tasks, tokens, workers
+from retinue.storage.queries import (
+    artifacts,
+    erasures,
+    exports,
+    histories,
+    notices,
+    reviews,
+    runs,
+    snapshots,
+    tasks,
+    tokens,
+    workers,
+)
 
-__all__ = ["artifacts", "notices", "reviews", "runs", "snapshots", "tasks", "tokens", "workers"]
+__all__ = [
+    "artifacts",
+    "erasures",
+    "exports",
+    "histories",
+    "notices",
+    "reviews",
+    "runs",
+    "snapshots",
+    "tasks",
+    "tokens",
+    "workers",
+]

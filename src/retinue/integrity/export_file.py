@@ -1,4 +1,4 @@
-"""Export files: a header, one row a line, and a checksum. Neither side holds more than a line in memory."""
+"""Writes and reads export files: a header, one row a line, and a checksum. Only one line is in memory at a time."""
 
 import codecs
 import hashlib
@@ -13,73 +13,75 @@ from typing import IO, Self
 
 from pydantic import TypeAdapter, ValidationError
 
-from retinue.integrity.rows import AnyLine, End, Row, Run
+from retinue.integrity.rows import AnyLine, EndLine, ExportedRun, Row
 from retinue.types.errors import RetinueError, field_errors
 from retinue.types.values import decode, encode
 
 FORMAT, VERSION = "retinue.run", 1
-UNFINISHED = ".part"
-_LONGEST_LINE = 2**30
+DRAFT_SUFFIX = ".part"
+_MAX_LINE_BYTES = 2**30
 
 
-class Damaged(Exception):
-    """The file is an export, but is not as it was written."""
+class DamagedExport(Exception):
+    """The file is an export, but was changed or cut short after it was written."""
 
 
 def file_stem(run_id: str) -> str:
-    """A run's id may hold any character, and be too long for a file's name."""
+    """Makes a file name of a run's id, which may hold any character and may be too long for one."""
     return re.sub(r"^[.-]|[^\w.-]", "_", run_id).encode()[:150].decode(errors="ignore")
 
 
 @contextmanager
-def file_errors(doing: str, path: Path) -> Iterator[None]:
-    """Within a transaction an `OSError` would pass for a lost connection."""
+def file_errors(action: str, path: Path) -> Iterator[None]:
+    """Turns an `OSError` into a `RetinueError`. Inside a transaction it would be mistaken for a lost connection."""
     try:
         yield
     except OSError as error:
-        raise RetinueError(f"Cannot {doing} {path}: {error.strerror or error}.") from None
+        raise RetinueError(f"Cannot {action} {path}: {error.strerror or error}.") from None
 
 
-class Draft:
-    """An export under a temporary name, which only its owner can read. It vanishes unless it is published."""
+class ExportWriter:
+    """Writes an export to a draft file that only its owner can read. Leaving `with` deletes an unpublished draft."""
 
     def __init__(self, folder: Path) -> None:
         with file_errors("write to", folder):
-            descriptor, name = tempfile.mkstemp(UNFINISHED, ".retinue-", folder)
+            descriptor, name = tempfile.mkstemp(DRAFT_SUFFIX, ".retinue-", folder)
         self.path, self._file = Path(name), os.fdopen(descriptor, "wb", 2**20)
-        self._sum = hashlib.sha256()
+        self._checksum = hashlib.sha256()
         self._write(encode({"format": FORMAT, "version": VERSION}))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with suppress(OSError):  # a full disk has been reported
+        with suppress(OSError):  # closing fails on a full disk, which the write has already reported
             self._file.close()
         self.path.unlink(missing_ok=True)
 
     def _write(self, line: bytes) -> None:
         line += b"\n"
-        self._sum.update(line)
+        self._checksum.update(line)
         try:
             self._file.write(line)
         except OSError:
             with file_errors("write to", self.path.parent):
                 raise
 
-    def add(self, row: Row | End) -> None:
+    def add(self, row: Row | EndLine) -> None:
+        """Writes one row as a line."""
         self._write(row.__pydantic_serializer__.to_json(row))
 
     def finish(self) -> str:
-        """Returns the checksum, once all is on disk."""
-        checksum = self._sum.hexdigest()
-        self.add(End(sha256=checksum))
+        """Writes the last line, flushes the file to disk, and returns its checksum."""
+        checksum = self._checksum.hexdigest()
+        self.add(EndLine(sha256=checksum))
         with file_errors("write to", self.path.parent):
             self._file.flush()
             os.fsync(self._file.fileno())
         return checksum
 
     def publish(self, path: Path) -> None:
+        """Renames the draft to `path`, and flushes that change to disk."""
         with file_errors("write", path):
             self.path.replace(path)
             folder = os.open(path.parent, os.O_RDONLY)
@@ -90,35 +92,37 @@ class Draft:
 
 
 @cache
-def _parser() -> TypeAdapter[Row | End]:
+def _parser() -> TypeAdapter[Row | EndLine]:
     return TypeAdapter(AnyLine)
 
 
-class ExportFile:
+class ExportReader:
+    """Reads an export file, as often as needed."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.checksum: str | None = None
-        """Set by the first full reading. A later one must come to the same."""
+        """Set by the first complete reading. A later reading fails if the file has changed since."""
 
     def rows(self) -> Iterator[Row]:
-        """Raises `Damaged` where the damage shows, which for an edit is after the last row."""
+        """Yields the file's rows. Raises `DamagedExport` where damage shows: for an edit, after the last row."""
         with file_errors("read", self.path), self.path.open("rb") as file:
-            total = hashlib.sha256(self._header(file) + b"\n")
+            running_hash = hashlib.sha256(self._header(file) + b"\n")
             lines = ((number, line) for number, line in enumerate(_lines(file), 2) if line)
             for index, (number, line) in enumerate(lines):
                 row = _parse(number, line)
-                if isinstance(row, Run) == bool(index):
-                    raise Damaged(f"Line {number} is out of place: an export has one run, which comes first.")
-                if isinstance(row, End):
-                    if total.hexdigest() != row.sha256 or self.checksum not in (None, row.sha256):
-                        raise Damaged("The file was changed after it was written: its checksum does not match.")
+                if isinstance(row, ExportedRun) == bool(index):
+                    raise DamagedExport(f"Line {number} is out of place: an export has one run, which comes first.")
+                if isinstance(row, EndLine):
+                    if running_hash.hexdigest() != row.sha256 or self.checksum not in (None, row.sha256):
+                        raise DamagedExport("The file was changed after it was written: its checksum does not match.")
                     if extra := next(lines, None):
-                        raise Damaged(f"Line {extra[0]} comes after the end. An export holds one run.")
+                        raise DamagedExport(f"Line {extra[0]} comes after the end. An export holds one run.")
                     self.checksum = row.sha256
                     return
-                total.update(line + b"\n")
+                running_hash.update(line + b"\n")
                 yield row
-        raise Damaged("The file is cut short: its last line, the checksum, is missing.")
+        raise DamagedExport("The file is cut short: its last line, the checksum, is missing.")
 
     def _header(self, file: IO[bytes]) -> bytes:
         line = file.readline(1000).removeprefix(codecs.BOM_UTF8).strip()
@@ -138,14 +142,14 @@ class ExportFile:
 
 
 def _lines(file: IO[bytes]) -> Iterator[bytes]:
-    while line := file.readline(_LONGEST_LINE):
+    while line := file.readline(_MAX_LINE_BYTES):
         yield line.strip()
 
 
-def _parse(number: int, line: bytes) -> Row | End:
+def _parse(number: int, line: bytes) -> Row | EndLine:
     try:
         return _parser().validate_json(line, strict=True)
     except ValidationError as error:
         if error.errors()[0]["type"] == "json_invalid":
-            raise Damaged(f"Line {number} is not whole JSON. The file may be cut short.") from None
-        raise Damaged(f"Line {number} is not a row of an export: {field_errors(error)[:300]}") from None
+            raise DamagedExport(f"Line {number} is not whole JSON. The file may be cut short.") from None
+        raise DamagedExport(f"Line {number} is not a row of an export: {field_errors(error)[:300]}") from None
