@@ -19,19 +19,20 @@ _METADATA = (
 
 
 def stamp(moment: datetime) -> str:
+    """Writes a time in the one form in which it is hashed: UTC, to the microsecond."""
     return moment.astimezone(UTC).isoformat(timespec="microseconds")
 
 
 def body_digest(salt: str, reasoning: str | None, payload: str) -> str:
-    """`payload` is the JSON text exactly as stored."""
+    """Returns the salted digest of an event's body. `payload` must be the JSON text exactly as it is stored."""
     return digest(encode([salt, reasoning, payload]))
 
 
 def entry(event: Mapping[str, Any]) -> str:
-    """The digest of an event's metadata, with `timestamp` as `stamp` writes it."""
+    """Returns the digest of an event's metadata. Its `timestamp` must be text, as `stamp` writes it."""
     return digest(encode([event[field] for field in _METADATA]))
 
 
 def link(previous: str, seq: int, status: str, entry_digest: str) -> str:
-    """The event's hash. The database computes the same in `retinue.apply`, where it holds the task's lock."""
+    """Returns an event's hash, given the hash before it. The SQL function `retinue.apply` computes the same."""
     return digest(f"{previous}:{seq}:{status}:{entry_digest}".encode())

@@ -5,38 +5,39 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from retinue.storage.detectors import PHONE_WORDS, REACH, Span, find_sensitive
-from retinue.storage.fields import Fields
+from retinue.storage.sensitive_fields import SensitiveFields
+from retinue.storage.sensitive_patterns import LOOKAHEAD, PHONE_WORDS, Span, find_sensitive
 from retinue.types.config import MaskConfig
 from retinue.types.values import Json, storable
 
 _PHONE_KEY = re.compile(rf"{PHONE_WORDS}s?\Z", re.IGNORECASE)
 _NUMBER_KEY = re.compile(r"card|卡号|身份证|national|resident", re.IGNORECASE)
 _DIGITS = re.compile(r"[+(]{0,2}\d(?:[ ().-]{0,2}\d){6,18}")
-_SHORT = 80
+_SHORT_CHARS = 80
 _quote = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 class Masker:
-    """With `enabled: false` nothing is hidden, and `summary` only shortens."""
+    """Replaces sensitive text with labels such as `[email]`. With `enabled: false` it hides nothing."""
 
     def __init__(self, config: MaskConfig) -> None:
         self._enabled = config.enabled
-        self._fields = Fields(config.fields)
+        self._fields = SensitiveFields(config.fields)
         self._patterns = []
         if config.patterns:
-            import regex  # `re` cannot tell that a match runs past the end of an excerpt
+            import regex  # unlike `re`, it finds partial matches, which run past the end of an excerpt
 
             self._patterns = [regex.compile(pattern) for pattern in config.patterns]
-        self._short_text = lru_cache(maxsize=4096)(self._whole_text)  # keys and names come again and again
+        self._mask_cached = lru_cache(maxsize=4096)(self._mask)  # keys and names repeat often
 
     def text(self, text: str) -> str:
+        """Returns the text with everything sensitive replaced."""
         if not self._enabled:
             return text
-        return self._short_text(text) if len(text) <= _SHORT else self._whole_text(text)
+        return self._mask_cached(text) if len(text) <= _SHORT_CHARS else self._mask(text)
 
     def value(self, value: Json) -> Json:
-        """A masked copy. Keys are masked too; a number only when its key says what it is."""
+        """Returns a masked copy of a JSON value, keys included. A number is masked only if its key says what it is."""
         if not self._enabled:
             return value
         if isinstance(value, str):
@@ -50,37 +51,42 @@ class Masker:
             name = self.text(key) if isinstance(key, str) else key
             if name in masked:  # two addresses as keys must stay two entries
                 name = f"{name} {len(masked) + 1}"
-            masked[name] = self._by_key(str(key), item) or self.value(item)
+            masked[name] = self._replacement_by_key(str(key), item) or self.value(item)
         return masked
 
     def summary(self, value: Json, limit: int = 300) -> str:
-        """One masked line of at most `limit` characters: text as it is, anything else as JSON. `…` marks a cut."""
+        """Returns the value as one masked line of at most `limit` characters. `…` marks a cut.
+
+        Text is shown as it is, and anything else as JSON.
+        """
         if isinstance(value, str):
             line = " ".join(self._excerpt(value, limit).split())
         else:
             line = ""
-            for piece in self._pieces(value, limit):
+            for piece in self._json_pieces(value, limit):
                 line += piece
                 if len(line) > limit:
                     break
         return storable(line if len(line) <= limit else line[: limit - 1] + "…")
 
-    def _pieces(self, value: Json, limit: int) -> Iterator[str]:
-        """Masked JSON text, lazily, so that the caller pays only for what it takes."""
+    def _json_pieces(self, value: Json, limit: int) -> Iterator[str]:
+        """Yields masked JSON text piece by piece, so that summarising a large value masks only its beginning."""
         if isinstance(value, str):
             yield _quote(self._excerpt(value, limit))
         elif isinstance(value, dict):
             yield "{"
             for index, (key, item) in enumerate(value.items()):
                 yield f"{', ' if index else ''}{_quote(self._excerpt(str(key), limit))}: "
-                yield from self._pieces((self._enabled and self._by_key(str(key), item)) or item, limit)
+                yield from self._json_pieces(
+                    (self._enabled and self._replacement_by_key(str(key), item)) or item, limit
+                )
             yield "}"
         elif isinstance(value, list | tuple):
             yield "["
             for index, item in enumerate(value):
                 if index:
                     yield ", "
-                yield from self._pieces(item, limit)
+                yield from self._json_pieces(item, limit)
             yield "]"
         else:
             yield _quote(value)
@@ -89,36 +95,40 @@ class Masker:
         if len(text) <= limit:
             return self.text(text)
         # Look past the cut, so that whatever lies across it is recognised, and replaced whole.
-        window = text[: limit + REACH]
-        spans = self._spans(window, cut=len(window) < len(text)) if self._enabled else []
-        shown, end = _replace(window, spans, limit)
+        window = text[: limit + LOOKAHEAD]
+        spans = self._find_spans(window, cut=len(window) < len(text)) if self._enabled else []
+        shown, end = _replace_spans(window, spans, limit)
         return shown if end == len(text) else shown + "…"
 
-    def _whole_text(self, text: str) -> str:
-        spans = self._spans(text, cut=False)
-        return _replace(text, spans, len(text))[0] if spans else text
+    def _mask(self, text: str) -> str:
+        spans = self._find_spans(text, cut=False)
+        return _replace_spans(text, spans, len(text))[0] if spans else text
 
-    def _spans(self, text: str, *, cut: bool) -> list[Span]:
+    def _find_spans(self, text: str, *, cut: bool) -> list[Span]:
         spans = [*self._fields.find(text), *find_sensitive(text)]
         for pattern in self._patterns:
-            spans += [(*found.span(), "[masked]") for found in pattern.finditer(text, partial=cut) if found[0]]
+            spans += [(*match.span(), "[masked]") for match in pattern.finditer(text, partial=cut) if match[0]]
         return spans
 
-    def _by_key(self, key: str, item: Json) -> str | None:
+    def _replacement_by_key(self, key: str, item: Json) -> str | None:
+        """Returns what replaces an item that is sensitive because of its key, or None if it is not."""
         if item is None:
             return None
-        if label := self._fields.replacement(key[-_SHORT:]):
+        if label := self._fields.replacement(key[-_SHORT_CHARS:]):
             return label
         if isinstance(item, str | int) and _DIGITS.fullmatch(digits := str(item)):
-            if _PHONE_KEY.search(key[-_SHORT:]):
+            if _PHONE_KEY.search(key[-_SHORT_CHARS:]):
                 return "[phone]"
-            if _NUMBER_KEY.search(key[-_SHORT:]) and (masked := self.text(digits)) != digits:
+            if _NUMBER_KEY.search(key[-_SHORT_CHARS:]) and (masked := self.text(digits)) != digits:
                 return masked
         return None
 
 
-def _replace(text: str, spans: list[Span], stop: int) -> tuple[str, int]:
-    """The text up to `stop` with its spans replaced, and how much of it that covers. Overlapping spans merge."""
+def _replace_spans(text: str, spans: list[Span], stop: int) -> tuple[str, int]:
+    """Returns the text up to `stop` with its spans replaced, and where in the original that ends.
+
+    A span that crosses `stop` is replaced whole. Spans that overlap get one label.
+    """
     parts, position = [], 0
     for start, end, label in sorted(spans, key=lambda span: (span[0], -span[1])):
         if start >= stop:

@@ -1,8 +1,10 @@
 """Finds personal data and credentials in text, by their shape.
 
-Three rules hold for every pattern here. It uses no `\\b`, which Chinese text lacks. Its repeats are bounded, or
-possessive and tried once a run, so hostile text costs linear time. And a match longer than `REACH` still matches
-when its end is cut off, so an excerpt needs to look no further than that.
+Every pattern here keeps three rules:
+
+- It does not use `\\b`, because Chinese text has no word boundaries.
+- Its repeats are bounded, or are possessive and tried once for each run of characters. So any text takes linear time.
+- A match longer than `LOOKAHEAD` still matches when its end is cut off. So an excerpt need not be searched further.
 """
 
 import re
@@ -10,13 +12,14 @@ from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 Span: TypeAlias = tuple[int, int, str]
-"""Start, end, and what to write there instead."""
+"""The start and end of a sensitive piece of text, and the label that replaces it."""
 
-REACH = 1024
+LOOKAHEAD = 1024
+"""How many characters past the end of an excerpt must be searched, to find a match that crosses that end."""
 
 # In JSON text a word also starts after `\n` or `\uXXXX`, though the character before it is a letter or digit.
 WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=\\u[0-9a-fA-F]{4}))"
-# Not the tail of a decimal, a UUID or an id such as ORD-13812345678.
+# A number does not count if it is the tail of a decimal, a UUID or an id such as ORD-13812345678.
 _NUMBER_START = rf"{WORD_START}(?<![0-9]\.)(?<![A-Za-z0-9][-_])"
 _NUMBER_END = r"(?![A-Za-z0-9]|[-.][0-9]|-[0-9a-f]{4})"
 
@@ -52,25 +55,25 @@ _MONEY_BEFORE = re.compile(
 _MONEY_AFTER = re.compile(r" ?(?:[元股]|[美欧港日]元|USD|CNY|RMB|EUR|yuan|dollars|bytes|in revenue)")
 
 
-def _is_card(found: re.Match[str]) -> bool:
-    digits = [int(digit) for digit in found[0] if digit.isdigit()]
+def _is_card(match: re.Match[str]) -> bool:
+    digits = [int(digit) for digit in match[0] if digit.isdigit()]
     doubled = sum(sum(divmod(2 * digit, 10)) for digit in digits[-2::-2])
     return (doubled + sum(digits[::-2])) % 10 == 0
 
 
-def _is_mobile(found: re.Match[str]) -> bool:
-    """Eleven bare digits are also tens of billions. They are a figure when round, or next to a word of money."""
-    text, (start, end) = found.string, found.span()
-    return not found[0].isdigit() or not (
-        found[0].endswith("000000")
+def _is_mobile(match: re.Match[str]) -> bool:
+    """Eleven bare digits may also be an amount. They count as one if they are round, or next to a word for money."""
+    text, (start, end) = match.string, match.span()
+    return not match[0].isdigit() or not (
+        match[0].endswith("000000")
         or _MONEY_BEFORE.search(text, max(0, start - 20), start)
         or _MONEY_AFTER.match(text, end)
     )
 
 
-def _is_international(found: re.Match[str]) -> bool:
-    """Not a signed figure such as +1234567.89 or +25000000."""
-    number = found[0]
+def _is_international(match: re.Match[str]) -> bool:
+    """Tells a phone number from a signed amount such as +1234567.89 or +25000000."""
+    number = match[0]
     if number[1:].isdigit():
         return len(number) > 10 and not number.endswith("000000")
     return not re.fullmatch(r"\+\d+\.\d+|\+\d{1,3}(?:[ .]\d{3}){2}", number)
@@ -81,7 +84,7 @@ _NUMBERS: list[tuple[str, re.Pattern[str], Callable[[re.Match[str]], bool]]] = [
     for label, pattern, check in [
         ("[national id]", r"[1-8]\d{5}(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01])\d{3}[\dXx]", bool),
         ("[national id]", r"(?!000|666)\d{3}-(?!00)\d\d-(?!0000)\d{4}", bool),
-        # An issuer's prefix as well as Luhn's check, which one timestamp in ten passes.
+        # Luhn's check alone would pass one timestamp in ten, so a card also needs an issuer's prefix.
         ("[card]", r"(?:[456]\d|2[2-7]|35)\d\d([ -]?)\d{4}\1\d{4}\1\d{4}", _is_card),
         ("[card]", r"[46]\d{3}([ -]?)\d{4}\1\d{4}\1\d{4}\1\d{3}|3[04678]\d\d([ -]?)\d{6}\2\d{4,5}", _is_card),
         ("[phone]", r"(?:(?:\+|00)?86[ -]?)?1[3-9]\d([ -]?)\d{4}\1\d{4}", _is_mobile),
@@ -93,19 +96,22 @@ _NUMBERS: list[tuple[str, re.Pattern[str], Callable[[re.Match[str]], bool]]] = [
 
 
 def find_sensitive(text: str) -> Iterator[Span]:
-    """Spans in no order; they may overlap. Cheap tests come first, since most text holds nothing."""
+    """Yields the spans of addresses, keys, passwords in URLs, and card, phone and id numbers.
+
+    They come in no order, and may overlap. A cheap test goes before each search, since most text holds nothing.
+    """
     if "@" in text:
-        hosts = set()
-        for found in _URL_PASSWORD.finditer(text):
-            hosts.add(found.end() - 1)
-            yield *found.span(1), "[secret]"
-        for found in _EMAIL.finditer(text):
-            if text.index("@", found.start()) not in hosts:
-                yield *found.span(), "[email]"
+        url_at_signs = set()
+        for match in _URL_PASSWORD.finditer(text):
+            url_at_signs.add(match.end() - 1)
+            yield *match.span(1), "[secret]"
+        for match in _EMAIL.finditer(text):
+            if text.index("@", match.start()) not in url_at_signs:
+                yield *match.span(), "[email]"
     if _KEY_HINT.search(text):
-        for found in _KEY.finditer(text):
-            yield *found.span(found.lastgroup or 0), "[secret]"
+        for match in _KEY.finditer(text):
+            yield *match.span(match.lastgroup or 0), "[secret]"
     if _NUMBER_HINT.search(text):
         for label, pattern, check in _NUMBERS:
-            yield from ((*found.span(), label) for found in pattern.finditer(text) if check(found))
-        yield from ((*found.span(1), "[phone]") for found in _NAMED_PHONE.finditer(text) if not _DATE.match(found[1]))
+            yield from ((*match.span(), label) for match in pattern.finditer(text) if check(match))
+        yield from ((*match.span(1), "[phone]") for match in _NAMED_PHONE.finditer(text) if not _DATE.match(match[1]))

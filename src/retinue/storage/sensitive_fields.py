@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from retinue.storage.detectors import WORD_START, Span
+from retinue.storage.sensitive_patterns import WORD_START, Span
 
-# Endings, so that `db_password` and `X-Api-Key` count and `input_tokens` does not.
+# These match the end of a name, so that `db_password` and `X-Api-Key` count and `input_tokens` does not.
 _SECRET = r"pass(?:word|wd|phrase)|(?:api|secret|private|access)[ _-]?key|authorization|密码|密钥"
+# These words also occur in ordinary sentences, so in text they hide only a value that is quoted or long.
 _ALSO_PROSE = r"secret|cookie|(?<!page_)(?<!page)token"
 
 # Before Python 3.11.5, a possessive group keeps what its last, failed try consumed, unless that ends in `|(?!)`.
@@ -18,39 +19,43 @@ _BARE = re.compile(
 _BRACKETS = re.compile(r'(?<!\\)"(?:[^"\\]|\\.)*+"?|[][{}]', re.DOTALL)
 
 
-class Fields:
+class SensitiveFields:
+    """Knows the usual names of secrets, and the further `names` that a project lists under `mask.fields`."""
+
     def __init__(self, names: Sequence[str]) -> None:
-        own = "|".join(re.escape(name) for name in names if name) or "(?!)"
-        self._key = re.compile(rf"(?P<own>\A(?:{own}))\Z|(?:{_SECRET}|{_ALSO_PROSE})\Z", re.IGNORECASE)
+        configured = "|".join(re.escape(name) for name in names if name) or "(?!)"
+        self._key = re.compile(rf"(?P<configured>\A(?:{configured}))\Z|(?:{_SECRET}|{_ALSO_PROSE})\Z", re.IGNORECASE)
         self._name = re.compile(
-            rf"(?:(?P<own>(?:{WORD_START}(?<!_)|(?=[^\0-\x7f]))(?:{own}))|{_SECRET}|(?P<prose>{_ALSO_PROSE}))"
+            rf"(?:(?P<configured>(?:{WORD_START}(?<!_)|(?=[^\0-\x7f]))(?:{configured}))"
+            rf"|{_SECRET}|(?P<prose>{_ALSO_PROSE}))"
             r"""(?P<quote>\\?["'])?[ \t]{0,16}[:=\uff1a](?(quote)\s{0,64}|[ \t]{0,64})""",
             re.IGNORECASE,
         )
-        # A search for literals is several times faster than one that ignores case.
+        # Most text has none of these words, and looking for them is several times faster than the search above.
         words = ["pass", "key", "authorization", "密", "secret", "cookie", "token", *names]
         self._hint = re.compile("|".join(re.escape(word.lower()) for word in words if word))
         self.replacement = lru_cache(maxsize=4096)(self._replacement)
 
     def _replacement(self, key: str) -> str | None:
-        """What stands for the value of that key, if it is to be hidden."""
-        found = self._key.search(key)
-        return found and ("[masked]" if found["own"] else "[secret]")
+        """Returns the label that replaces the value under that key, or None if the key is not sensitive."""
+        match = self._key.search(key)
+        return match and ("[masked]" if match["configured"] else "[secret]")
 
     def find(self, text: str) -> Iterator[Span]:
+        """Yields the span of each value that follows a sensitive name, as in `password: x` or `"token": "x"`."""
         if not self._hint.search(text.lower()):
             return
         position = 0
         while name := self._name.search(text, position):
-            label = "[masked]" if name["own"] else "[secret]"
+            label = "[masked]" if name["configured"] else "[secret]"
             start = position = name.end()
             if quoted := _QUOTED.match(text, start):
                 start, position = quoted.span(quoted.lastindex or 0)
             else:
                 position = _end_of_value(text, start)
                 if quote := name["quote"]:
-                    label = quote + label + quote  # JSON text stays JSON
-                elif name["prose"] and position - start < 8:  # "unexpected token: }"
+                    label = quote + label + quote  # so that JSON text stays valid
+                elif name["prose"] and position - start < 8:  # as in "unexpected token: }"
                     continue
             if position > start:
                 yield start, position, label
@@ -61,8 +66,8 @@ def _end_of_value(text: str, start: int) -> int:
         bare = _BARE.match(text, start)
         return bare.end() if bare else start
     depth = 0
-    for found in _BRACKETS.finditer(text, start):
-        depth += (found[0] in ("[", "{")) - (found[0] in ("]", "}"))
+    for match in _BRACKETS.finditer(text, start):
+        depth += (match[0] in ("[", "{")) - (match[0] in ("]", "}"))
         if depth == 0:
-            return found.end()
+            return match.end()
     return len(text)
