@@ -12,6 +12,7 @@ import time
 
 from rig import project_of
 
+from retinue.settings import Settings
 from retinue.storage.change import Change
 from retinue.storage.rows import CallRow, TaskRow, now
 from retinue.storage.runs import NewExecution, add_execution, close_execution
@@ -68,7 +69,11 @@ def main() -> None:
     parser.add_argument("--tasks", type=int, default=20_000)
     tasks = parser.parse_args().tasks
     with project_of({}) as harness:
-        harness.call(write_run(harness.call(harness.client._store()), tasks))
+        settings = Settings(harness.project, harness.env)
+        store = settings.new_store()
+        harness.call(settings.open(store))
+        harness.call(write_run(store, tasks))
+        harness.call(store.db.close())
         print("| Command | Time | Its CPU time | Its peak memory |\n|---|---|---|---|")
         for command in ("verify RUN", "export RUN", "verify RUN.jsonl", "archive RUN", "import RUN.jsonl"):
             measure(harness, *command.replace("RUN", RUN).split())

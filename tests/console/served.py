@@ -6,8 +6,6 @@ import uuid
 
 import httpx2
 
-from retinue.storage.tokens import create_token
-
 ROLES = ("viewer", "reviewer", "operator")
 
 
@@ -18,7 +16,7 @@ class Console:
         self.printed = [self.process.stdout.readline().strip() for _ in range(2)]
         self.url = self.printed[0].split()[-1]
         self.names = {role: f"{role}-{uuid.uuid4().hex[:6]}" for role in ROLES}
-        self.tokens = {role: lab.call(create_token(lab.do._store(), self.names[role], role)) for role in ROLES}
+        self.tokens = {role: lab.do.create_token(self.names[role], role) for role in ROLES}
         self.nobody, self.viewer, self.reviewer, self.operator = self._clients = [
             httpx2.Client(base_url=self.url, headers=headers, timeout=90, trust_env=False)
             for headers in [{}, *({"Authorization": f"Bearer {token}"} for token in self.tokens.values())]

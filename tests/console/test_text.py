@@ -3,8 +3,8 @@
 import pytest
 
 from retinue import RetinueError
-from retinue.console.edits import unmasked
 from retinue.console.markdown import render
+from retinue.inspection.edits import restore_masked
 from retinue.storage.masking import Masker
 from retinue.types.config import MaskConfig
 
@@ -66,6 +66,6 @@ def test_deep_emphasis_cannot_exhaust_the_stack():
 def test_an_edit_keeps_masked_values_or_is_refused(true, edit, kept):
     if kept is None:
         with pytest.raises(RetinueError, match="masked text"):
-            unmasked(edit, true, MASKER)
+            restore_masked(edit, true, MASKER)
     else:
-        assert unmasked(edit, true, MASKER) == kept
+        assert restore_masked(edit, true, MASKER) == kept

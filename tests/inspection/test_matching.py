@@ -1,7 +1,7 @@
 import pytest
 
 from retinue import RetinueError
-from retinue.inspection.matching import Index, Needle, figures_in
+from retinue.inspection.matching import FigureIndex, Needle, figures_in
 
 FOUND = [
     ("1,234.50", "it cost 1234.5 in all"),
@@ -45,7 +45,7 @@ NOT_FOUND = [
 def test_found(text, value):
     needle = Needle(text)
     assert needle.find(value)
-    assert not needle.readings or Index(value).find(needle) == needle.find(value)
+    assert not needle.readings or FigureIndex(value).find(needle) == needle.find(value)
 
 
 @pytest.mark.parametrize(("text", "value"), NOT_FOUND)

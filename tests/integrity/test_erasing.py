@@ -9,9 +9,11 @@ from urllib.parse import urlsplit
 import asyncpg
 import pytest
 from lab import until
+from stores import open_store
 from temporalio.service import RPCError
 
 from retinue import Client, RetinueError
+from retinue.inspection.runs import find_run
 from retinue.types.errors import Conflict, NotFound
 from retinue.types.values import digest, encode
 
@@ -101,8 +103,9 @@ def test_a_run_that_changes_under_archive_stays(copy, sample, tmp_path):
     process, connection = blocked_archive(copy, sample, tmp_path, "LOCK retinue.effects")
     with pytest.raises(Conflict, match="Another process is archiving"):
         copy.do.archive([sample.run_id], to=tmp_path)
-    root = copy.call((store := copy.do._store()).task(copy.do._find_run(sample.run_id).root_id))
-    copy.call(store.commit(store.change(root).event("content_revealed")))
+    with open_store(copy) as store:
+        root = copy.call(store.task(copy.call(find_run(store, sample.run_id)).root_id))
+        copy.call(store.commit(store.change(root).event("content_revealed")))
     copy.call(connection.close())
     assert process.wait() == 1 and copy.events(sample.run_id, "content_revealed")
     assert list(tmp_path.glob("*.jsonl")) == []

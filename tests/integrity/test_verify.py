@@ -3,10 +3,12 @@
 import asyncpg
 import pytest
 from lab import until
+from stores import open_store
 
 from retinue import Client, RetinueError
+from retinue.inspection.runs import find_run
 from retinue.integrity.evidence import read_evidence
-from retinue.storage import chain
+from retinue.storage import chain, queries
 from retinue.storage.rows import CallRow
 from retinue.types.values import decode, digest, encode
 
@@ -111,8 +113,8 @@ def forge(lab, run_id):
     output = plant(lab, run_id, "forged")
     lab.force(f"UPDATE tasks SET output = '{output['snapshot']}' WHERE key = 'read'")
     rewrite(lab, "read", lambda payload: payload | {"output": output} if "output" in payload else payload)
-    store, [(root_id,)] = lab.do._store(), lab.sql("SELECT root_id FROM retinue.runs")
-    heads = plant(lab, run_id, [list(row) for row in lab.call(store.fetch("tasks.sealed", root_id))])
+    [(root_id,)] = lab.sql("SELECT root_id FROM retinue.runs")
+    heads = plant(lab, run_id, [list(row) for row in lab.sql(queries.tasks.sealed.sql, root_id)])
     rewrite(lab, "", lambda payload: {"heads": heads} if "heads" in payload else payload)
 
 
@@ -136,12 +138,12 @@ def test_hiding_the_execution_does_not_silence_temporal(copy, sample):
 
 
 def test_a_second_ending_cannot_be_appended_after_the_seal(copy, sample):
-    store, [(task_id,)] = copy.do._store(), copy.sql("SELECT task_id FROM retinue.tasks WHERE key = 'read'")
-    change = store.change(copy.call(store.task(task_id)))
-    output = change.snapshot_ref("forged")
-    copy.call(
-        store.commit(change.set(output=output["snapshot"]).set_status("succeeded", "task_succeeded", output=output))
-    )
+    [(task_id,)] = copy.sql("SELECT task_id FROM retinue.tasks WHERE key = 'read'")
+    with open_store(copy) as store:
+        change = store.change(copy.call(store.task(task_id)))
+        output = change.snapshot_ref("forged")
+        change.set(output=output["snapshot"]).set_status("succeeded", "task_succeeded", output=output)
+        copy.call(store.commit(change))
     assert "cannot follow the end" in copy.do.verify(sample.run_id).problems[0].message
 
 
@@ -173,7 +175,8 @@ def test_shards_are_witnesses_too(lab):
     found = lab.do.verify(run.run_id)
     assert (found.problems, found.uncovered, found.tasks) == ([], [], 501)
     # A chain that was rewritten before the seal would be known only to its shard.
-    evidence = lab.call(read_evidence(lab.client.temporal, lab.do._store(), lab.do._find_run(run.run_id)))
+    with open_store(lab) as store:
+        evidence = lab.call(read_evidence(lab.client.temporal, store, lab.call(find_run(store, run.run_id))))
     assert {task_id for task_id, _ in evidence.heads} > {task.task_id for task in run.tasks}
     assert lab.do.forget(run.run_id).histories == 3
 
@@ -194,13 +197,13 @@ def test_a_call_that_ends_after_the_seal_is_uncovered_and_not_wrong(lab):
     run = lab.start("one", {"agent": "caller", "input": {"calls": [{"tool": "send_mail", "to": "a", "after": "go"}]}})
     until(lambda: lab.marks("waiting-go"))
     [task] = lab.do.show(run).tasks
-    store = lab.do._store()
-    late = store.change(lab.call(store.task(task.task_id))).only_if("running").record_even_if_stale()
-    lab.do.cancel(run)
-    lab.history(run)
-    result = late.snapshot_ref("sent")
-    late.call(CallRow(position="p", kind="tool", name="send_mail", attempt=1, result=result["snapshot"]))
-    lab.call(store.commit(late.event("tool_call_finished", tool="send_mail", position="p", result=result)))
+    with open_store(lab) as store:
+        late = store.change(lab.call(store.task(task.task_id))).only_if("running").record_even_if_stale()
+        lab.do.cancel(run)
+        lab.history(run)
+        result = late.snapshot_ref("sent")
+        late.call(CallRow(position="p", kind="tool", name="send_mail", attempt=1, result=result["snapshot"]))
+        lab.call(store.commit(late.event("tool_call_finished", tool="send_mail", position="p", result=result)))
     lab.mark("go")
     found = lab.do.verify(run)
     assert found.problems == [] and "added after its seal" in found.uncovered[0]

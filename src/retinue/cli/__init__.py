@@ -8,13 +8,13 @@ from typing import Any
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from retinue.cli import asking, console, control, inspecting, integrity, project, running, schedule, services
+from retinue.cli import analysis, console, control, inspecting, integrity, project, running, schedule, services
 
 _COMMANDS: dict[str, Sequence[Any]] = {
     "Project": [project.init, project.check],
     "Run": [running.run, running.wait, running.rerun, running.fork, control.fail, schedule.app],
     "Inspect": [*inspecting.COMMANDS, *console.COMMANDS],
-    "Ask": asking.COMMANDS,
+    "Ask": analysis.COMMANDS,
     "Review": [control.reviews, control.approve, control.reject, control.decide],
     "Control": [control.pause, control.resume, control.cancel],
     "Keep": integrity.COMMANDS,
@@ -23,6 +23,7 @@ _COMMANDS: dict[str, Sequence[Any]] = {
 
 
 def build() -> App:
+    """The application with all of its commands, grouped as `--help` shows them."""
     app = App(
         name="retinue",
         help="Durable, accountable teams of LLM subagents. Commands work on the project in the current folder.",
@@ -49,7 +50,10 @@ def _version() -> str:
 
 
 def main() -> None:
-    """Exit status: 0 done, 1 the run or the check failed, 2 bad usage or input, 3 the run is still open."""
+    """Runs the command in `sys.argv`, and exits.
+
+    Exit status: 0 done, 1 the run or the check failed, 2 bad usage or input, 3 the run is still open.
+    """
     try:
         status = build()(exit_on_error=False)
         sys.stdout.flush()
@@ -68,5 +72,5 @@ def main() -> None:
             raise
         print(safe(str(error)), file=sys.stderr)
         status = 2
-    gc.freeze()  # the collections at exit would be a fifth of a short command's time
+    gc.freeze()  # garbage collection at exit would take a fifth of a short command's time
     sys.exit(status or 0)

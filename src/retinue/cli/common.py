@@ -18,34 +18,25 @@ Reason = Annotated[str | None, Parameter(help="Why, for the record.", allow_lead
 By = Annotated[str | None, Parameter(help="Who, for the record. By default your user name.")]
 Limit = Annotated[int, Parameter(help="The most to list.", validator=Number(gte=1, lte=10**9), show_default=True)]
 Offset = Annotated[int, Parameter(help="How many to skip.", validator=Number(gte=0, lte=10**12))]
-Pairs = Annotated[
-    list[str] | None,
-    Parameter(name="-i", json_list=False, help="One field of the input, as K=V. K=@FILE passes a file."),
-]
-InputFile = Annotated[Path | None, Parameter(name="--input", help="The input, as a JSON or YAML file.")]
-Models = Annotated[
-    list[str] | None,
-    Parameter(name="--model", json_list=False, help="The model for all subagents, or AGENT=MODEL for one."),
-]
 BudgetText = Annotated[str | None, Parameter(name="--budget", help="Like 50000, 200k, 2usd or tokens=50000,usd=2.")]
 
 
-def open_client() -> "Client":
+def open_client(channel: str = "cli") -> "Client":
+    """A client for the project in the current folder. What it does is recorded as coming through `channel`."""
     from retinue.client import Client
 
-    client = Client()
-    client._channel = "cli"
-    return client
+    return Client(channel=channel)
 
 
-def refusal(message: str) -> Exception:
+def user_error(message: str) -> Exception:
+    """A `RetinueError`. Its module imports pydantic, which `--help` should not wait for."""
     from retinue.types.errors import RetinueError
 
     return RetinueError(message)
 
 
 def read_text(text: str) -> str:
-    """The text itself, or with `@FILE` that file's."""
+    """The text itself, or for `@FILE` the text in that file."""
     if not text.startswith("@"):
         return text
     from retinue.definitions.text_files import read_text as read_file
@@ -55,26 +46,21 @@ def read_text(text: str) -> str:
 
 
 def read_value(text: str, what: str) -> Any:
-    """JSON, or else plain text. What looks like broken JSON is refused, not taken as text."""
+    """Reads an argument as JSON, or else as plain text. What looks like broken JSON is refused."""
     text = read_text(text)
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
         if text.lstrip().startswith(("{", "[")):
-            raise refusal(f"{what} is not valid JSON: {error}. To give it as text, put it in double quotes.") from None
+            raise user_error(
+                f"{what} is not valid JSON: {error}. To give it as text, put it in double quotes."
+            ) from None
         return text
 
 
 def split_pairs(pairs: list[str] | None, what: str) -> dict[str, str]:
+    """Splits `NAME=VALUE` arguments. `what` is their form, for the error message."""
     for pair in pairs or ():
         if "=" not in pair:
-            raise refusal(f"{pair[:60]!r} has no `=`. Write it as {what}.")
+            raise user_error(f"{pair[:60]!r} has no `=`. Write it as {what}.")
     return dict(pair.split("=", 1) for pair in pairs or ())
-
-
-def model_options(given: list[str] | None) -> dict[str, Any]:
-    by_agent = [text for text in given or () if "=" in text.partition(":")[0]]
-    for_all = [text for text in given or () if text not in by_agent]
-    if len(for_all) > 1:
-        raise refusal("--model was given twice for all subagents. For fallbacks, list them in the team's `model`.")
-    return {"model": next(iter(for_all), None), "models": split_pairs(by_agent, "AGENT=MODEL")}

@@ -1,4 +1,4 @@
-"""console, and token create, list and revoke."""
+"""The commands `console`, `token create`, `token list` and `token revoke`."""
 
 import signal
 import sys
@@ -28,6 +28,7 @@ async def console(
     import logging
 
     from retinue.console.server import serve
+    from retinue.settings import Settings
 
     def ready(address: str, secret: str | None) -> None:
         how = (
@@ -40,8 +41,8 @@ async def console(
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("retinue").setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # uvicorn raises it again once it has stopped
-    async with open_client() as client:
-        await serve(client, host, port, allow_host or (), ready)
+    async with open_client("console") as client:
+        await serve(client, Settings(), host, port, allow_host or (), ready)
 
 
 @token.command
@@ -59,11 +60,11 @@ async def create(
     """Make a token and print it, this once."""
     from retinue.cli.output import say
     from retinue.console.link import console_address
-    from retinue.storage.tokens import create_token
+    from retinue.settings import Settings
 
     async with open_client() as client:
-        secret = await create_token(await client._store(), name, role)
-        address = console_address(client._settings)
+        secret = await client.create_token(name, role)
+    address = console_address(Settings())
     print(secret, flush=True)
     say(
         f"Sign in as {name} ({role}): {address}/sign-in#{secret}" if address else "Paste it into the console's sign-in."
@@ -73,27 +74,26 @@ async def create(
 @token.command(name="list")
 async def list_all(*, json: AsJson = False) -> None:
     """List the tokens."""
-    from retinue.cli import output as o
+    from retinue.cli import output
 
     async with open_client() as client:
-        rows = await (await client._store()).fetch("tokens.all")
+        tokens = await client.tokens()
     if json:
-        o.print_json([dict(row) for row in rows])
-    elif rows:
-        cells = [[row["name"], row["role"], o.moment(row["created_at"])] for row in rows]
-        o.show(o.out, o.table(("name", "role", "created"), cells))
+        output.print_json(tokens)
+    elif tokens:
+        cells = [[entry.name, entry.role, output.moment(entry.created_at)] for entry in tokens]
+        output.show(output.out, output.table(("name", "role", "created"), cells))
     else:
-        o.say("There are no tokens. `retinue token create NAME` makes one.")
+        output.say("There are no tokens. `retinue token create NAME` makes one.")
 
 
 @token.command
 async def revoke(name: Name, /) -> None:
     """End a token at once. What was recorded under its name stays."""
     from retinue.cli.output import say
-    from retinue.storage.tokens import revoke_token
 
     async with open_client() as client:
-        await revoke_token(await client._store(), name)
+        await client.revoke_token(name)
     say(f"Revoked {name}.")
 
 

@@ -1,11 +1,11 @@
-"""Reviews, and pause, resume, cancel and fail."""
+"""The commands that decide reviews, and `pause`, `resume`, `cancel` and `fail`."""
 
 import shlex
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from retinue.cli.common import AsJson, BudgetText, By, Key, Reason, Reveal, RunName, open_client, read_value, refusal
+from retinue.cli.common import AsJson, BudgetText, By, Key, Reason, Reveal, RunName, open_client, read_value, user_error
 
 if TYPE_CHECKING:
     from retinue.inspection.views import ReviewView
@@ -32,39 +32,41 @@ async def reviews(
     from retinue.cli.output import print_json, say
 
     async with open_client() as client:
-        found = await client.reviews(run, decided=decided, reveal=reveal)
+        listed = await client.reviews(run, decided=decided, reveal=reveal)
     if json:
-        print_json(found)
+        print_json(listed)
         return
-    for review in found:
+    for review in listed:
         _print_review(review)
-    if not found:
+    if not listed:
         say("No review is waiting.")
 
 
 def _print_review(review: "ReviewView") -> None:
     from rich.text import Text
 
-    from retinue.cli import output as o
+    from retinue.cli import output
 
-    o.out.print(
-        Text.assemble((review.review_id, "bold"), o.safe(f"  {review.run_id}  {review.task_key}  {review.kind}"))
+    output.out.print(
+        Text.assemble((review.review_id, "bold"), output.safe(f"  {review.run_id}  {review.task_key}  {review.kind}"))
     )
-    decided = review.decision and f"{review.decision} by {review.by or review.channel}, {o.moment(review.decided_at)}"
+    decided = (
+        review.decision and f"{review.decision} by {review.by or review.channel}, {output.moment(review.decided_at)}"
+    )
     facts = {
         "question": review.question,
-        "input": review.input is not None and o.line(review.input, 1000),
-        "arguments" if review.tool else "proposal": o.readable(review.proposal),
+        "input": review.input is not None and output.line(review.input, 1000),
+        "arguments" if review.tool else "proposal": output.readable(review.proposal),
         "reasoning": review.reasoning,
         "confidence": None if review.confidence is None else f"{review.confidence:g}",
-        "deadline": review.deadline_at and f"{o.moment(review.deadline_at)}, then {review.otherwise}",
+        "deadline": review.deadline_at and f"{output.moment(review.deadline_at)}, then {review.otherwise}",
         "decided": decided,
         "reason": review.reason,
         "decide": not decided and f"retinue decide {review.review_id} {' | '.join(review.decisions)}",
     }
     for name, text in facts.items():
         if text:
-            print(f"  {name:<11}" + o.safe(text).replace("\n", "\n" + " " * 13))
+            print(f"  {name:<11}" + output.safe(text).replace("\n", "\n" + " " * 13))
     print()
 
 
@@ -102,16 +104,16 @@ async def _decide(
     from retinue.types.errors import RetinueError
 
     if bool(names) == bool(run):
-        raise refusal("Give either review ids, or --all RUN. `retinue reviews` lists the open ones.")
+        raise user_error("Give either review ids, or --all RUN. `retinue reviews` lists the open ones.")
     if output is not None and len(names) != 1:
-        raise refusal("--output edits one review. Give one id.")
+        raise user_error("--output edits one review. Give one id.")
     edit, status = None if output is None else read_value(output, "--output"), 0
     async with open_client() as client:
         for name in names or [review.review_id for review in await client.reviews(run)]:
             try:
                 await client.decide(name, decision, output=edit, reason=reason, by=by)
                 say(f"{name}: {decision}")
-            except RetinueError as error:  # the others still count
+            except RetinueError as error:  # go on with the other reviews
                 say(str(error), "red")
                 status = 2
     return status
@@ -121,7 +123,7 @@ async def pause(run: RunName, key: Key = None, /, *, reason: Reason = None, by: 
     """Hold a run or a task before its next call."""
     async with open_client() as client:
         await client.pause(run, key, reason=reason, by=by)
-    _done(f"Paused. Calls in flight finish first. Go on with `retinue resume {shlex.join(filter(None, [run, key]))}`.")
+    _say(f"Paused. Calls in flight finish first. Go on with `retinue resume {shlex.join(filter(None, [run, key]))}`.")
 
 
 async def resume(
@@ -130,14 +132,14 @@ async def resume(
     """Let a paused run or task go on, perhaps with a higher budget."""
     async with open_client() as client:
         await client.resume(run, key, budget=budget, reason=reason, by=by)
-    _done("Resumed.")
+    _say("Resumed.")
 
 
 async def cancel(run: RunName, key: Key = None, /, *, reason: Reason = None, by: By = None) -> None:
     """End a run or a task, and stop its subagents."""
     async with open_client() as client:
         await client.cancel(run, key, reason=reason, by=by)
-    _done("Cancelled.")
+    _say("Cancelled.")
 
 
 async def fail(
@@ -146,10 +148,10 @@ async def fail(
     """Mark a task as wrong, so that a rerun does it afresh."""
     async with open_client() as client:
         await client.fail(run, key, reason=reason, by=by)
-    _done(f"Marked as wrong. `retinue rerun {shlex.quote(run)}` does it afresh.")
+    _say(f"Marked as wrong. `retinue rerun {shlex.quote(run)}` does it afresh.")
 
 
-def _done(text: str) -> None:
+def _say(text: str) -> None:
     from retinue.cli.output import say
 
     say(text)

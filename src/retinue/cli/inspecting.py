@@ -1,4 +1,4 @@
-"""runs, tasks, show, events and artifacts."""
+"""The commands `runs`, `tasks`, `show`, `events` and `artifacts`."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from retinue.cli.common import AsJson, Key, Limit, Offset, Reveal, RunName, open_client, refusal
+from retinue.cli.common import AsJson, Key, Limit, Offset, Reveal, RunName, open_client, user_error
 
 if TYPE_CHECKING:
-    from retinue.inspection.views import EventView
+    from retinue.client import Client
+    from retinue.inspection.views import EventView, TaskDetail
 
 _PAGE = 1000
 
@@ -24,7 +25,9 @@ Search = Annotated[
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class Filters:
+class FilterFlags:
+    """The flags that narrow a list. Each is passed to the client as the option of the same name."""
+
     team: Team = None
     agent: Agent = None
     status: Annotated[str | None, Parameter(help="Like failed, or failed,timed_out, or open.")] = None
@@ -35,65 +38,69 @@ class Filters:
     offset: Offset = 0
     reveal: Reveal = False
 
-    def say_more(self, count: int, noun: str) -> None:
+    def print_footer(self, count: int, noun: str) -> None:
+        """Says how to get the next page if this one is full, or that nothing was found."""
         from retinue.cli.output import say
 
         if count == self.limit:
             say(f"There may be more: add --offset {self.offset + self.limit}.", "dim")
         elif not count:
             hint = " What is masked is searched only with --reveal." * bool(self.text and not self.reveal)
-            say(f"There are no {noun}." if self == _FILTERS else f"No {noun} match.{hint}")
+            say(f"There are no {noun}." if self == _NO_FILTERS else f"No {noun} match.{hint}")
 
 
-_FILTERS = Filters()
+_NO_FILTERS = FilterFlags()
 
 
-async def runs(*, filters: Filters = _FILTERS, json: AsJson = False) -> None:
+async def runs(*, filters: FilterFlags = _NO_FILTERS, json: AsJson = False) -> None:
     """List runs, the newest first."""
-    from retinue.cli import output as o
+    from retinue.cli import output
 
     async with open_client() as client:
         found = await client.runs(**vars(filters))
     if json:
-        o.print_json(found)
+        output.print_json(found)
         return
     rows: list[Any] = [
-        [r.run_id, r.team, o.status_text(r.status), o.moment(r.created_at), o.elapsed(r.started_at, r.ended_at),
-         o.tokens(r.usage), o.dollars(r.usage.usd)]
-        for r in found
+        [run.run_id, run.team, output.status_text(run.status), output.moment(run.created_at),
+         output.elapsed(run.started_at, run.ended_at), output.tokens(run.usage), output.dollars(run.usage.usd)]
+        for run in found
     ]  # fmt: skip
     headings = ("run", "team", "status", "created", "time", "tokens", "cost")
     if rows:
-        o.show(o.out, o.table(headings, rows, right=headings[4:]))
-    filters.say_more(len(found), "runs")
+        output.show(output.out, output.table(headings, rows, right=headings[4:]))
+    filters.print_footer(len(found), "runs")
 
 
 async def tasks(
     run: Annotated[str | None, Parameter(help="Only those of this run, in order.")] = None,
     /,
     *,
-    filters: Filters = _FILTERS,
+    filters: FilterFlags = _NO_FILTERS,
     json: AsJson = False,
 ) -> None:
     """List or search tasks, the newest first."""
-    from retinue.cli import output as o
+    from retinue.cli import output
 
     async with open_client() as client:
         found = await client.tasks(run, **vars(filters))
     if json:
-        o.print_json(found)
+        output.print_json(found)
         return
     rows: list[Any] = [
-        [t.run_id, o.line(t.key, 80), o.status_text(t.status), o.elapsed(t.started_at, t.ended_at), o.tokens(t.usage),
-         o.line((not filters.text and t.error) or t.excerpt or "", 160 if filters.text else 80)]
-        for t in found
+        [task.run_id, output.line(task.key, 80), output.status_text(task.status),
+         output.elapsed(task.started_at, task.ended_at), output.tokens(task.usage),
+         output.line(task.excerpt or "", 160) if filters.text else output.line(task.error or task.excerpt or "", 80)]
+        for task in found
     ]  # fmt: skip
     headings = ("run", "task", "status", "time", "tokens", "found" if filters.text else "input or error")
     used = (1, 2, 3, 4, 5) if run else (0, 1, 2, 5)
     if rows:
         cells = [[row[index] for index in used] for row in rows]
-        o.show(o.out, o.table([headings[index] for index in used], cells, right=headings[3:5], prose=headings[5]))
-    filters.say_more(len(found), "tasks")
+        output.show(
+            output.out, output.table([headings[index] for index in used], cells, right=headings[3:5], prose=headings[5])
+        )
+    filters.print_footer(len(found), "tasks")
 
 
 async def show(
@@ -106,30 +113,44 @@ async def show(
     json: AsJson = False,
 ) -> None:
     """Show a run's tree of tasks, or all that one subagent saw and did."""
-    from retinue.cli import output as o
+    from retinue.cli import output
     from retinue.cli.transcript import print_task
     from retinue.cli.tree import run_tree
 
     async with open_client() as client:
-        row, task = await client._task(run, key)
-        if task["parent_id"]:
-            detail = await client.task(task["task_id"], reveal=reveal)
-            o.print_json(detail) if json else print_task(detail, full=full)
+        if task := await _named_task(client, run, key, reveal):
+            if json:
+                output.print_json(task)
+            else:
+                print_task(task, full=full)
             return
-        view = await client.show(row["run_id"], reveal=reveal, limit=None if json else 0)
+        view = await client.show(run, reveal=reveal, limit=None if json else 0)
         if json:
-            o.print_json(view)
+            output.print_json(view)
             return
-        view.tasks = (await client._glance(view.run_id, 500)).tasks
-    o.show(o.out, run_tree(view))
-    if row["forgotten_at"]:
-        print(f"\nIts content was forgotten on {o.moment(row['forgotten_at'])}.")
+        view.tasks = (await client.overview(view.run_id, limit=500)).tasks
+        forgotten_at = (await client.status(view.run_id)).forgotten_at
+    output.show(output.out, run_tree(view))
+    if forgotten_at:
+        print(f"\nIts content was forgotten on {output.moment(forgotten_at)}.")
     elif view.error:
-        print(f"\nError: {o.readable(view.traceback or view.error)[:20_000]}")
+        print(f"\nError: {output.readable(view.traceback or view.error)[:20_000]}")
     elif view.status == "succeeded":
-        print(f"\n{o.readable(view.output)}")
+        print(f"\n{output.readable(view.output)}")
     if view.seal:
-        o.say(f"\nSeal: {view.seal}", "dim")
+        output.say(f"\nSeal: {view.seal}", "dim")
+
+
+async def _named_task(client: "Client", run: str, key: str | None, reveal: bool) -> "TaskDetail | None":
+    """The task that the arguments of `show` name, or None if they name no more than a run."""
+    from retinue.types.errors import NotFound
+
+    try:
+        return await client.task(run, key, reveal=reveal)
+    except NotFound:
+        if key:
+            raise
+        return None
 
 
 async def events(
@@ -149,13 +170,17 @@ async def events(
 
     async with open_client() as client:
         while limit:
-            row = await client._run(run)
-            run, page = row["run_id"], await client.events(row["run_id"], after=after, limit=min(limit, _PAGE), key=key)
+            summary = await client.summary(run)  # read first: if the run has ended by now, no event is missed
+            run = summary.run_id  # `last` could come to mean another run
+            page = await client.events(run, after=after, limit=min(limit, _PAGE), key=key)
             for event in page:
-                print_json(event, indent=None) if json else out.print(_event_line(event), soft_wrap=True)
+                if json:
+                    print_json(event, indent=None)
+                else:
+                    out.print(_event_line(event), soft_wrap=True)
                 after, limit = event.number, limit - 1
             if len(page) < _PAGE:
-                if not follow or row["ended_at"]:
+                if not follow or summary.ended_at:
                     return
                 await asyncio.sleep(0.3)
 
@@ -188,33 +213,37 @@ async def artifacts(
     json: AsJson = False,
 ) -> None:
     """List a run's artifacts, or save them to a folder."""
-    from retinue.cli import output as o
+    from retinue.cli import output
 
     async with open_client() as client:
         found = await client.artifacts(run)
-        for artifact in found if save else ():
-            assert save
-            _save(save, artifact.name, await client.artifact(run, artifact.name), force)
+        if save:
+            for artifact in found:
+                _save(save, artifact.name, await client.artifact(run, artifact.name), force)
     if json:
-        o.print_json(found)
+        output.print_json(found)
     elif found:
         rows = [[a.name, str(a.version), f"{a.size:,}", a.task_key or "(input)"] for a in found]
-        o.show(o.out, o.table(("artifact", "version", "bytes", "written by"), rows, right=("version", "bytes")))
+        output.show(
+            output.out, output.table(("artifact", "version", "bytes", "written by"), rows, right=("version", "bytes"))
+        )
     if save or not found:
-        o.say(f"Saved {o.counted(len(found), 'artifact')} to {save}." if found else "The run has no artifacts.")
+        output.say(
+            f"Saved {output.counted(len(found), 'artifact')} to {save}." if found else "The run has no artifacts."
+        )
 
 
 def _save(folder: Path, name: str, content: bytes, force: bool) -> None:
     path = folder / name
     try:
         if not path.resolve().is_relative_to(folder.resolve()):
-            raise refusal(f"The artifact {name!r} would be saved outside {folder}. Choose an empty folder.")
+            raise user_error(f"The artifact {name!r} would be saved outside {folder}. Choose an empty folder.")
         if path.exists() and not force and path.read_bytes() != content:
-            raise refusal(f"{path} exists and differs. Choose another folder, or pass --force.")
+            raise user_error(f"{path} exists and differs. Choose another folder, or pass --force.")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
     except OSError as error:
-        raise refusal(f"{path} cannot be written: {error.strerror}.") from None
+        raise user_error(f"{path} cannot be written: {error.strerror}.") from None
 
 
 COMMANDS = [runs, tasks, show, events, artifacts]

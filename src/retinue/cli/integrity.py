@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
-from retinue.cli.common import AsJson, By, Reason, RunName, open_client, refusal
+from retinue.cli.common import AsJson, By, Reason, RunName, open_client, user_error
 
 if TYPE_CHECKING:
     from retinue.integrity.views import RunFile, Verification
@@ -93,7 +93,7 @@ async def import_(
     from retinue.cli.output import print_json, safe
 
     if not files or (seal and len(files) > 1):
-        raise refusal("--seal goes with one file." if files else "Name the files to import.")
+        raise user_error("--seal goes with one file." if files else "Name the files to import.")
     imported = []
     async with open_client() as client:
         for file in files:
@@ -181,7 +181,7 @@ def _confirmed(run_id: str) -> bool:
     from retinue.cli.output import say
 
     if not sys.stdin.isatty():
-        raise refusal(f"Forgetting {run_id} cannot be undone, and there is no terminal to ask on. Add --yes.")
+        raise user_error(f"Forgetting {run_id} cannot be undone, and there is no terminal to ask on. Add --yes.")
     say(f"This erases the inputs, outputs and reasoning of {run_id}, and cannot be undone. Go on? [y/N]")
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from retinue.inspection.views import Usage
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_LABEL = 13
+_LABEL_WIDTH = 13
 _STYLES = {
     "succeeded": "green", "failed": "red", "timed_out": "red", "running": "cyan", "retrying": "yellow",
     "interrupted": "yellow", "paused": "yellow", "needs_review": "magenta",
@@ -32,26 +32,30 @@ out, err = _console(False), _console(True)
 
 
 def safe(text: str) -> str:
+    """The text with its control characters written as escapes."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def readable(value: Any) -> str:
+    """A text as it is, or any other value as indented JSON. Either is safe to print."""
     return safe(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2))
 
 
 def line(value: Any, limit: int = 200) -> str:
-    """On one line, and short."""
+    """Any value on one line of at most `limit` characters, safe to print."""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     short = " ".join(text[: limit * 4].split())
     return safe(short[: limit - 1] + "…" if len(short) > limit or len(text) > limit * 4 else short)
 
 
 def say(text: str, style: str = "") -> None:
-    """A remark, on stderr."""
+    """Prints a remark on stderr, so that stdout holds only the result."""
     err.print(Text(safe(text), style), soft_wrap=True)
 
 
 def print_json(value: Any, *, indent: int | None = 2) -> None:
+    """Prints a value as JSON. It may hold views and times."""
+
     def plain(found: Any) -> Any:
         return found.isoformat() if isinstance(found, datetime) else found.model_dump()
 
@@ -60,6 +64,7 @@ def print_json(value: Any, *, indent: int | None = 2) -> None:
 
 
 def status_text(status: str) -> Text:
+    """A status in its colour."""
     return Text(status, _STYLES.get(status, "dim"))
 
 
@@ -70,18 +75,18 @@ def table(
     right: Sequence[str] = (),
     prose: str | None = None,
 ) -> Table:
-    """With `prose`, only that column wraps."""
-    made = Table(box=None, pad_edge=False, header_style="dim")
+    """A table without borders. The columns in `right` are aligned right, and with `prose` only that column wraps."""
+    grid = Table(box=None, pad_edge=False, header_style="dim")
     for index, heading in enumerate(headings):
-        whole = index == 0 if prose is None else heading != prose
-        made.add_column(heading, justify="right" if heading in right else "left", overflow="fold", no_wrap=whole)
+        no_wrap = index == 0 if prose is None else heading != prose
+        grid.add_column(heading, justify="right" if heading in right else "left", overflow="fold", no_wrap=no_wrap)
     for row in rows:
-        made.add_row(*(Text(safe(cell)) if isinstance(cell, str) else cell for cell in row))
-    return made
+        grid.add_row(*(Text(safe(cell)) if isinstance(cell, str) else cell for cell in row))
+    return grid
 
 
 def show(console: Console, renderable: Any) -> None:
-    """Prints it without the spaces that pad each line to the full width."""
+    """Prints a table or a tree, without the spaces that would pad each line to the full width."""
     for segments in console.render_lines(renderable, pad=False):
         text = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
         text.rstrip()
@@ -89,7 +94,7 @@ def show(console: Console, renderable: Any) -> None:
 
 
 def heading(*parts: str | Text | tuple[str, str]) -> None:
-    """A line on stdout. A pair is a text and its style."""
+    """Prints a line on stdout. A pair is a text and its style."""
     pairs = [(part, "") if isinstance(part, str) else part for part in parts]
     text = Text.assemble(*(pair if isinstance(pair, Text) else (safe(pair[0]), pair[1]) for pair in pairs))
     text.rstrip()
@@ -97,8 +102,8 @@ def heading(*parts: str | Text | tuple[str, str]) -> None:
 
 
 def labelled(label: str, value: Any, *, indent: int = 2, style: str = "") -> None:
-    """A value beside its label. All its lines are indented, so none can pose as one of ours."""
-    margin = indent + max(len(label) + 1, _LABEL)
+    """Prints a value beside its label. All its lines are indented, so none can pose as a line of the command's own."""
+    margin = indent + max(len(label) + 1, _LABEL_WIDTH)
     width = max(out.width - margin, 30)
     lines = [piece for text in readable(value).split("\n") for piece in _wrapped(text, width)]
     rest = "".join(f"\n{'':{margin}}{text}".rstrip(" ") for text in lines[1:])
@@ -112,6 +117,7 @@ def _wrapped(text: str, width: int) -> list[str]:
 
 
 def duration(seconds: float) -> str:
+    """Like `4.2s`, `3m07s` or `1h05m`."""
     if seconds < 60:
         return f"{seconds:.1f}s"
     minutes = int(seconds // 60)
@@ -119,24 +125,30 @@ def duration(seconds: float) -> str:
 
 
 def elapsed(start: datetime | None, end: datetime | None) -> str:
+    """The duration from `start` to `end`, or to now. Empty if it has not started."""
     return duration(max(((end or datetime.now(UTC)) - start).total_seconds(), 0)) if start else ""
 
 
 def moment(when: datetime | None) -> str:
+    """A time in the local zone, or nothing."""
     return f"{when.astimezone():%Y-%m-%d %H:%M:%S}" if when else ""
 
 
 def tokens(usage: "Usage") -> str:
+    """The total of tokens, or nothing if it is 0."""
     return f"{usage.total_tokens:,}" if usage.total_tokens else ""
 
 
 def dollars(usd: float) -> str:
+    """An amount like `$0.0042` or `$12.50`, or nothing if it is 0."""
     return f"${usd:.4f}" if 0 < usd < 1 else f"${usd:,.2f}" if usd else ""
 
 
 def spend(usage: "Usage") -> str:
+    """Tokens and cost together."""
     return "  ".join(filter(None, [tokens(usage) and f"{tokens(usage)} tokens", dollars(usage.usd)]))
 
 
 def counted(number: int, noun: str) -> str:
+    """Like `1 task` or `2,000 tasks`."""
     return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -1,71 +1,58 @@
-"""run, wait, rerun and fork."""
+"""The commands `run`, `wait`, `rerun` and `fork`."""
 
-import shlex
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from retinue.cli import common
-from retinue.cli.common import AsJson, BudgetText, InputFile, Models, Pairs, RunName, open_client
+from retinue.cli.common import AsJson, RunName, open_client, read_text, read_value, split_pairs, user_error
+from retinue.cli.options import NO_INPUT_FLAGS, NO_RERUN_FLAGS, NO_START_FLAGS, InputFlags, RerunFlags, StartFlags
 
 if TYPE_CHECKING:
     from retinue.client import Client
+    from retinue.inspection.views import Forecast
 
 RunId = Annotated[str | None, Parameter(name="--id", help="The new run's id.")]
 Timeout = Annotated[str | None, Parameter(help="Stop following after this long, like 90s or 5m, with exit status 3.")]
+DryRun = Annotated[bool, Parameter(help="Say what would be reused, and start nothing.")]
+
+_KEYS_SHOWN = 30
 
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class Following:
+class FollowFlags:
+    """The flags that say what a command does once it has started a run."""
+
     detach: Annotated[bool, Parameter(help="Print the run's id and return. A worker must serve it.")] = False
     timeout: Timeout = None
     json: AsJson = False
 
 
-@Parameter(name="*")
-@dataclass(frozen=True, kw_only=True)
-class Changes:
-    model: Models = None
-    budget: BudgetText = None
-    latest: Annotated[bool, Parameter(help="Take the team file as it is now, not as the run froze it.")] = False
-    refresh: Annotated[bool, Parameter(help="Do `read` tools again, in case what they read has changed.")] = False
-    dry_run: Annotated[bool, Parameter(help="Say what would be reused, and start nothing.")] = False
-
-    def options(self) -> dict[str, Any]:
-        return {"budget": self.budget, "latest": self.latest, "refresh": self.refresh} | common.model_options(
-            self.model
-        )
-
-
-_FOLLOWING, _CHANGES = Following(), Changes()
+_NO_FOLLOW_FLAGS = FollowFlags()
 
 
 async def run(
     team: Annotated[str, Parameter(help="A team's name, or the path of a team file or an agent file.")],
     /,
     *,
-    pairs: Pairs = None,
-    input: InputFile = None,
+    inputs: InputFlags = NO_INPUT_FLAGS,
     id: RunId = None,
-    model: Models = None,
-    budget: BudgetText = None,
-    following: Following = _FOLLOWING,
+    flags: StartFlags = NO_START_FLAGS,
+    following: FollowFlags = _NO_FOLLOW_FLAGS,
 ) -> int:
     """Start a team and follow it. Where no worker is alive, serve it too."""
     from retinue.cli.output import say
-    from retinue.definitions.inputs import read_input
 
-    seconds = _seconds(following.timeout)
+    timeout = _seconds(following.timeout)
     async with open_client() as client:
-        loaded = client._project.load(team)
-        for warning in loaded.warnings:
+        view = await client.team(team)
+        for warning in view.warnings:
             say(f"Warning: {warning}", "yellow")
-        given = read_input(pairs or (), input, schema=loaded.spec.input)
-        client._project.check_input(loaded.spec, given.value)  # before any server is fetched or started
-        options: Any = {"id": id, "budget": budget, "files": given.artifacts} | common.model_options(model)
-        return await _started(client, await client.start(team, given.value, **options), following, seconds)
+        given = inputs.read(view.input)
+        await client.check_input(team, given.value)  # before any server is fetched or started
+        run_id = await client.start(team, given.value, id=id, files=given.artifacts, **flags.options())
+        return await _after_start(client, run_id, following, timeout)
 
 
 async def wait(
@@ -83,51 +70,55 @@ async def wait(
         return await follow(client, run, as_json=json, timeout=_seconds(timeout), serve=serve)
 
 
-async def rerun(run: RunName, /, *, changes: Changes = _CHANGES, following: Following = _FOLLOWING) -> int:
+async def rerun(
+    run: RunName,
+    /,
+    *,
+    flags: RerunFlags = NO_RERUN_FLAGS,
+    dry_run: DryRun = False,
+    following: FollowFlags = _NO_FOLLOW_FLAGS,
+) -> int:
     """Run again what failed, was never reached, or now has a different input."""
-    seconds = _seconds(following.timeout)
+    timeout = _seconds(following.timeout)
     async with open_client() as client:
-        if changes.dry_run:
-            return _print_forecast(await client.forecast(run, fork=False, **changes.options()), following.json)
-        return await _started(client, await client.rerun(run, **changes.options()), following, seconds)
+        if dry_run:
+            return _print_forecast(await client.forecast(run, fork=False, **flags.options()), following.json)
+        return await _after_start(client, await client.rerun(run, **flags.options()), following, timeout)
 
 
 async def fork(
     run: RunName,
     /,
     *,
-    pairs: Pairs = None,
-    input: InputFile = None,
+    inputs: InputFlags = NO_INPUT_FLAGS,
     id: RunId = None,
     output: Annotated[list[str] | None, Parameter(json_list=False, help="KEY=JSON replaces a task's output.")] = None,
     instructions: Annotated[
         list[str] | None, Parameter(json_list=False, help="AGENT=TEXT or AGENT=@FILE replaces an agent's instructions.")
     ] = None,
-    changes: Changes = _CHANGES,
-    following: Following = _FOLLOWING,
+    flags: RerunFlags = NO_RERUN_FLAGS,
+    dry_run: DryRun = False,
+    following: FollowFlags = _NO_FOLLOW_FLAGS,
 ) -> int:
     """Start a new run from an old one, reusing all that is unchanged."""
     from retinue.cli.output import say
-    from retinue.definitions.inputs import read_input
     from retinue.types.errors import suggest
 
-    seconds, options = _seconds(following.timeout), changes.options()
-    outputs, texts = common.split_pairs(output, "KEY=JSON"), common.split_pairs(instructions, "AGENT=TEXT")
-    options["outputs"] = {key: common.read_value(text, f"--output {key}") for key, text in outputs.items()}
-    options["instructions"] = {name: common.read_text(text) for name, text in texts.items()}
+    timeout, options = _seconds(following.timeout), flags.options()
+    outputs, texts = split_pairs(output, "KEY=JSON"), split_pairs(instructions, "AGENT=TEXT")
+    options["outputs"] = {key: read_value(text, f"--output {key}") for key, text in outputs.items()}
+    options["instructions"] = {name: read_text(text) for name, text in texts.items()}
     async with open_client() as client:
-        row = await client._run(run)
-        old = await (await client._store()).snapshot_values([row["input"], row["definition"]])
-        given = read_input(
-            pairs or (), input, base=old.get(row["input"]), schema=old.get(row["definition"], {}).get("input")
-        )
-        before = old.get(row["input"]) or {}
-        for field in given.value.keys() - before.keys() if pairs and not input else ():
-            say(f"Warning: the run's input had no field {field!r}.{suggest(field, before)}", "yellow")
+        original = await client.run_input(run)
+        given = inputs.read(original.json_schema, base=original.value)
+        if inputs.pairs and not inputs.input:
+            known = original.value or {}
+            for field in given.value.keys() - known.keys():
+                say(f"Warning: the run's input had no field {field!r}.{suggest(field, known)}", "yellow")
         options |= {"id": id, "files": given.artifacts}
-        if changes.dry_run:
+        if dry_run:
             return _print_forecast(await client.forecast(run, given.value, **options), following.json)
-        return await _started(client, await client.fork(run, given.value, **options), following, seconds)
+        return await _after_start(client, await client.fork(run, given.value, **options), following, timeout)
 
 
 def _seconds(timeout: str | None) -> float | None:
@@ -136,23 +127,26 @@ def _seconds(timeout: str | None) -> float | None:
     try:
         return None if timeout is None else float(str(seconds(timeout)))
     except ValueError as error:
-        raise common.refusal(f"--timeout: {error}.") from None
+        raise user_error(f"--timeout: {error}.") from None
 
 
-async def _started(client: "Client", run_id: str, following: Following, timeout: float | None) -> int:
-    from retinue.cli.follow import follow
+async def _after_start(client: "Client", run_id: str, following: FollowFlags, timeout: float | None) -> int:
+    """Prints where the run can be seen, then follows it or detaches. Returns the command's exit status."""
+    from retinue.cli.follow import follow, no_worker_hint
     from retinue.cli.output import print_json, say
     from retinue.console.link import console_link
+    from retinue.settings import Settings
 
     say(f"Started run {run_id}")
-    if link := client._settings.web_link(run_id):
+    settings = Settings()
+    if link := settings.web_link(run_id):
         say(f"Temporal Web: {link}", "dim")
-    if link := console_link(client._settings, run_id):
+    if link := console_link(settings, run_id):
         say(f"Console: {link}", "dim")
     if not following.detach:
         return await follow(client, run_id, as_json=following.json, timeout=timeout, serve=True)
-    if not (await (await client._store()).fetch("workers.alive", client._settings.task_queue))[0]["count"]:
-        say(f"No worker is alive. Start `retinue worker`, or `retinue wait {shlex.quote(run_id)} --serve`.", "yellow")
+    if not (await client.status(run_id)).workers:
+        say(no_worker_hint(run_id), "yellow")
     if following.json:
         print_json(await client.wait(run_id, timeout=0))
     else:
@@ -160,7 +154,7 @@ async def _started(client: "Client", run_id: str, following: Following, timeout:
     return 0
 
 
-def _print_forecast(forecast: Any, as_json: bool) -> int:
+def _print_forecast(forecast: "Forecast", as_json: bool) -> int:
     from retinue.cli.output import counted, print_json, safe
 
     if as_json:
@@ -168,7 +162,7 @@ def _print_forecast(forecast: Any, as_json: bool) -> int:
         return 0
     for verb, keys in (("reuse", forecast.reused), ("replace", forecast.replaced), ("run", forecast.to_run)):
         if keys or verb != "replace":
-            listed = ", ".join(keys[:30]) + ", …" * (len(keys) > 30)
+            listed = ", ".join(keys[:_KEYS_SHOWN]) + ", …" * (len(keys) > _KEYS_SHOWN)
             print(safe(f"Would {verb} {counted(len(keys), 'task')}{': ' * bool(keys)}{listed}"))
     if forecast.to_run:
         print("What depends on those is run too, unless they give the same outputs as before.")

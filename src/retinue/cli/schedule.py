@@ -1,10 +1,11 @@
-"""schedule create, list, pause, resume and remove."""
+"""The commands under `schedule`: `create`, `list`, `pause`, `resume` and `remove`."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
-from retinue.cli.common import AsJson, BudgetText, InputFile, Models, Pairs, model_options, open_client
+from retinue.cli.common import AsJson, open_client
+from retinue.cli.options import NO_INPUT_FLAGS, NO_START_FLAGS, InputFlags, StartFlags
 
 app = App(name="schedule", help="Start a team at set times.")
 
@@ -23,34 +24,33 @@ async def create(
         Parameter(help="What a firing does while the last run is open.", show_default=True),
     ] = "allow",
     id: Annotated[str | None, Parameter(help="By default the team's name.")] = None,
-    pairs: Pairs = None,
-    input: InputFile = None,
-    model: Models = None,
-    budget: BudgetText = None,
+    inputs: InputFlags = NO_INPUT_FLAGS,
+    flags: StartFlags = NO_START_FLAGS,
 ) -> None:
     """Create a schedule. Each firing is a run of its own, which a worker must serve."""
-    from retinue.definitions.inputs import read_input
-
     async with open_client() as client:
-        given = read_input(pairs or (), input, schema=client._project.load(team).spec.input)
-        options: Any = {"id": id, "budget": budget, "files": given.artifacts} | model_options(model)
+        given = inputs.read((await client.team(team)).input)
+        options = flags.options() | {"id": id, "files": given.artifacts}
         print(await client.create_schedule(team, cron, given.value, timezone=timezone, overlap=overlap, **options))
 
 
 @app.command(name="list")
 async def list_all(*, json: AsJson = False) -> None:
     """List the schedules."""
-    from retinue.cli import output as o
+    from retinue.cli import output
 
     async with open_client() as client:
-        found = await client.schedules()
+        schedules = await client.schedules()
     if json:
-        o.print_json(found)
-    elif found:
-        rows = [[s.schedule_id, s.team, s.cron, s.timezone, s.overlap, o.moment(s.next_at) or "paused"] for s in found]
-        o.show(o.out, o.table(("schedule", "team", "cron", "time zone", "overlap", "next"), rows))
+        output.print_json(schedules)
+    elif schedules:
+        rows = [
+            [s.schedule_id, s.team, s.cron, s.timezone, s.overlap, output.moment(s.next_at) or "paused"]
+            for s in schedules
+        ]
+        output.show(output.out, output.table(("schedule", "team", "cron", "time zone", "overlap", "next"), rows))
     else:
-        o.say("There are no schedules.")
+        output.say("There are no schedules.")
 
 
 @app.command

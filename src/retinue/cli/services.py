@@ -1,4 +1,4 @@
-"""worker, migrate, and the embedded services."""
+"""The commands `worker` and `migrate`, and `up`, `down` and `status` for the embedded services."""
 
 from dataclasses import asdict
 from typing import Annotated
@@ -35,8 +35,10 @@ async def up(*, json: AsJson = False) -> None:
     """Start the embedded services that have no address set."""
     import asyncio
 
+    from retinue.settings import temporal_options
+
     async with open_client() as client:
-        await asyncio.gather(client._store(), asyncio.to_thread(client._settings.temporal_options))
+        await asyncio.gather(client.ping(), asyncio.to_thread(temporal_options))  # each starts its server
     status(json=json)
 
 
@@ -51,7 +53,7 @@ def down() -> None:
 
 def status(*, json: AsJson = False) -> None:
     """Say which embedded services are running, and where."""
-    from retinue.cli import output as o
+    from retinue.cli import output
     from retinue.settings import Settings
 
     settings = Settings()
@@ -61,7 +63,7 @@ def status(*, json: AsJson = False) -> None:
         "temporal": settings.temporal.get("target_host"),
     }
     if json:
-        o.print_json([asdict(s) | {"log": str(s.log), "external": bool(external.get(s.name))} for s in services])
+        output.print_json([asdict(s) | {"log": str(s.log), "external": bool(external.get(s.name))} for s in services])
         return
     rows = [
         [s.name, "external", external[s.name], ""]
@@ -69,7 +71,7 @@ def status(*, json: AsJson = False) -> None:
         else [s.name, "running" if s.running else "stopped", s.address or "", s.web_url or ""]
         for s in services
     ]
-    o.show(o.out, o.table(("service", "status", "address", "web"), rows))  # type: ignore[arg-type]
+    output.show(output.out, output.table(("service", "status", "address", "web"), rows))  # type: ignore[arg-type]
 
 
 async def migrate(
@@ -79,13 +81,11 @@ async def migrate(
     ] = None,
 ) -> None:
     """Bring the database to this release's schema."""
-    from retinue.storage.grants import grant_worker
-
     async with open_client() as client:
         applied = await client.migrate()
         print("\n".join(f"applied {name}" for name in applied) or "The database is up to date.")
         if grant is not None:
-            await grant_worker((await client._store()).db, grant)
+            await client.grant_worker(grant)
             print(f"Role {grant!r} can run teams, and cannot erase events.")
 
 

@@ -1,38 +1,39 @@
-"""One task, attempt by attempt."""
+"""Prints one task, attempt by attempt."""
 
 from collections import defaultdict
 
-from retinue.cli import output as o
-from retinue.inspection.messages import own_frames
+from retinue.cli import output
+from retinue.inspection.formatting import own_frames
 from retinue.inspection.views import CallView, ReviewView, TaskDetail
 from retinue.types.values import Json, as_text
 
-_LONG = 2000
-_SAID = {"assistant": "answer", "thinking": "thinking", "user": "prompt", "retry": "objection"}
+_MAX_VALUE_CHARS = 2000
+_ROLE_LABELS = {"assistant": "answer", "thinking": "thinking", "user": "prompt", "retry": "objection"}
 
 
 def print_task(task: TaskDetail, *, full: bool) -> None:
-    _Printer(task, full).print()
+    """Prints all that the task saw and did. Without `full`, long values are shortened."""
+    _TaskPrinter(task, full).print()
 
 
-class _Printer:
+class _TaskPrinter:
     def __init__(self, task: TaskDetail, full: bool) -> None:
         self._task, self._full = task, full
         self._shown = {as_text(task.input), as_text(task.instructions)}
-        """What need not be printed again when it goes to the model."""
+        """The values that were printed already, and are not repeated where they go to the model."""
 
     def _value(self, label: str, value: Json, indent: int = 2, style: str = "") -> None:
         if value is None:
             return
-        text = short if len(short := as_text(value)) <= 100 else o.readable(value)
-        if len(text) > _LONG and not self._full:
-            text = f"{text[:_LONG]}… ({len(text) - _LONG:,} more characters with --full)"
-        o.labelled(label, text or '""', indent=indent, style=style)
+        text = short if len(short := as_text(value)) <= 100 else output.readable(value)
+        if len(text) > _MAX_VALUE_CHARS and not self._full:
+            text = f"{text[:_MAX_VALUE_CHARS]}… ({len(text) - _MAX_VALUE_CHARS:,} more characters with --full)"
+        output.labelled(label, text or '""', indent=indent, style=style)
 
     def print(self) -> None:
         task = self._task
-        facts = filter(None, [o.elapsed(task.started_at, task.ended_at), o.spend(task.usage)])
-        o.heading((task.key, "bold"), "  ", o.status_text(task.status), "  ", "  ".join(facts))
+        facts = filter(None, [output.elapsed(task.started_at, task.ended_at), output.spend(task.usage)])
+        output.heading((task.key, "bold"), "  ", output.status_text(task.status), "  ", "  ".join(facts))
         self._value("run", task.run_id + f", revision {task.revision}" * (task.revision > 1))
         self._value("subagent", f"{task.agent} ({task.kind}, version {task.version[:8]})")
         self._value("reused from", task.reused_from)
@@ -46,11 +47,13 @@ class _Printer:
         for call in task.calls:
             calls[call.attempt].append(call)
         if calls[0]:
-            o.heading("\n", ("Taken over from earlier work", "bold"))
+            output.heading("\n", ("Taken over from earlier work", "bold"))
             self._calls(calls[0])
         for attempt in task.attempts:
-            took = o.elapsed(attempt.started_at, attempt.ended_at)
-            o.heading("\n", (f"Attempt {attempt.number}  ", "bold"), o.status_text(attempt.status), f"  {took}")
+            took = output.elapsed(attempt.started_at, attempt.ended_at)
+            output.heading(
+                "\n", (f"Attempt {attempt.number}  ", "bold"), output.status_text(attempt.status), f"  {took}"
+            )
             self._calls(calls[attempt.number])
             if attempt.error not in (task.error, *(call.error for call in calls[attempt.number][-1:])):
                 self._value("error", attempt.error, style="red")
@@ -58,7 +61,7 @@ class _Printer:
             self._review(review)
 
         if task.ended_at and not task.forgotten:
-            o.heading("\n", ("Result", "bold"))
+            output.heading("\n", ("Result", "bold"))
             self._value("output", "null" if task.status == "succeeded" and task.output is None else task.output)
             self._value("reasoning", task.reasoning, style="italic")
             self._value("confidence", task.confidence)
@@ -68,9 +71,9 @@ class _Printer:
 
     def _calls(self, calls: list[CallView]) -> None:
         for call in calls:
-            took = o.elapsed(call.started_at, call.ended_at) if call.kind in ("model", "tool") else ""
-            facts = [took if call.ended_at else "no result", o.spend(call.usage), call.child_key]
-            o.heading(f"  {call.kind} ", (call.name, "cyan"), "  ", ("  ".join(filter(None, facts)), "dim"))
+            took = output.elapsed(call.started_at, call.ended_at) if call.kind in ("model", "tool") else ""
+            facts = [took if call.ended_at else "no result", output.spend(call.usage), call.child_key]
+            output.heading(f"  {call.kind} ", (call.name, "cyan"), "  ", ("  ".join(filter(None, facts)), "dim"))
             if call.kind == "model":
                 self._conversation(call)
             else:
@@ -91,17 +94,17 @@ class _Printer:
                 given = (
                     {k: v for k, v in content.items() if k != "call_reason"} if isinstance(content, dict) else content
                 )
-                self._value("calls", f"{message.tool} {o.line(given, 200)}", 4)
+                self._value("calls", f"{message.tool} {output.line(given, 200)}", 4)
             elif role == "tool":
                 again = as_text(content) in self._shown
                 self._value("got", f"the result of {message.tool}" + (", as above" if again else ":"), 4, "dim")
                 self._value("", None if again else content, 4)
             elif role in ("assistant", "thinking") or as_text(content) not in self._shown:
-                self._value(_SAID.get(role, role), content, 4)
+                self._value(_ROLE_LABELS.get(role, role), content, 4)
 
     def _review(self, review: ReviewView) -> None:
         outcome = f"{review.decision} by {review.by or review.channel}" if review.channel else review.decision or "open"
-        o.heading("\n", (f"Review {review.review_id}", "bold"), f"  {outcome}")
+        output.heading("\n", (f"Review {review.review_id}", "bold"), f"  {outcome}")
         self._value("question", review.question)
         self._value("proposal", review.proposal)
         self._value("because", review.reason, style="italic")

@@ -1,4 +1,4 @@
-"""A run as a tree of tasks."""
+"""Draws a run as a tree of tasks."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ _HEADINGS = ("task", "status", "attempts", "time", "tokens", "cost", "")
 
 
 def run_tree(run: RunView) -> RenderableType:
+    """A title line and a table of the run's tasks, each indented below its parent."""
     facts = [elapsed(run.started_at, run.ended_at), spend(run.usage)]
     facts += [f"revision {run.revision}" * (run.revision > 1), f"forked from {run.forked_from}" * bool(run.forked_from)]
     title = Text.assemble(
@@ -45,19 +46,19 @@ def _rows(tasks: list[TaskView]) -> Iterator[list[str | Text]]:
                 elapsed(task.started_at, task.ended_at),
                 tokens(task.usage),
                 dollars(task.usage.usd),
-                Text(_remark(task), "dim"),
+                Text(_note(task), "dim"),
             ]
             yield from walk(task.task_id, indent + ("   " if last else "│  "))
 
     return walk(None, "")
 
 
-def _remark(task: TaskView) -> str:
+def _note(task: TaskView) -> str:
     if task.reused and task.status == "succeeded":
         return "reused"
-    setbacks = [
+    earlier_errors = [
         f"attempt {a.number} {a.status}: {line(a.error, 90)}"
         for a in task.attempts
         if a.error and a.error != task.error
     ]
-    return "\n".join([*setbacks[-3:], *([line(task.error, 200)] if task.error else [])])
+    return "\n".join([*earlier_errors[-3:], *([line(task.error, 200)] if task.error else [])])

@@ -1,16 +1,20 @@
-"""Questions about the record. They need no Temporal, worker or model."""
+"""The client's methods that analyse the record. They need no Temporal, worker or model."""
+
+from dataclasses import replace
 
 from retinue.client.reading import ReadMethods
 from retinue.inspection.answers import Diff, Explanation, Stats, Why
 from retinue.inspection.diff import diff
-from retinue.inspection.execution import Execution
+from retinue.inspection.execution import ExecutionReader
 from retinue.inspection.explain import explain
-from retinue.inspection.filters import Filters, Moment, check_page
+from retinue.inspection.filters import ListFilters, Moment, check_page
 from retinue.inspection.stats import stats
 from retinue.inspection.why import why
 
 
 class AnalysisMethods(ReadMethods):
+    """The part of `Client` that traces values, explains failures, compares runs and sums them up."""
+
     async def why(
         self,
         run: str,
@@ -26,15 +30,18 @@ class AnalysisMethods(ReadMethods):
         It starts from the run's output, or from that of the task `key`, and stops at `limit` candidates.
         """
         check_page(limit)
-        row, task = await self._task(run, key)
-        lens = await self._lens([row["run_id"]], reveal, "why", by)
-        execution = await Execution.read(lens, {**row, "root_id": task["root_id"]})
-        return await why(execution, execution.by_id[task["task_id"]], text, limit)
+        row, task = await self._find_task(run, key)
+        snapshots = await self._snapshots([row.run_id], reveal, "why", by)
+        # A task id may name a task of an earlier execution than the current one.
+        execution = await ExecutionReader.read(snapshots, replace(row, root_id=task.root_id))
+        return await why(execution, execution.by_id[task.task_id], text, limit)
 
     async def explain(self, run: str, *, reveal: bool = False, by: str | None = None) -> Explanation:
         """What went wrong first, what is doubtful, what the run waits for, and what to do about each."""
-        row = await self._run(run)
-        return await explain(await Execution.read(await self._lens([row["run_id"]], reveal, "explain", by), row))
+        row = await self._find_run(run)
+        return await explain(
+            await ExecutionReader.read(await self._snapshots([row.run_id], reveal, "explain", by), row)
+        )
 
     async def diff(
         self,
@@ -47,14 +54,23 @@ class AnalysisMethods(ReadMethods):
         reveal: bool = False,
         by: str | None = None,
     ) -> Diff:
-        """Two runs, task by task. `limit` and `offset` page through the tasks that differ, or through `all`."""
+        """Compares two runs, task by task.
+
+        `limit` and `offset` page through the tasks that differ, or with `all` through all tasks.
+        """
         check_page(limit, offset)
-        left, right = await self._run(a), await self._run(b)
-        lens = await self._lens([left["run_id"], right["run_id"]], reveal, "diff", by)
-        return await diff(await Execution.read(lens, left), await Execution.read(lens, right), all, limit, offset)
+        left, right = await self._find_run(a), await self._find_run(b)
+        snapshots = await self._snapshots([left.run_id, right.run_id], reveal, "diff", by)
+        return await diff(
+            await ExecutionReader.read(snapshots, left),
+            await ExecutionReader.read(snapshots, right),
+            all,
+            limit,
+            offset,
+        )
 
     async def stats(
         self, *, team: str | None = None, agent: str | None = None, since: Moment = None, until: Moment = None
     ) -> Stats:
         """Failures, retries, time and cost of the runs that were created in a period."""
-        return await stats(await self._store(), Filters.of(team, agent, since=since, until=until))
+        return await stats(await self._store(), ListFilters.parse(team, agent, since=since, until=until))

@@ -1,33 +1,53 @@
-"""The client's connections, each made when it is first needed."""
+"""What all of the client's methods share: its settings, and its connections, each made when it is first needed."""
 
 import asyncio
 import getpass
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 from retinue.inspection.runs import find_run
 from retinue.inspection.snapshots import SnapshotReader
 from retinue.settings import Settings
 from retinue.storage.control import Actor
-from retinue.storage.query import columns
 from retinue.storage.rows import RunRow
 from retinue.storage.store import Store
 
 if TYPE_CHECKING:
     from temporalio.client import Client as TemporalClient
+    from temporalio.converter import PayloadCodec
 
     from retinue.definitions.project import Project
 
 
+def user_name() -> str | None:
+    """The name of the user who runs this process. In a container there may be none."""
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError):
+        return None
+
+
 class BaseClient:
-    def __init__(self, project: str | os.PathLike[str] = ".", *, environ: Mapping[str, str] | None = None) -> None:
-        """`environ` stands in for the process's environment as the source of settings."""
+    """The part of `Client` that holds its settings and connections."""
+
+    def __init__(
+        self,
+        project: str | os.PathLike[str] = ".",
+        *,
+        environ: Mapping[str, str] | None = None,
+        channel: str = "python",
+    ) -> None:
+        """Reads the project's settings, and connects to nothing yet.
+
+        `environ` stands in for the process's environment as the source of settings. `channel` is recorded with each
+        action, to say which program it came through.
+        """
         self._settings = Settings(project, environ)
         self._unopened_store = self._settings.new_store()
         self._temporal: TemporalClient | None = None
-        self._channel = "python"
+        self._channel = channel
 
     async def __aenter__(self) -> Self:
         return self
@@ -36,11 +56,8 @@ class BaseClient:
         await self.close()
 
     async def close(self) -> None:
+        """Closes the connections to the database."""
         await self._unopened_store.db.close()
-
-    async def migrate(self) -> list[str]:
-        """Brings the database to this release's schema, and returns the migrations that it took."""
-        return await self._settings.open(self._unopened_store, upgrade=True)
 
     async def temporal(self) -> "TemporalClient":
         """A Temporal client with the codec that reads large and encrypted results."""
@@ -52,6 +69,12 @@ class BaseClient:
             self._temporal = await connect(self._settings, data_converter=converter)
         return self._temporal
 
+    def payload_codec(self) -> "PayloadCodec":
+        """The codec that `temporal` uses, for a codec server. It needs no connection to Temporal."""
+        from retinue.worker.payloads import Codec
+
+        return Codec(self._store, self._settings.keyring)
+
     async def _store(self) -> Store:
         await self._settings.open(self._unopened_store)
         return self._unopened_store
@@ -62,27 +85,25 @@ class BaseClient:
 
         return Project(self._settings.root)
 
-    async def _run(self, name: str) -> Any:
-        return await find_run(await self._store(), name)
-
     async def _find_run(self, name: str) -> RunRow:
         """The run that `name` stands for: a run id, `last`, a trace id or a task id."""
-        row = await self._run(name)
-        return RunRow(**{column: row[column] for column in columns(RunRow)})
+        return await find_run(await self._store(), name)
 
     def _actor(self, by: str | None, reason: str | None = None) -> Actor:
-        try:
-            return Actor(by or getpass.getuser(), self._channel, reason)
-        except (OSError, KeyError):  # a container's user may have no name
-            return Actor(None, self._channel, reason)
+        return Actor(by or user_name(), self._channel, reason)
 
-    async def _lens(self, run_ids: list[str], reveal: bool, what: str, by: str | None = None) -> SnapshotReader:
-        """A reveal goes on the record of each run before anything is shown."""
+    async def _snapshots(self, run_ids: Iterable[str], reveal: bool, what: str, by: str | None) -> SnapshotReader:
+        """A reader for content of those runs. A reveal is recorded first, before anything can be shown."""
+        if reveal:
+            await self._record_reveal(run_ids, what, by)
+        return SnapshotReader(await self._store(), reveal=reveal)
+
+    async def _record_reveal(self, run_ids: Iterable[str], what: str, by: str | None) -> None:
+        """Records in each of those runs that `by` saw `what` unmasked."""
         store = await self._store()
 
         async def record(run_id: str) -> None:
-            change = store.change(await store.task((await find_run(store, run_id))["root_id"]))
+            change = store.change(await store.task((await find_run(store, run_id)).root_id))
             await store.commit(change.event("content_revealed", what=change.summary(what), **self._actor(by).fields()))
 
-        await asyncio.gather(*map(record, dict.fromkeys(run_ids) if reveal else ()))
-        return SnapshotReader(store, reveal=reveal)
+        await asyncio.gather(*map(record, dict.fromkeys(run_ids)))

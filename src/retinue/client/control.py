@@ -1,4 +1,7 @@
-"""Pausing, cancelling and deciding. Each holds once Postgres has it, whether or not Temporal or a worker is up."""
+"""The client's methods that pause, resume and cancel runs, and decide reviews.
+
+Each takes effect once Postgres has it, whether or not Temporal or a worker is up.
+"""
 
 import uuid
 from collections.abc import Awaitable, Callable
@@ -6,8 +9,10 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
+from retinue.client.options import BudgetLike, parse_budget
 from retinue.client.reading import ReadMethods
-from retinue.client.start import BudgetLike, parse_budget
+from retinue.inspection.edits import restore_masked
+from retinue.inspection.runs import find_run
 from retinue.storage import control, reviews
 from retinue.storage.rows import TaskRow
 from retinue.storage.store import Transaction
@@ -17,11 +22,13 @@ from retinue.types.values import to_json
 
 
 class ControlMethods(ReadMethods):
+    """The part of `Client` that steers runs and decides reviews."""
+
     async def pause(
         self, run: str, key: str | None = None, *, reason: str | None = None, by: str | None = None
     ) -> None:
         """Holds the run, or one task and those below it, before its next model or tool call."""
-        await self._act(run, lambda tx, root: control.pause(tx, root, key, self._actor(by, reason)))
+        await self._apply(run, lambda tx, root: control.pause(tx, root, key, self._actor(by, reason)))
 
     async def resume(
         self,
@@ -32,7 +39,10 @@ class ControlMethods(ReadMethods):
         reason: str | None = None,
         by: str | None = None,
     ) -> None:
-        """`budget` is the new ceiling of task `key`; with no key, of whatever ran out, or else of the run."""
+        """Lets a paused run or task go on.
+
+        `budget` is the new ceiling of task `key`. With no key, it is that of whatever ran out, or else of the run.
+        """
         from retinue.tasks.launch import check_new_budget
 
         ceiling = parse_budget(budget)
@@ -41,22 +51,39 @@ class ControlMethods(ReadMethods):
             await check_new_budget(tx, self._settings, root, ceiling)
             return await control.resume(tx, root, key, self._actor(by, reason), ceiling)
 
-        await self._act(run, resume)
+        await self._apply(run, resume)
 
     async def cancel(
         self, run: str, key: str | None = None, *, reason: str | None = None, by: str | None = None
     ) -> None:
-        await self._act(run, lambda tx, root: control.cancel(tx, root, key, self._actor(by, reason)))
+        """Ends the run, or one task and those below it, and stops their subagents."""
+        await self._apply(run, lambda tx, root: control.cancel(tx, root, key, self._actor(by, reason)))
 
     async def fail(self, run: str, key: str, *, reason: str | None = None, by: str | None = None) -> None:
         """Marks a task as wrong, so that the next rerun does it afresh."""
-        await self._act(run, lambda tx, root: control.mark_wrong(tx, root, key, self._actor(by, reason)))
+        await self._apply(run, lambda tx, root: control.mark_wrong(tx, root, key, self._actor(by, reason)))
 
     async def decide(
-        self, review_id: str, decision: str, *, output: object = None, reason: str | None = None, by: str | None = None
+        self,
+        review_id: str,
+        decision: str,
+        *,
+        output: object = None,
+        reason: str | None = None,
+        by: str | None = None,
+        from_masked: bool = False,
     ) -> None:
-        """`output` is the edit for `approve`, or the call's result for `happened`. The first decision wins."""
-        run_id, request_id = (await self.review(review_id)).run_id, uuid.uuid4().hex
+        """Decides a review. The first decision wins.
+
+        `output` is the edit for `approve`, or the call's result for `happened`. Pass `from_masked=True` if it is an
+        edit of the masked proposal: masked values that it leaves as they were are then restored.
+        """
+        review, store = await self._find_review(review_id), await self._store()
+        run_id, request_id = review.run_id, uuid.uuid4().hex
+        # The result that a reviewer gives for a call with an unknown outcome is new text, and no edit.
+        if from_masked and output is not None and review.kind != "unknown_effect":
+            subject = await store.snapshot_value(review.subject) or {}
+            output = restore_masked(to_json(output), subject.get("proposal"), store.masker)
         who = self._actor(by).by
         try:
             given = reviews.Decision(
@@ -64,18 +91,20 @@ class ControlMethods(ReadMethods):
             )
         except ValidationError as error:
             raise RetinueError(f"The decision is not valid: {field_errors(error)}") from None
-        await self._act(run_id, lambda tx, _: reviews.decide(tx, run_id, given, self._channel, request_id))
+        await self._apply(run_id, lambda tx, _: reviews.decide(tx, run_id, given, self._channel, request_id))
 
-    async def _act(self, run: str, act: Callable[[Transaction, TaskRow], Awaitable[Notice | None]]) -> None:
-        run_id, store = (await self._run(run))["run_id"], await self._store()
+    async def _apply(self, run: str, action: Callable[[Transaction, TaskRow], Awaitable[Notice | None]]) -> None:
+        """Runs `action` on the run's root under the run's lock, then tells the workflow what it changed."""
+        run_id, store = (await self._find_run(run)).run_id, await self._store()
 
         async def locked(tx: Transaction) -> Notice | None:
-            return await act(tx, await tx.task((await tx.fetch("runs.get", run_id))[0]["root_id"]))
+            current = await find_run(tx, run_id)  # read again under the lock, since a rerun changes the root
+            return await action(tx, await tx.task(current.root_id))
 
         if notice := await store.transact(run_id, locked):
             from temporalio.service import RPCError
 
             from retinue.worker.notices import deliver
 
-            with suppress(RetinueError, RPCError):  # it stays in the outbox, and a worker sends it
+            with suppress(RetinueError, RPCError):  # the notice is stored, so a worker will deliver it instead
                 await deliver(await self.temporal(), store, run_id, notice)

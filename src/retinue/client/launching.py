@@ -1,4 +1,4 @@
-"""Puts a run on record, then starts its workflow. So bad input is refused at once, even with no worker up."""
+"""Records a run and then starts its workflow. In that order, bad input is refused at once, even with no worker up."""
 
 import asyncio
 from datetime import timedelta
@@ -15,11 +15,12 @@ from retinue.tasks.launch import NOT_STARTED
 from retinue.types.errors import Conflict, RetinueError
 from retinue.types.messages import CloseRun, StartArguments
 
-_TRIES = 30
-"""The workflow of the execution before may take a moment to end after its record has."""
+_RERUN_TRIES = 30
+"""A rerun may find the previous workflow still open, because a workflow ends a moment after its record does."""
 
 
-async def begin(store: Store, client: Client, settings: Settings, new: NewExecution) -> None:
+async def start_execution(store: Store, client: Client, settings: Settings, new: NewExecution) -> None:
+    """Records the execution and starts its workflow. If Temporal refuses, the execution is recorded as failed."""
     root = await store.transact(new.run_id, lambda tx: add_execution(tx, new, settings.config.max_open_runs))
     try:
         await _start_workflow(client, new, rerun=root.revision > 1)
@@ -35,8 +36,10 @@ async def begin(store: Store, client: Client, settings: Settings, new: NewExecut
 
 
 async def _start_workflow(client: Client, new: NewExecution, *, rerun: bool) -> None:
-    for left in reversed(range(_TRIES if rerun else 1)):
-        policy = WorkflowIDConflictPolicy.TERMINATE_EXISTING if rerun and not left else WorkflowIDConflictPolicy.FAIL
+    for tries_left in reversed(range(_RERUN_TRIES if rerun else 1)):
+        policy = (
+            WorkflowIDConflictPolicy.TERMINATE_EXISTING if rerun and not tries_left else WorkflowIDConflictPolicy.FAIL
+        )
         try:
             await client.start_workflow(
                 new.team.name,
@@ -47,7 +50,7 @@ async def _start_workflow(client: Client, new: NewExecution, *, rerun: bool) -> 
                 rpc_timeout=timedelta(seconds=30),
             )
         except WorkflowAlreadyStartedError:
-            if not left:
+            if not tries_left:
                 raise
             await asyncio.sleep(0.1)
         else:

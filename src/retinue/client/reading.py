@@ -1,32 +1,39 @@
-"""Reading the record. None of this needs Temporal or a worker."""
+"""The client's methods that read the record. None of them needs Temporal or a worker."""
 
 import asyncio
 import time
-from typing import Any
 
 from retinue.client.base import BaseClient
-from retinue.inspection.filters import Filters, Moment
+from retinue.inspection.filters import ListFilters, Moment
 from retinue.inspection.listing import find_runs, find_tasks, task_entries
-from retinue.inspection.reviews import review_views
-from retinue.inspection.runs import artifact_view, event_view, run_view, summary_of
-from retinue.inspection.snapshots import SnapshotReader
+from retinue.inspection.reviews import review_detail, review_views
+from retinue.inspection.runs import artifact_view, event_view, run_status, run_summary, run_view
+from retinue.inspection.snapshots import SnapshotReader, mask_artifact
 from retinue.inspection.transcript import task_detail
 from retinue.inspection.views import (
     ArtifactView,
     EventView,
+    ReviewDetail,
     ReviewView,
+    RunInput,
+    RunStatus,
     RunSummary,
     RunView,
     TaskDetail,
     TaskEntry,
     TaskPage,
 )
+from retinue.storage import queries
 from retinue.storage.control import find_task
+from retinue.storage.queries.views import ShownReview, ShownTask
+from retinue.storage.rows import RunRow
 from retinue.types.errors import NotFound, suggest
 from retinue.types.values import storable
 
 
 class ReadMethods(BaseClient):
+    """The part of `Client` that reads runs, tasks, events, reviews and artifacts."""
+
     async def runs(
         self,
         *,
@@ -41,11 +48,12 @@ class ReadMethods(BaseClient):
         reveal: bool = False,
         by: str | None = None,
     ) -> list[RunSummary]:
-        """The newest first. `text` is looked for in a run's id, input, output and error, as they are shown."""
-        wanted = Filters.of(team, agent, status, since, until, text, limit, offset)
-        rows = await find_runs(await self._store(), wanted, reveal)
-        await self._lens([row["run_id"] for row in rows], reveal and wanted.needle is not None, "search", by)
-        return [summary_of(row) for row in rows]
+        """Lists runs, the newest first. `text` is looked for in a run's id, input, output and error."""
+        filters = ListFilters.parse(team, agent, status, since, until, text, limit, offset)
+        rows = await find_runs(await self._store(), filters, reveal)
+        if reveal and filters.needle:  # no content is returned, but a match tells what the content holds
+            await self._record_reveal([row.run_id for row in rows], "search", by)
+        return [run_summary(row) for row in rows]
 
     async def tasks(
         self,
@@ -62,79 +70,87 @@ class ReadMethods(BaseClient):
         reveal: bool = False,
         by: str | None = None,
     ) -> list[TaskEntry]:
-        """Of one run in order, or of all, the newest first. `text` is looked for in key, input, output and error."""
-        wanted = Filters.of(team, agent, status, since, until, text, limit, offset)
-        within = None if run is None else await self._run(run)
-        rows = await find_tasks(await self._store(), within and within["root_id"], wanted, reveal)
-        lens = await self._lens([row["run_id"] for row in ([within] if within else rows)], reveal, "tasks", by)
-        return await task_entries(lens, rows, wanted)
+        """Lists the tasks of one run in order, or those of all runs with the newest first.
+
+        `text` is looked for in a task's key, input, output and error.
+        """
+        filters = ListFilters.parse(team, agent, status, since, until, text, limit, offset)
+        run_row = None if run is None else await self._find_run(run)
+        rows = await find_tasks(await self._store(), run_row.root_id if run_row else None, filters, reveal)
+        run_ids = [run_row.run_id] if run_row else [row.run_id for row in rows]
+        return await task_entries(await self._snapshots(run_ids, reveal, "tasks", by), rows, filters)
 
     async def children(
         self, run: str, key: str | None = None, *, status: str | None = None, limit: int = 100, offset: int = 0
     ) -> TaskPage:
         """A page of the tasks directly below `key`, or of the team's own, in order and without content."""
-        wanted, row, store = (
-            Filters.of(status=status, limit=limit, offset=offset),
-            await self._run(run),
-            await self._store(),
-        )
-        parent = row["root_id"] if key is None else await self._task_id(row, key)
-        rows = await store.fetch("views.children", parent, wanted.statuses, limit, offset)
-        counted = await store.one("views.child_counts", [parent], wanted.statuses)
-        return TaskPage(total=counted["count"] if counted else 0, tasks=await task_entries(SnapshotReader(store), rows))
-
-    async def _task_id(self, run: Any, key: str) -> str:
-        store = await self._store()
-        return (await find_task(store, await store.task(run["root_id"]), key)).task_id
-
-    async def _task(self, name: str, key: str | None) -> tuple[Any, Any]:
-        """The rows of a run and of its task. With no `key`, the task whose id is `name`, or else the run's root."""
-        run, store = await self._run(name), await self._store()
-        by_id = key is None and name != run["run_id"] and await store.one("views.task", storable(name))
-        return run, by_id or await store.one("views.task", await self._task_id(run, key) if key else run["root_id"])
+        statuses = ListFilters.parse(status=status, limit=limit, offset=offset).statuses
+        run_row, store = await self._find_run(run), await self._store()
+        parent_id = run_row.root_id if key is None else await self._task_id(run_row, key)
+        rows = await queries.views.children(store, parent_id, statuses, limit, offset)
+        total = sum(row.count for row in await queries.views.child_counts(store, [parent_id], statuses))
+        return TaskPage(total=total, tasks=await task_entries(SnapshotReader(store), rows))
 
     async def task(
         self, run: str, key: str | None = None, *, reveal: bool = False, by: str | None = None
     ) -> TaskDetail:
         """All that one subagent saw and did. With a task's id as `run`, no `key` is needed."""
-        row, task = await self._task(run, key)
-        if task["parent_id"] is None:
-            raise NotFound(f"{run!r} names a run. Add a task's key; `retinue tasks {row['run_id']}` lists them.")
-        return await task_detail(await self._lens([row["run_id"]], reveal, f"task {task['key']}", by), row, task)
+        run_row, task = await self._find_task(run, key)
+        if task.parent_id is None:
+            raise NotFound(f"{run!r} names a run. Add a task's key; `retinue tasks {run_row.run_id}` lists them.")
+        return await task_detail(await self._snapshots([run_row.run_id], reveal, f"task {task.key}", by), run_row, task)
 
     async def show(
         self, run: str, *, limit: int | None = None, offset: int = 0, reveal: bool = False, by: str | None = None
     ) -> RunView:
-        """The run with the current revision of each task, masked. `limit` and `offset` page through the tasks."""
-        row = await self._run(run)
-        lens = await self._lens([row["run_id"]], reveal, "run", by)
-        return await run_view(lens, row, await lens.reader.fetch("views.tasks", row["root_id"], limit, offset))
+        """The run with the current revision of each task. `limit` and `offset` page through the tasks."""
+        run_row = await self._find_run(run)
+        snapshots = await self._snapshots([run_row.run_id], reveal, "run", by)
+        tasks = await queries.views.tasks(snapshots.reader, run_row.root_id, limit, offset)
+        return await run_view(snapshots, run_row, tasks)
+
+    async def overview(self, run: str, *, limit: int = 50) -> RunView:
+        """The run without inputs and outputs, which is cheap enough to poll.
+
+        Of more than `limit` tasks, it has those that need attention or are at work, and then those that ended last.
+        """
+        run_row, store = await self._find_run(run), await self._store()
+        tasks = await queries.views.notable_tasks(store, run_row.root_id, limit)
+        return await run_view(SnapshotReader(store), run_row, tasks, content=False)
 
     async def summary(self, run: str) -> RunSummary:
         """The run's id, status, usage and times, without its content or its tasks."""
-        return summary_of(await self._run(run))
+        return run_summary(await self._find_run(run))
 
-    async def _glance(self, run: str, limit: int) -> RunView:
-        """Cheap enough to poll: the most notable tasks, without their content."""
-        row, store = await self._run(run), await self._store()
-        tasks = await store.fetch("views.notable_tasks", row["root_id"], limit)
-        return await run_view(SnapshotReader(store), row, tasks, content=False)
+    async def status(self, run: str) -> RunStatus:
+        """The run's summary, with how many workers could serve it and why it is paused."""
+        return await run_status(await self._store(), await self._find_run(run))
 
-    async def wait(self, run: str, *, timeout: float | None = None) -> RunView:
-        """Returns when the run has ended, or after `timeout` seconds with it still open. Its output is not masked."""
-        row, began = await self._run(run), time.monotonic()
-        while not row["ended_at"] and (timeout is None or time.monotonic() - began < timeout):
+    async def wait(self, run: str, *, timeout: float | None = None, limit: int | None = None) -> RunView:
+        """Returns the run when it has ended, or after `timeout` seconds if it is still open.
+
+        Its output is not masked. It has all of its tasks, or the first `limit`.
+        """
+        run_row, began = await self._find_run(run), time.monotonic()
+        while not run_row.ended_at and (timeout is None or time.monotonic() - began < timeout):
             await asyncio.sleep(min(0.03 + (time.monotonic() - began) / 50, 1))
-            row = await self._run(row["run_id"])
-        lens = SnapshotReader(await self._store())
-        view = await run_view(lens, row, await lens.reader.fetch("views.tasks", row["root_id"], None, 0))
-        view.output = lens.true(row["output"])
+            run_row = await self._find_run(run_row.run_id)
+        snapshots = SnapshotReader(await self._store())
+        tasks = await queries.views.tasks(snapshots.reader, run_row.root_id, limit)
+        view = await run_view(snapshots, run_row, tasks)
+        view.output = snapshots.unmasked(run_row.output)
         return view
+
+    async def run_input(self, run: str) -> RunInput:
+        """The run's input, not masked, and its schema. Use it to build the input of a fork."""
+        run_row = await self._find_run(run)
+        values = await (await self._store()).snapshot_values([run_row.input, run_row.definition])
+        return RunInput(value=values.get(run_row.input), json_schema=values.get(run_row.definition, {}).get("input"))
 
     async def events(self, run: str, *, after: int = 0, limit: int = 1000, key: str | None = None) -> list[EventView]:
         """A page of the timeline, over all executions. Give the last event's `number` as `after` for the next."""
-        row, store = await self._run(run), await self._store()
-        rows = await store.fetch("views.events", row["run_id"], after, limit, key and storable(key))
+        run_row, store = await self._find_run(run), await self._store()
+        rows = await queries.views.events(store, run_row.run_id, after, limit, key and storable(key))
         return [event_view(store, event) for event in rows]
 
     async def reviews(
@@ -148,27 +164,62 @@ class ReadMethods(BaseClient):
         by: str | None = None,
     ) -> list[ReviewView]:
         """The open reviews of one run or of all, oldest first. With `decided`, the closed ones too."""
-        run_id = run and (await self._run(run))["run_id"]
-        rows = await (await self._store()).fetch("views.reviews", run_id, decided, None, limit, offset)
-        return await review_views(await self._lens([row["run_id"] for row in rows], reveal, "reviews", by), rows)
+        run_id = run and (await self._find_run(run)).run_id
+        rows = await queries.views.reviews(await self._store(), run_id, decided, limit=limit, offset=offset)
+        return await review_views(await self._snapshots([row.run_id for row in rows], reveal, "reviews", by), rows)
 
-    async def review(self, review_id: str, *, reveal: bool = False, by: str | None = None) -> ReviewView:
-        rows = await (await self._store()).fetch("views.reviews", None, True, storable(review_id), 1, 0)
-        if not rows:
-            raise NotFound(f"There is no review {review_id!r}. `retinue reviews` lists the open ones.")
-        return (await review_views(await self._lens([rows[0]["run_id"]], reveal, review_id, by), rows))[0]
+    async def review(self, review_id: str, *, reveal: bool = False, by: str | None = None) -> ReviewDetail:
+        """One review, open or closed, with the schema that an edit must fit."""
+        row = await self._find_review(review_id)
+        return await review_detail(await self._snapshots([row.run_id], reveal, review_id, by), row)
 
     async def artifacts(self, run: str) -> list[ArtifactView]:
-        """The latest version of each."""
-        row = await self._run(run)
-        return [artifact_view(found) for found in await (await self._store()).fetch("artifacts.latest", row["root_id"])]
+        """The latest version of each of the run's artifacts, without its content."""
+        run_row = await self._find_run(run)
+        return [artifact_view(row) for row in await queries.artifacts.latest(await self._store(), run_row.root_id)]
 
     async def artifact(self, run: str, name: str, version: int | None = None) -> bytes:
-        """Its content. Like the run's output, it is a result, and is not masked."""
-        row, store = await self._run(run), await self._store()
-        found = await store.one("artifacts.get", row["root_id"], storable(name), version)
-        content = (await store.snapshot_bytes([found["content"]])).get(found["content"]) if found else None
+        """An artifact's content. Like the run's output, it is a result, and is not masked."""
+        run_row, store = await self._find_run(run), await self._store()
+        row = await queries.artifacts.get(store, run_row.root_id, storable(name), version)
+        content = (await store.snapshot_bytes([row.content])).get(row.content) if row else None
         if content is None:
             known = [artifact.name for artifact in await self.artifacts(run)]
-            raise NotFound(f"Run {row['run_id']} has no artifact {name!r}.{suggest(name, known)}")
+            raise NotFound(f"Run {run_row.run_id} has no artifact {name!r}.{suggest(name, known)}")
         return content
+
+    async def show_artifact(
+        self, run: str, name: str, version: int | None = None, *, reveal: bool = False, by: str | None = None
+    ) -> bytes:
+        """An artifact's content, masked. Only text can be masked, so anything else needs `reveal`."""
+        run_id = (await self._find_run(run)).run_id
+        content = await self.artifact(run_id, name, version)
+        if reveal:
+            await self._record_reveal([run_id], f"artifact {name}", by)
+        elif self._settings.config.mask.enabled:
+            return mask_artifact(self._unopened_store.masker, content)
+        return content
+
+    def mask(self, text: str) -> str:
+        """Masks any text by the project's rules. Use it before you show others an error, which may quote an input."""
+        return self._unopened_store.masker.text(text)
+
+    async def _task_id(self, run: RunRow, key: str) -> str:
+        store = await self._store()
+        return (await find_task(store, await store.task(run.root_id), key)).task_id
+
+    async def _find_task(self, name: str, key: str | None) -> tuple[RunRow, ShownTask]:
+        """A run and its task `key`. With no key, the task whose id is `name`, or else the run's root."""
+        run, store = await self._find_run(name), await self._store()
+        if key is None and name != run.run_id and (task := await queries.views.task(store, storable(name))):
+            return run, task
+        task = await queries.views.task(store, await self._task_id(run, key) if key else run.root_id)
+        if task is None:
+            raise NotFound(f"Run {run.run_id} has just been archived.")
+        return run, task
+
+    async def _find_review(self, review_id: str) -> ShownReview:
+        rows = await queries.views.reviews(await self._store(), decided=True, review_id=storable(review_id))
+        if not rows:
+            raise NotFound(f"There is no review {review_id!r}. `retinue reviews` lists the open ones.")
+        return rows[0]

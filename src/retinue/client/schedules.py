@@ -1,4 +1,4 @@
-"""Temporal Schedules that start a team. Each firing is a run of its own."""
+"""The client's methods for Temporal Schedules that start a team. Each firing is a run of its own."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, Unpack
 from zoneinfo import available_timezones
 
 from retinue.client.base import BaseClient
-from retinue.client.start import StartOptions, run_options
+from retinue.client.options import StartOptions, stored_options
 from retinue.inspection.views import ScheduleView
 from retinue.storage.runs import check_run_id
 from retinue.types.errors import Conflict, NotFound, RetinueError, suggest
@@ -21,6 +21,8 @@ _POLICIES = {"allow": "ALLOW_ALL", "skip": "SKIP", "queue": "BUFFER_ALL", "cance
 
 
 class ScheduleMethods(BaseClient):
+    """The part of `Client` that starts teams at set times."""
+
     async def create_schedule(
         self,
         team: str,
@@ -31,11 +33,11 @@ class ScheduleMethods(BaseClient):
         overlap: Overlap = "allow",
         **options: Unpack[StartOptions],
     ) -> str:
-        """Returns its id, by default the team's name.
+        """Creates a schedule and returns its id, which is by default the team's name.
 
         `overlap` says what a firing does while the last run is open, as it is during a review.
         """
-        from temporalio import client as t
+        from temporalio import client as sdk
 
         spec, given = self._project.load(team).spec, to_json({} if input is None else input)
         self._project.check_input(spec, given)
@@ -47,20 +49,20 @@ class ScheduleMethods(BaseClient):
             file: await store.store_bytes(f"schedule:{name}", body) for file, body in options.get("files", {}).items()
         }
         source = None if team == spec.name else spec.source
-        start = StartArguments(source=source, schedule=name, options=run_options(options), files=files)
-        action = t.ScheduleActionStartWorkflow(
+        start = StartArguments(source=source, schedule=name, options=stored_options(options), files=files)
+        action = sdk.ScheduleActionStartWorkflow(
             spec.name, args=[given, start], id=name, task_queue=self._settings.task_queue
         )
-        schedule = t.Schedule(
+        schedule = sdk.Schedule(
             action,
-            t.ScheduleSpec(cron_expressions=[cron], time_zone_name=timezone),
-            t.SchedulePolicy(overlap=t.ScheduleOverlapPolicy[_POLICIES[overlap]]),
+            sdk.ScheduleSpec(cron_expressions=[cron], time_zone_name=timezone),
+            sdk.SchedulePolicy(overlap=sdk.ScheduleOverlapPolicy[_POLICIES[overlap]]),
         )
-        terms = {"team": spec.name, "cron": cron, "timezone": timezone, "overlap": overlap}
-        async with self._schedule(name) as handle:
+        memo = {"team": spec.name, "cron": cron, "timezone": timezone, "overlap": overlap}
+        async with self._schedule_handle(name) as handle:
             try:  # Temporal rewrites a cron line, so the memo keeps it as it was typed
-                await (await self.temporal()).create_schedule(name, schedule, memo={"retinue": terms})
-            except t.ScheduleAlreadyRunningError:
+                await (await self.temporal()).create_schedule(name, schedule, memo={"retinue": memo})
+            except sdk.ScheduleAlreadyRunningError:
                 raise Conflict(
                     f"There is already a schedule {name!r}. Remove it, or give this one another id."
                 ) from None
@@ -70,34 +72,38 @@ class ScheduleMethods(BaseClient):
         return name
 
     async def schedules(self) -> list[ScheduleView]:
+        """Lists the schedules that Retinue created, by id."""
         views = []
-        async for found in await (await self.temporal()).list_schedules():
-            if terms := await found.memo_value("retinue", None):
-                try:  # the listing lags behind
-                    async with self._schedule(found.id) as handle:
-                        now = await handle.describe()
+        async for entry in await (await self.temporal()).list_schedules():
+            if memo := await entry.memo_value("retinue", None):
+                try:  # Temporal's list lags, and may still hold a schedule that was removed
+                    async with self._schedule_handle(entry.id) as handle:
+                        current = await handle.describe()
                 except NotFound:
                     continue
-                paused = now.schedule.state.paused
-                next_at = None if paused else next(iter(now.info.next_action_times), None)
-                views.append(ScheduleView(schedule_id=found.id, paused=paused, next_at=next_at, **terms))
+                paused = current.schedule.state.paused
+                next_at = None if paused else next(iter(current.info.next_action_times), None)
+                views.append(ScheduleView(schedule_id=entry.id, paused=paused, next_at=next_at, **memo))
         return sorted(views, key=lambda view: view.schedule_id)
 
     async def pause_schedule(self, schedule: str) -> None:
-        async with self._schedule(schedule) as handle:
+        """Stops a schedule from firing."""
+        async with self._schedule_handle(schedule) as handle:
             await handle.pause()
 
     async def resume_schedule(self, schedule: str) -> None:
-        async with self._schedule(schedule) as handle:
+        """Lets a paused schedule fire again."""
+        async with self._schedule_handle(schedule) as handle:
             await handle.unpause()
 
     async def remove_schedule(self, schedule: str) -> None:
-        """Its runs stay."""
-        async with self._schedule(schedule) as handle:
+        """Removes a schedule. Its runs stay."""
+        async with self._schedule_handle(schedule) as handle:
             await handle.delete()
 
     @asynccontextmanager
-    async def _schedule(self, name: str) -> AsyncIterator["ScheduleHandle"]:
+    async def _schedule_handle(self, name: str) -> AsyncIterator["ScheduleHandle"]:
+        """Yields the schedule's handle, and turns Temporal's errors into `RetinueError`s."""
         from temporalio.service import RPCError, RPCStatusCode
 
         try:

@@ -23,28 +23,32 @@ def console_address(settings: Settings) -> str | None:
     if given := settings.variable("RETINUE_CONSOLE_URL"):
         return given.rstrip("/")
     with suppress(OSError, ValueError, KeyError, psutil.Error):
-        noted = json.loads(_note(settings).read_bytes())
-        if psutil.Process(noted["pid"]).create_time() == noted["started"]:  # a killed console leaves its note
-            return str(noted["address"])
+        published = json.loads(_address_file(settings).read_bytes())
+        # A killed console leaves its file behind, and another process may have got its id since.
+        if psutil.Process(published["pid"]).create_time() == published["started"]:
+            return str(published["address"])
     return None
 
 
 @contextmanager
-def announced(settings: Settings, address: str) -> Iterator[None]:
-    """Lets other commands find this process. A home that cannot be written costs only their links."""
-    note = _note(settings)
+def publish_address(settings: Settings, address: str) -> Iterator[None]:
+    """Writes the console's address to a file while it runs, so that other commands can link to it.
+
+    If the file cannot be written, those commands print no links.
+    """
+    path = _address_file(settings)
     text = json.dumps({"address": address, "pid": os.getpid(), "started": psutil.Process().create_time()})
     with suppress(OSError):
-        note.parent.mkdir(parents=True, exist_ok=True)
-        (note.parent / ".gitignore").write_text("*\n")
-        note.write_text(text)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        (path.parent / ".gitignore").write_text("*\n")
+        path.write_text(text)
     try:
         yield
     finally:
         with suppress(OSError):
-            if note.read_text() == text:
-                note.unlink()
+            if path.read_text() == text:
+                path.unlink()
 
 
-def _note(settings: Settings) -> Path:
+def _address_file(settings: Settings) -> Path:
     return settings.home / "console" / "address.json"

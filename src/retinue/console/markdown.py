@@ -10,6 +10,8 @@ _SAFE_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
 
 
 class Element(BaseModel):
+    """An HTML element that is safe to build."""
+
     tag: str
     attributes: dict[str, str] = {}
     children: "list[Element | str]" = []
@@ -21,28 +23,29 @@ class _Parser(MarkdownIt):
 
 
 _PARSER = _Parser("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
-_DEEPEST = 40
+_MAX_DEPTH = 40
 
 
 def render(text: str) -> list[Element | str]:
+    """Parses Markdown into elements and texts."""
     top = Element(tag="div")
     _build(_PARSER.parse(text), [top])
     return top.children
 
 
-def _build(tokens: list[Token], open_: list[Element]) -> None:
+def _build(tokens: list[Token], ancestors: list[Element]) -> None:
     for token in tokens:
-        parent = open_[-1]
+        parent = ancestors[-1]
         if token.nesting < 0:
-            open_.pop()
-        elif token.nesting > 0 and (token.hidden or len(open_) > _DEEPEST):
-            open_.append(parent)
+            ancestors.pop()
+        elif token.nesting > 0 and (token.hidden or len(ancestors) > _MAX_DEPTH):
+            ancestors.append(parent)
         elif token.nesting > 0:
             kept = {name: str(value) for name, value in token.attrs.items() if name in ("href", "start")}
-            open_.append(Element(tag=token.tag, attributes=kept))
-            parent.children.append(open_[-1])
+            ancestors.append(Element(tag=token.tag, attributes=kept))
+            parent.children.append(ancestors[-1])
         elif token.type == "inline":
-            _build(token.children or [], open_)
+            _build(token.children or [], ancestors)
         else:
             parent.children.append(_leaf(token))
 
@@ -53,7 +56,7 @@ def _leaf(token: Token) -> Element | str:
             return Element(tag="pre", children=[token.content])
         case "code_inline":
             return Element(tag="code", children=[token.content])
-        case "softbreak" | "hardbreak":  # models end lines where they mean them to end
+        case "softbreak" | "hardbreak":  # a model's line breaks are meant, so they are kept
             return Element(tag="br")
         case "hr":
             return Element(tag="hr")

@@ -38,18 +38,21 @@ router = APIRouter(include_in_schema=False)
 
 
 def is_page(path: str) -> bool:
+    """Whether the path is that of a page, and not of an asset or the API."""
     return bool(_PAGE.fullmatch(path))
 
 
 def sign_in_page(status: int) -> Response:
+    """The sign-in page, with that HTTP status."""
     return HTMLResponse(_SIGN_IN, status)
 
 
 @router.get("/{path:path}")
 async def page_or_asset(path: str) -> Response:
+    """Serves every path that no API route has taken."""
     if (name := f"/{path}".removeprefix(_ASSETS)) in _FILES:
-        kept = {"Cache-Control": "private, max-age=31536000, immutable"}
-        return Response(_FILES[name], headers=kept, media_type=_TYPES[Path(name).suffix])
+        headers = {"Cache-Control": "private, max-age=31536000, immutable"}
+        return Response(_FILES[name], headers=headers, media_type=_TYPES[Path(name).suffix])
     if not is_page(f"/{path}"):
         raise HTTPException(404, "There is nothing at this address. /api/openapi.json describes the API.")
     return sign_in_page(200) if path == "sign-in" else HTMLResponse(_INDEX)

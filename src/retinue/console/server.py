@@ -12,60 +12,71 @@ from fastapi import FastAPI
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from retinue.client import Client
+from retinue.client.base import user_name
 from retinue.console import pages
-from retinue.console.access import Keyring
-from retinue.console.api import actions, codec, questions, reviews, runs, session
+from retinue.console.access import ConsoleState, User
+from retinue.console.api import actions, analysis, codec, reviews, runs, session
 from retinue.console.guard import Guard
-from retinue.console.link import announced
-from retinue.console.replies import Reply, answer_errors
-from retinue.storage.tokens import Holder, new_token, token_digest
+from retinue.console.link import publish_address
+from retinue.console.responses import JsonResponse, add_error_handlers
+from retinue.settings import Settings
+from retinue.storage.tokens import new_token, token_digest
 from retinue.types.errors import RetinueError
 
-_LARGEST_REQUEST = 8 * 2**20
+_MAX_REQUEST_BYTES = 8 * 2**20
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
-def build(client: Client, hosts: Collection[str], passing: dict[str, Holder]) -> FastAPI:
+def build(state: ConsoleState, hosts: Collection[str]) -> FastAPI:
+    """The application, which answers only to those host names."""
     app = FastAPI(
         title="Retinue",
         version=version("retinue"),
         openapi_url="/api/openapi.json",
         docs_url=None,  # those pages load scripts from a CDN
         redoc_url=None,
-        default_response_class=Reply,
+        default_response_class=JsonResponse,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.keyring = Keyring(client, passing)
-    for part in (session, runs, questions, reviews, actions, codec, pages):
+    app.state.console = state
+    for part in (session, runs, analysis, reviews, actions, codec, pages):
         app.include_router(part.router)
-    answer_errors(app, client._unopened_store.masker)
-    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=_LARGEST_REQUEST)
-    app.add_middleware(Guard, hosts=hosts, temporal_web=lambda: client._settings.web_link(""))
+    add_error_handlers(app, state.client)
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=_MAX_REQUEST_BYTES)
+    app.add_middleware(Guard, hosts=hosts, temporal_web=lambda: state.settings.web_link(""))
     return app
 
 
 async def serve(
-    client: Client, host: str, port: int, allowed: Collection[str], ready: Callable[[str, str | None], None]
+    client: Client,
+    settings: Settings,
+    host: str,
+    port: int,
+    allowed: Collection[str],
+    ready: Callable[[str, str | None], None],
 ) -> None:
-    """Until a signal. `ready` gets the address and, on loopback, an operator's token that ends with the process.
+    """Serves the console until a signal stops it.
 
-    Elsewhere the output tends to be a log that many can read, which is no place for a token.
+    `ready` gets the address and, on loopback, an operator's token that ends with the process. On any other address it
+    gets no token, because the output there tends to be a log that many can read.
     """
-    client._channel = "console"
-    public = _public_address(client._settings.variable("RETINUE_CONSOLE_URL"))
+    public = _public_address(settings.variable("RETINUE_CONSOLE_URL"))
     with _listen(host, port) as listener:
         bound, port = listener.getsockname()[:2]
-        reached = "127.0.0.1" if ipaddress.ip_address(bound).is_unspecified else host
-        address = public or f"http://{f'[{reached}]' if ':' in reached else reached}:{port}"
+        reachable_host = "127.0.0.1" if ipaddress.ip_address(bound).is_unspecified else host
+        address = public or f"http://{f'[{reachable_host}]' if ':' in reachable_host else reachable_host}:{port}"
         token = new_token() if ipaddress.ip_address(bound).is_loopback and not (public or allowed) else None
-        passing = {token_digest(token): Holder(client._actor(None).by or "operator", "operator")} if token else {}
-        app = build(client, {*_LOOPBACK, reached.lower(), *map(_host_of, [address, *allowed])}, passing)
-        await client._store()
-        client._settings.web_link("")  # reads Temporal's settings now, and not during the first request
+        users = {token_digest(token): User(user_name() or "operator", "operator")} if token else {}
+        app = build(
+            ConsoleState(client, settings, users),
+            {*_LOOPBACK, reachable_host.lower(), *map(_host_of, [address, *allowed])},
+        )
+        await client.ping()
+        settings.web_link("")  # reads Temporal's settings now, and not during the first request
         config = uvicorn.Config(
             app, log_level="warning", lifespan="off", ws="none", server_header=False, timeout_graceful_shutdown=5
         )
-        with announced(client._settings, address):
+        with publish_address(settings, address):
             ready(address, token)
             await uvicorn.Server(config).serve([listener])
 
@@ -92,7 +103,7 @@ def _public_address(given: str | None) -> str | None:
 
 
 def _host_of(name: str) -> str:
-    """Of a URL, of `HOST:PORT`, or of a bare name."""
+    """The host in a URL, in `HOST:PORT`, or in a bare name."""
     with suppress(ValueError):
         if (host := urlsplit(name if "//" in name else f"//{name}").hostname) and "*" not in host:
             return host

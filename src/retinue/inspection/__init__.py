@@ -1,1 +1,1 @@
-"""The read side: answers from Postgres alone."""
+"""Reads the record for people: lists, transcripts, `why`, `explain`, `diff` and `stats`. It needs only Postgres."""

@@ -18,6 +18,8 @@ Topic: TypeAlias = Literal[
     "review", "limit", "budget", "pause", "worker", "work",
 ]  # fmt: skip
 
+DifferenceKind: TypeAlias = Literal["definition", "model", "input", "calls", "status", "output", "error"]
+
 
 class Hop(View):
     """One place that holds the value."""
@@ -31,17 +33,19 @@ class Hop(View):
     """What this place is, like `result of the tool search`."""
     excerpt: str
     location: str | None = None
-    """Within structured data, like `[2].text`."""
+    """The path within structured data, like `[2].text`."""
     beside: dict[str, Json] = {}
     """The short fields next to it, which often name its file or row."""
     name: str | None = None
-    """Of the tool, model, artifact or reviewer."""
+    """The name of the tool, model, artifact or reviewer."""
     arguments: Json = None
     attempt: int | None = None
     reasoning: str | None = None
 
 
 class Trail(View):
+    """The path of a value from where it entered a run to the output."""
+
     origin: Origin | None
     """Null if the text is nowhere in the run."""
     path: list[Hop]
@@ -51,16 +55,18 @@ class Trail(View):
 
 
 class Figure(Trail):
+    """A figure of the output, and where it came from."""
+
     text: str
 
 
 class Why(Trail):
-    """`origin` and `path` are those of the first candidate."""
+    """Where a value came from. `origin` and `path` are those of the likeliest candidate."""
 
     run_id: str
     text: str | None
     in_output: bool
-    """If not, the paths start wherever else the run holds the text."""
+    """Whether the output holds the text. If not, the paths start wherever else the run holds the text."""
     candidates: list[Trail]
     """Each place where it may have entered, the likeliest first."""
     more_candidates: bool
@@ -68,13 +74,15 @@ class Why(Trail):
     figures: int
     """With no text: how many figures the output has."""
     checked: int
-    """How many of them were followed."""
+    """How many of those figures were traced."""
     unsourced: list[Figure]
     """With no text: those that only a model or code came up with."""
     note: str
 
 
 class Finding(View):
+    """One thing that `explain` points out, with what to do about it."""
+
     topic: Topic
     task_key: str | None
     message: str
@@ -85,6 +93,8 @@ class Finding(View):
 
 
 class Explanation(View):
+    """What went wrong in a run, what deserves a look, and what it waits for."""
+
     run_id: str
     status: Status
     summary: str
@@ -99,25 +109,31 @@ class Explanation(View):
 
 
 class Difference(View):
-    what: Literal["definition", "model", "input", "calls", "status", "output", "error"]
+    """One thing in which two runs or two tasks differ."""
+
+    what: DifferenceKind
     where: str
-    """Within structured data, like `posts[3].text`."""
+    """The path within structured data, like `posts[3].text`."""
     a: str | None
     """An excerpt. Null where that side has nothing."""
     b: str | None
 
 
 class Side(View):
+    """A task as it went in one of the two runs that are compared."""
+
     key: str
     status: Status
     reused: bool
     seconds: float | None
     usage: Usage
     output: str | None
-    """Its beginning."""
+    """The beginning of the output."""
 
 
 class TaskDiff(View):
+    """A task in both runs. A side is null if that run has no such task."""
+
     key: str
     agent: str
     a: Side | None
@@ -126,10 +142,12 @@ class TaskDiff(View):
 
 
 class Diff(View):
+    """How two runs differ."""
+
     a: RunSummary
     b: RunSummary
     differences: list[Difference]
-    """Of the runs themselves."""
+    """The differences of the runs themselves, as against those of their tasks."""
     first: str | None
     """The key of the task at which they first part."""
     forgotten: bool
@@ -150,7 +168,7 @@ class StatsRow(View):
     count: int
     failed: int
     failure_rate: float
-    """Of those that have ended."""
+    """The share of those that have ended."""
     retried: int
     """How many needed a retry. For a tool or a model: how many calls repeated one that had failed."""
     retry_rate: float
@@ -158,7 +176,7 @@ class StatsRow(View):
     """Failures by type of error, the commonest first. For an agent, failed attempts."""
     p50_seconds: float | None
     p95_seconds: float | None
-    """Of about the latest 5,000 that succeeded. For an agent, of each task's longest attempt."""
+    """Both percentiles are of about the latest 5,000 that succeeded. For an agent, a task's longest attempt counts."""
     suggested_timeout: float | None = None
     """For an agent: twice the p95, in seconds."""
     usage: Usage
@@ -167,6 +185,8 @@ class StatsRow(View):
 
 
 class Period(View):
+    """The totals of the runs that were created in one stretch of time."""
+
     start: datetime
     runs: int
     failed_runs: int
@@ -175,11 +195,13 @@ class Period(View):
     retries: int
     p50_seconds: float | None
     p95_seconds: float | None
-    """Of its runs that succeeded."""
+    """Both percentiles are of the period's runs that succeeded."""
     usage: Usage
 
 
 class Stats(View):
+    """Totals over many runs, by team, agent, version, tool and model, and over time."""
+
     since: datetime | None
     until: datetime | None
     teams: list[StatsRow]

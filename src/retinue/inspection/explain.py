@@ -1,21 +1,23 @@
-"""Why a run failed, as opposed to what failed because of it."""
+"""`explain`: finds what went wrong first in a run, and tells it from what failed as a result."""
 
 import re
 from collections import defaultdict
-from typing import Any
 
 from retinue.inspection.answers import Explanation, Finding, Topic
-from retinue.inspection.doubts import doubts
-from retinue.inspection.execution import Execution
+from retinue.inspection.execution import ExecutionReader
 from retinue.inspection.findings import finding
-from retinue.inspection.messages import own_frames
-from retinue.inspection.waiting import waiting
+from retinue.inspection.formatting import own_frames
+from retinue.inspection.waiting import waiting_for
+from retinue.inspection.warnings import find_warnings
+from retinue.storage import queries
 from retinue.storage.control import MARKED_WRONG
+from retinue.storage.queries.views import TaskOutline
+from retinue.storage.rows import RunRow
 
 _ORDER: list[Topic] = ["input", "tool", "output", "retries", "model", "code", "person", "worker"]
 _FAILED = ("failed", "timed_out")
 _RELAYED = ("task_failed", "TaskFailed")
-"""The types of error of a run, and of a parent, that fails because a task did."""
+"""The types of error with which a run or a parent fails because one of its tasks did."""
 
 _LATEST = "rerun {run} --latest"
 _REPLACE = "fork {run} --output {key}=JSON"
@@ -44,88 +46,94 @@ _REMEDIES: dict[str, tuple[Topic, str, list[str]]] = {
     "invalid_team": ("code", "The team is not valid. Put its file right, then rerun.", ["check", _LATEST]),
     ".*": ("code", "It raised an error. Put that right, then rerun.", [_LATEST]),
 }  # fmt: skip
-"""By a pattern for the type of error. The first that matches counts."""
+"""The topic, the advice and the commands, by a pattern for the type of error. The first match counts."""
 
 
-async def explain(execution: Execution) -> Explanation:
-    run, root = execution.run, execution.root
-    failed = sorted((task for task in execution.tasks if task["status"] in _FAILED), key=lambda task: task["ended_at"])
-    own = [task for task in failed if task["error_type"] not in _RELAYED]
-    first = await _first_cause(execution, own)
+async def explain(execution: ExecutionReader) -> Explanation:
+    """The first cause of failure, its consequences, what else deserves a look, and what an open run waits for."""
+    run = execution.run
+    failed = [task for task in execution.tasks if task.status in _FAILED and task.error_type not in _RELAYED]
+    failed.sort(key=lambda task: task.ended_at or task.created_at)
+    first = await _first_cause(execution, failed)
 
-    alike: dict[tuple[str, str], list[Any]] = defaultdict(list)
-    for task in own:
+    alike: dict[tuple[str, str | None], list[TaskOutline]] = defaultdict(list)
+    for task in failed:
         if task is not first:
-            alike[task["agent"], task["error_type"]].append(task)
-    cause = first and await _failure(execution, first, len(alike.pop((first["agent"], first["error_type"]), ())))
+            alike[task.agent, task.error_type].append(task)
+    cause = await _failure(execution, first, len(alike.pop((first.agent, first.error_type), ()))) if first else None
     findings = [await _failure(execution, tasks[0], len(tasks) - 1) for tasks in list(alike.values())[:20]]
-    findings += await doubts(execution, [*filter(None, [first]), *(tasks[0] for tasks in alike.values())])
-    findings.sort(key=lambda found: _ORDER.index(found.topic))
+    findings += await find_warnings(execution, [*filter(None, [first]), *(tasks[0] for tasks in alike.values())])
+    findings.sort(key=lambda finding: _ORDER.index(finding.topic))
 
-    knock_on = [
-        task["key"]
-        for task in (execution.tasks if cause else ())
-        if task is not first and task["status"] != "succeeded"
-        if task["error_type"] in _RELAYED or (task["status"] in ("cancelled", "skipped") and root["error_type"])
-        if not (task["status"] == "skipped" and task["step"] and task["ended_at"] < first["ended_at"])  # by its `when`
-    ]
-    waits = [] if run["ended_at"] else await waiting(execution)
+    consequences = [task.key for task in execution.tasks if first and _is_consequence(task, first, execution.root)]
+    waiting = [] if run.ended_at else await waiting_for(execution)
     return Explanation(
-        run_id=run["run_id"],
-        status=run["status"],
-        summary=_summary(run, cause, findings, waits),
+        run_id=run.run_id,
+        status=run.status,
+        summary=_summary(run, cause, findings, waiting),
         cause=cause,
-        consequences=knock_on[:100],
+        consequences=consequences[:100],
         findings=findings,
-        waiting=waits,
+        waiting=waiting,
     )
 
 
-async def _first_cause(execution: Execution, own: list[Any]) -> Any:
-    """Follows the run's error down: a task that failed earlier may be one that the team got over."""
+async def _first_cause(execution: ExecutionReader, failed: list[TaskOutline]) -> TaskOutline | None:
+    """Follows the run's error down the tree. A task that failed earlier may be one that the team recovered from."""
     task = execution.root
-    while task["error_type"] in _RELAYED:
-        message = (await execution.value(task["error"]) or {}).get("message", "")
-        below = [child for child in execution.children[task["task_id"]] if child["error"]]
+    while task.error_type in _RELAYED:
+        message = (await execution.unmasked(task.error) or {}).get("message", "")
         named = [
-            child for child in below if message.startswith(f"task {child['key']} {child['status'].replace('_', ' ')}:")
+            child
+            for child in execution.children[task.task_id]
+            if child.error and message.startswith(f"task {child.key} {child.status.replace('_', ' ')}:")
         ]
-        if not named or named[0]["status"] == "skipped":
-            return next(iter(own), task)
+        if not named or named[0].status == "skipped":
+            return next(iter(failed), task)
         task = named[0]
-    return task if task["error_type"] else next(iter(own), None)
+    return task if task.error_type else next(iter(failed), None)
 
 
-async def _failure(execution: Execution, task: Any, others: int) -> Finding:
-    lens = execution.lens
+def _is_consequence(task: TaskOutline, cause: TaskOutline, root: TaskOutline) -> bool:
+    if task is cause or task.status == "succeeded":
+        return False
+    ended_before = task.ended_at and cause.ended_at and task.ended_at < cause.ended_at
+    if task.status == "skipped" and task.step and ended_before:  # its own `when` skipped it
+        return False
+    return task.error_type in _RELAYED or (task.status in ("cancelled", "skipped") and bool(root.error_type))
+
+
+async def _failure(execution: ExecutionReader, task: TaskOutline, others: int) -> Finding:
+    """Says how a task failed and what to do. `others` is how many more of its subagent's tasks failed that way."""
     topic, remedy, commands = next(
-        fix for types, fix in _REMEDIES.items() if re.fullmatch(types, task["error_type"] or "", re.DOTALL)
+        fix for pattern, fix in _REMEDIES.items() if re.fullmatch(pattern, task.error_type or "", re.DOTALL)
     )
-    error = await execution.value(task["error"]) or {}
-    last = (await lens.reader.fetch("views.calls", [task["task_id"]]))[-1:]
-    if topic in ("code", "tool") and last and (last[0]["kind"], last[0]["format"]) == ("tool", "error"):
+    error = await execution.unmasked(task.error) or {}
+    calls = await queries.views.calls(execution.reader, task.task_id)
+    if topic in ("code", "tool") and calls and (calls[-1].kind, calls[-1].format) == ("tool", "error"):
         topic, remedy, commands = _REMEDIES["ToolError"]
-        remedy = remedy.replace("A tool", f"The tool {last[0]['name']}")
-    if not task["parent_id"]:
+        remedy = remedy.replace("A tool", f"The tool {calls[-1].name}")
+    if not task.parent_id:
         commands = [command for command in commands if "{key}" not in command and "{agent}" not in command]
-    tries = f" after {task['retry_count'] + 1} attempts" * bool(task["retry_count"])
-    what = f"{task['key'] or 'The run'} {task['status'].replace('_', ' ').replace('cancelled', 'was cancelled')}{tries}"
-    also = f", as did {others:,} more of {task['agent']}" * bool(others)
+    ending = task.status.replace("_", " ").replace("cancelled", "was cancelled")
+    tries = f" after {task.retry_count + 1} attempts" * bool(task.retry_count)
+    also = f", as did {others:,} more of {task.agent}" * bool(others)
     detail = error.get("message")
     if topic == "code" and error.get("traceback"):
         detail = f"{detail}\n{own_frames(error['traceback'])}".strip()
-    return finding(execution, topic, task, f"{what}{also}. {remedy}", detail, commands or ["rerun {run}"])
+    message = f"{task.key or 'The run'} {ending}{tries}{also}. {remedy}"
+    return finding(execution, topic, task, message, detail, commands or ["rerun {run}"])
 
 
-def _summary(run: Any, cause: Finding | None, findings: list[Finding], waits: list[Finding]) -> str:
-    status = run["status"].replace("_", " ")
-    if not run["ended_at"]:
-        text = f"The run is open. {waits[0].message if waits else ''}".strip()
-    elif run["status"] != "succeeded":
+def _summary(run: RunRow, cause: Finding | None, findings: list[Finding], waiting: list[Finding]) -> str:
+    status = run.status.replace("_", " ")
+    if not run.ended_at:
+        text = f"The run is open. {waiting[0].message if waiting else ''}".strip()
+    elif run.status != "succeeded":
         text = f"The run {status.replace('cancelled', 'was cancelled')}"
         text += f" because of {cause.task_key}." if cause and cause.task_key else "."
     elif cause:
         text = f"The run succeeded, but {cause.task_key} did not."
     else:
         text = f"The run succeeded, {'but look at what follows' if findings else 'and nothing in it stands out'}."
-    return text + " It was forgotten, so its content is gone." * bool(run["forgotten_at"])
+    return text + " It was forgotten, so its content is gone." * bool(run.forgotten_at)

@@ -1,4 +1,4 @@
-"""What narrows a list of runs or tasks."""
+"""Parses the filters that narrow a list of runs or tasks."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -38,12 +38,15 @@ def _statuses(given: str | None) -> list[str] | None:
 
 
 def check_page(limit: int, offset: int = 0) -> None:
+    """Raises `RetinueError` unless both are counts that Postgres takes."""
     if not (0 <= limit < 2**62 and 0 <= offset < 2**62):
         raise RetinueError(f"limit and offset must be counts from 0 up, not {limit} and {offset}.")
 
 
 @dataclass(frozen=True)
-class Filters:
+class ListFilters:
+    """Checked filters, and the page to return. A filter that is None lets everything through."""
+
     team: str | None
     agent: str | None
     statuses: list[str] | None
@@ -53,8 +56,13 @@ class Filters:
     limit: int
     offset: int
 
+    @property
+    def columns(self) -> tuple[str | None, str | None, list[str] | None, datetime | None, datetime | None]:
+        """The filters that Postgres applies, in the order in which the list queries take them."""
+        return self.team, self.agent, self.statuses, self.since, self.until
+
     @classmethod
-    def of(
+    def parse(
         cls,
         team: str | None = None,
         agent: str | None = None,
@@ -65,7 +73,10 @@ class Filters:
         limit: int = 0,
         offset: int = 0,
     ) -> Self:
-        """An empty value filters nothing. `status` may list several with commas, and `open` stands for five."""
+        """Checks what a caller gave. An empty value filters nothing.
+
+        `status` may list several with commas, and `open` stands for all in which a run or a task has not ended.
+        """
         check_page(limit, offset)
         start, end = _moment(since, "since"), _moment(until, "until")
         if start and end and start > end:

@@ -1,70 +1,102 @@
-"""Lists of runs and tasks. Text is looked for here, not in Postgres, which has content encrypted or unmasked."""
+"""Lists runs and tasks. Text is searched for here, because Postgres holds content encrypted, or else unmasked."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
 
-from retinue.inspection.filters import Filters
+from retinue.inspection.filters import ListFilters
 from retinue.inspection.matching import Needle, excerpt
-from retinue.inspection.runs import summary_fields
+from retinue.inspection.runs import task_summaries
 from retinue.inspection.snapshots import SnapshotReader
 from retinue.inspection.views import TaskEntry
+from retinue.storage import queries
+from retinue.storage.queries.views import ListedTask
+from retinue.storage.rows import RunRow
 from retinue.storage.store import Reader
 from retinue.types.values import as_text
 
+Row = TypeVar("Row", RunRow, ListedTask)
+
 _BATCH = 500
-_SEARCHED = ("input", "output", "error")
 
 
-async def find_runs(reader: Reader, wanted: Filters, reveal: bool) -> list[Any]:
-    return await _find(reader, wanted, reveal, "views.runs", cursor="run_id", label="run_id")
+async def find_runs(reader: Reader, filters: ListFilters, reveal: bool) -> list[RunRow]:
+    """A page of the runs that match, the newest first."""
+
+    async def page(after: RunRow | None, limit: int, offset: int) -> list[RunRow]:
+        return await queries.views.runs(reader, *filters.columns, after.run_id if after else None, limit, offset)
+
+    return await _search(reader, filters, reveal, page, lambda run: run.run_id)
 
 
-async def find_tasks(reader: Reader, root_id: str | None, wanted: Filters, reveal: bool) -> list[Any]:
-    return await _find(reader, wanted, reveal, "views.found_tasks", root_id, cursor="n", label="key")
+async def find_tasks(reader: Reader, root_id: str | None, filters: ListFilters, reveal: bool) -> list[ListedTask]:
+    """A page of the tasks that match: those of one execution in order, or of all runs with the newest first."""
+
+    async def page(after: ListedTask | None, limit: int, offset: int) -> list[ListedTask]:
+        cursor = after.n if after else None
+        return await queries.views.listed_tasks(reader, *filters.columns, cursor, limit, offset, root_id)
+
+    return await _search(reader, filters, reveal, page, lambda task: task.key)
 
 
-async def _find(
-    reader: Reader, wanted: Filters, reveal: bool, query: str, *scope: object, cursor: str, label: str
-) -> list[Any]:
-    terms, needle = (wanted.team, wanted.agent, wanted.statuses, wanted.since, wanted.until), wanted.needle
+async def _search(
+    reader: Reader,
+    filters: ListFilters,
+    reveal: bool,
+    page: Callable[[Row | None, int, int], Awaitable[list[Row]]],
+    name_of: Callable[[Row], str],
+) -> list[Row]:
+    """Reads page after page until enough rows hold the text, in their name or in their content."""
+    needle = filters.needle
     if needle is None:
-        return await reader.fetch(query, *terms, None, wanted.limit, wanted.offset, *scope)
-    found: list[Any] = []
-    after, end = None, wanted.offset + wanted.limit
-    while len(found) < end and (rows := await reader.fetch(query, *terms, after, _BATCH, 0, *scope)):
-        lens = SnapshotReader(reader, reveal=reveal)  # one for each batch, so that memory stays bounded
-        await lens.load(row[name] for row in rows for name in _SEARCHED if not row["forgotten_at"])
-        found += [row for row in rows if needle.text.casefold() in row[label].casefold() or _place(lens, row, needle)]
-        after = rows[-1][cursor]
-    return found[wanted.offset : end]
+        return await page(None, filters.limit, filters.offset)
+    matches: list[Row] = []
+    after, end, text = None, filters.offset + filters.limit, needle.text.casefold()
+    while len(matches) < end and (rows := await page(after, _BATCH, 0)):
+        snapshots = SnapshotReader(reader, reveal=reveal)  # a new one for each batch, so that memory stays bounded
+        await snapshots.load(digest for row in rows for digest in _searchable(row).values())
+        matches += [row for row in rows if text in name_of(row).casefold() or _match_excerpt(snapshots, row, needle)]
+        after = rows[-1]
+    return matches[filters.offset : end]
 
 
-def _place(lens: SnapshotReader, row: Any, needle: Needle) -> str | None:
-    for name in () if row["forgotten_at"] else _SEARCHED:
-        value = lens.true(row[name])
-        if hit := lens.find(needle, value["message"] if value and name == "error" else value):
+def _searchable(row: RunRow | ListedTask) -> dict[str, str | None]:
+    return {} if row.forgotten_at else {"input": row.input, "output": row.output, "error": row.error}
+
+
+def _match_excerpt(snapshots: SnapshotReader, row: RunRow | ListedTask, needle: Needle) -> str | None:
+    for name, digest in _searchable(row).items():
+        value = snapshots.unmasked(digest)
+        if hit := snapshots.find(needle, value["message"] if value and name == "error" else value):
             return hit.excerpt if name == "input" else f"{name}: {hit.excerpt}"
     return None
 
 
-async def task_entries(lens: SnapshotReader, rows: Sequence[Any], wanted: Filters | None = None) -> list[TaskEntry]:
-    """With `wanted`, each has an excerpt."""
-    needle = wanted and wanted.needle
-    shown = _SEARCHED if needle else ("input",) if wanted else ()
-    await lens.load(row[name] for row in rows for name in shown if not row["forgotten_at"])
-    children = dict(await lens.reader.fetch("views.child_counts", [row["task_id"] for row in rows], None))
+async def task_entries(
+    snapshots: SnapshotReader, rows: Sequence[ListedTask], filters: ListFilters | None = None
+) -> list[TaskEntry]:
+    """The tasks as entries of a list. With `filters`, each has an excerpt of the match, or else of its input."""
+    needle = filters.needle if filters else None
+    if needle:
+        await snapshots.load(digest for row in rows for digest in _searchable(row).values())
+    elif filters:
+        await snapshots.load(row.input for row in rows if not row.forgotten_at)
+    counts = await queries.views.child_counts(snapshots.reader, [row.task_id for row in rows])
+    children = {count.parent_id: count.count for count in counts}
     entries = []
-    for row, fields in zip(rows, await summary_fields(lens, rows), strict=True):
-        text = None
-        if row["forgotten_at"]:
-            fields["error"] = None
-            for attempt in fields["attempts"]:
+    for row, fields in zip(rows, await task_summaries(snapshots, rows), strict=True):
+        entry = TaskEntry(
+            **fields, run_id=row.run_id, team=row.team, children=children.get(row.task_id, 0), excerpt=None
+        )
+        if row.forgotten_at:
+            entry.error = None
+            for attempt in entry.attempts:
                 attempt.error = None
-        elif wanted:
-            given = lens.true(row["input"])
-            text = (needle and _place(lens, row, needle)) or (
-                excerpt(as_text(given)) if lens.reveal else lens.reader.masker.summary(given, 140)
-            )
-        about = {"run_id": row["run_id"], "team": row["team"], "children": children.get(row["task_id"], 0)}
-        entries.append(TaskEntry(**fields, **about, excerpt=text))
+        elif filters:
+            entry.excerpt = (needle and _match_excerpt(snapshots, row, needle)) or _input_excerpt(snapshots, row)
+        entries.append(entry)
     return entries
+
+
+def _input_excerpt(snapshots: SnapshotReader, task: ListedTask) -> str:
+    value = snapshots.unmasked(task.input)
+    return excerpt(as_text(value)) if snapshots.reveal else snapshots.reader.masker.summary(value, 140)

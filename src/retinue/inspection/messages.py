@@ -1,50 +1,47 @@
 """Reads the snapshots of calls as plain JSON, without pydantic-ai. Nothing here is masked yet."""
 
 import json
-import re
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from retinue.inspection.snapshots import SnapshotReader
 from retinue.inspection.views import Message
+from retinue.storage.queries.views import TaskOutline
+from retinue.storage.rows import CallRow
+from retinue.types.content import is_binary
 from retinue.types.values import Json
 
 LISTING = "*"
 """The name of a `read` that lists the workspace."""
 
-_LIBRARY = re.compile(
-    r"/(?:site-packages|python3[.\d]*|retinue/(?:"
-    # The last four are in tracebacks that 0.1.0 stored.
-    r"tasks|agents|tools|journal|orchestration|definitions|types|storage|execution|teams|model|audit))/"
-)
 _ROLES = {"text": "assistant", "thinking": "thinking", "tool-call": "call", "builtin-tool-call": "call"}
 
 
-async def load_calls(lens: SnapshotReader, calls: Sequence[Any], also: Iterable[str | None] = ()) -> None:
-    """Their snapshots, and those that these name."""
-    await lens.load([*also, *(call[name] for call in calls for name in ("arguments", "result", "reasoning"))])
-    named = [call["basis"] for call in calls if call["kind"] == "write"]
+async def load_calls(snapshots: SnapshotReader, calls: Sequence[CallRow], also: Iterable[str | None] = ()) -> None:
+    """Loads the calls' snapshots and those in `also`, and then the snapshots that the calls refer to."""
+    await snapshots.load([*also, *(name for call in calls for name in (call.arguments, call.result, call.reasoning))])
+    referred = [call.request_hash for call in calls if call.kind == "write"]  # the digest of what was written
     for call in calls:
-        if call["kind"] == "model":
-            named += [part.get("snapshot") for part in (lens.true(call["arguments"]) or {}).get("parts", ())]
-    await lens.load(named)
+        if call.kind == "model":
+            referred += [part.get("snapshot") for part in (snapshots.unmasked(call.arguments) or {}).get("parts", ())]
+    await snapshots.load(referred)
 
 
-def sent(lens: SnapshotReader, call: Any) -> list[Message]:
-    """What was new to the model in that call."""
-    given = lens.true(call["arguments"]) or {}
-    messages = [Message(role="instructions", content=given["instructions"])] if given.get("instructions") else []
-    for part in given.get("parts", ()):
-        content = lens.true(part["snapshot"]) if "snapshot" in part else part.get("content")
+def request_messages(snapshots: SnapshotReader, call: CallRow) -> list[Message]:
+    """The messages that were new to the model in that call."""
+    request = snapshots.unmasked(call.arguments) or {}
+    messages = [Message(role="instructions", content=request["instructions"])] if request.get("instructions") else []
+    for part in request.get("parts", ()):
+        content = snapshots.unmasked(part["snapshot"]) if "snapshot" in part else part.get("content")
         messages.append(Message(role=part["role"], content=content, tool=part.get("tool")))
     return messages
 
 
-def said(lens: SnapshotReader, call: Any) -> list[Message]:
-    response: Json = lens.true(call["result"]) or {}
+def response_messages(snapshots: SnapshotReader, call: CallRow) -> list[Message]:
+    """What the model answered in that call: its thinking, text and tool calls."""
+    response: Json = snapshots.unmasked(call.result) or {}
     messages = []
-    for part in response.get("response", response).get("parts", ()):  # a streamed one comes wrapped
-        role = _ROLES.get(part.get("part_kind"), "tool")  # else the result of a tool that the provider ran
+    for part in response.get("response", response).get("parts", ()):  # a streamed response comes wrapped
+        role = _ROLES.get(part.get("part_kind"), "tool")  # any other part is the result of a provider's own tool
         if (content := part.get("args" if role == "call" else "content")) or role == "call":
             messages.append(Message(role=role, content=_parsed(content), tool=part.get("tool_name")))
     return messages
@@ -59,18 +56,11 @@ def _parsed(content: Json) -> Json:
 
 
 def artifact_text(body: bytes | None) -> str | None:
-    """None if it is not text."""
-    if body is None or body.startswith(b"%PDF-") or b"\0" in body[:1024]:
-        return None
-    return body.decode("utf-8-sig", errors="replace")
+    """An artifact's content as text, or None if it is missing or binary."""
+    return None if body is None or is_binary(body) else body.decode("utf-8-sig", errors="replace")
 
 
-def child_key(lens: SnapshotReader, task: Any, call: Any) -> str | None:
-    answer = lens.true(call["result"]) if call["kind"] == "delegate" and call["format"] != "error" else None
-    return f"{task['key']}/{answer['child']}" if answer else None
-
-
-def own_frames(traceback: str) -> str:
-    """Those of the project's code, without Retinue's and other libraries'."""
-    frames = re.findall(r'(?m)^  (File "(.*?)", line .*(?:\n    .*)?)', traceback)
-    return "\n".join(frame for frame, file in frames if not _LIBRARY.search(file))
+def child_key(snapshots: SnapshotReader, task: TaskOutline, call: CallRow) -> str | None:
+    """The key of the child task that a call of `task` created, or None if it created none."""
+    result = snapshots.unmasked(call.result) if call.kind == "delegate" and call.format != "error" else None
+    return f"{task.key}/{result['child']}" if result else None

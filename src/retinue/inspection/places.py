@@ -1,28 +1,38 @@
-"""The places of an execution that hold a value."""
+"""Finds the places of an execution that hold a value: inputs, outputs, calls and artifacts."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal, TypeVar
 
 from retinue.inspection import messages
 from retinue.inspection.answers import Hop, HopKind, Origin
-from retinue.inspection.execution import Execution
-from retinue.inspection.matching import Hit, Index, Needle
+from retinue.inspection.execution import ExecutionReader
+from retinue.inspection.matching import FigureIndex, Hit, Needle
 from retinue.inspection.snapshots import SnapshotReader
+from retinue.storage import queries
+from retinue.storage.queries.questions import EffectCall
+from retinue.storage.queries.views import NumberedCall, TaskOutline
+from retinue.storage.rows import ArtifactRow
+from retinue.types.content import is_pdf
 from retinue.types.values import Json, as_text
+
+Row = TypeVar("Row")
 
 _ARGUMENT_CHARS = 1000
 
 
 @dataclass(frozen=True, eq=False)
 class Place:
+    """One place that holds the value. It is shown as a `Hop`."""
+
     kind: HopKind
-    task: Any
+    task: TaskOutline
     hit: Hit
     description: str
-    call: Any = None
-    """For an artifact, the read of it; with `written`, its write."""
+    """`{name}` in it stands for `name`, which is masked first."""
+    call: NumberedCall | None = None
+    """For an artifact, the call that read it, or with `written` the call that wrote it."""
     written: bool = False
     name: str | None = None
     arguments: Json = None
@@ -31,120 +41,137 @@ class Place:
 
     @property
     def identity(self) -> tuple[object, ...]:
-        return self.kind, self.task["task_id"], self.call and self.call["n"], self.name
+        """A key that is equal for the same place, however it was reached."""
+        return self.kind, self.task.task_id, self.call and self.call.n, self.name
 
     @property
     def origin(self) -> Origin:
-        """If nothing before it holds the value."""
+        """What kind of source this is, if no earlier place holds the value."""
         origins: dict[HopKind, Origin] = {"tool": "tool", "model": "model", "review": "reviewer", "code": "code"}
         return origins.get(self.kind, "input")
 
-    def hop(self, lens: SnapshotReader) -> Hop:
-        task, call, arguments = self.task, self.call, lens.mask(self.arguments)
+    def hop(self, snapshots: SnapshotReader) -> Hop:
+        """The place as the caller may see it."""
+        arguments = snapshots.mask(self.arguments)
         if len(text := as_text(arguments)) > _ARGUMENT_CHARS:
             arguments = text[:_ARGUMENT_CHARS] + "…"
-        name = self.name if self.kind == "review" else lens.mask(self.name)  # the record exists to name a reviewer
+        # A reviewer's name is not masked: the record exists to name them.
+        name = self.name if self.kind == "review" else snapshots.mask(self.name)
         return Hop(
             kind=self.kind,
-            task_id=task["task_id"],
-            task_key=task["key"],
-            agent=task["agent"],
+            task_id=self.task.task_id,
+            task_key=self.task.key,
+            agent=self.task.agent,
             description=self.description.replace("{name}", name or ""),
             name=name,
             arguments=arguments,
-            attempt=call["attempt"] if call else None,
-            reasoning=lens.mask(self.reasoning),
+            attempt=self.call.attempt if self.call else None,
+            reasoning=snapshots.mask(self.reasoning),
             **vars(self.hit),
         )
 
 
-class Finder:
-    """Looks for needles in an execution. What it learns on the way serves the next needle too."""
+class PlaceFinder:
+    """Searches an execution for needles. What it reads and indexes for one needle serves the next too."""
 
-    def __init__(self, execution: Execution) -> None:
-        self._execution, self._lens = execution, execution.lens
-        # These two are by `id`, so each entry keeps its object alive.
-        self._seen: dict[int, tuple[Json, Needle, Index | None]] = {}
-        self._lists: dict[int, tuple[list[Any], Needle, dict[str, list[int]]]] = {}
+    def __init__(self, execution: ExecutionReader) -> None:
+        self._execution, self._snapshots = execution, execution.snapshots
+        # These two are keyed by `id`, so each entry also holds its object, to keep that id in use.
+        self._value_indexes: dict[int, tuple[Json, Needle, FigureIndex | None]] = {}
+        self._row_indexes: dict[int, tuple[object, Needle, dict[str, list[int]]]] = {}
         self._pages: dict[str, list[tuple[str | None, str | None]]] = {}
-        self._rows: dict[str, list[Any]] = {}
+        self._artifacts: list[ArtifactRow] | None = None
+        self._effect_calls: list[EffectCall] | None = None
 
-    async def rows(self, query: str) -> list[Any]:
-        """Of a query on the execution."""
-        if query not in self._rows:
-            self._rows[query] = await self._lens.reader.fetch(query, self._execution.root["task_id"])
-        return self._rows[query]
+    async def artifacts(self) -> list[ArtifactRow]:
+        """Every version of each of the execution's artifacts."""
+        if self._artifacts is None:
+            self._artifacts = await queries.artifacts.all(self._execution.reader, self._execution.root.task_id)
+        return self._artifacts
 
     def find(self, needle: Needle, value: Json) -> Hit | None:
-        """As `SnapshotReader.find`. A value in which one figure after another is looked for is indexed."""
+        """As `SnapshotReader.find`, but a value is indexed once a second figure is looked for in it."""
         if not needle.readings:
-            return self._lens.find(needle, value)
-        _, first, index = self._seen.setdefault(id(value), (value, needle, None))
+            return self._snapshots.find(needle, value)
+        _, first, index = self._value_indexes.setdefault(id(value), (value, needle, None))
         if needle is first and index is None:
-            return self._lens.find(needle, value)
-        index = index or Index(self._lens.mask(value))
-        self._seen[id(value)] = (value, first, index)
+            return self._snapshots.find(needle, value)
+        index = index or FigureIndex(self._snapshots.mask(value))
+        self._value_indexes[id(value)] = (value, first, index)
         return index.find(needle)
 
-    async def among(self, needle: Needle, rows: list[Any], column: str) -> list[tuple[Any, Hit]]:
-        """The rows whose snapshot in that column holds it, in order. `rows` must be the same list each time."""
-        lens = self._lens
-        chosen: Iterable[int] = range(len(rows))
-        if id(rows) not in self._lists:
-            await lens.load(row[column] for row in rows)
-        _, first, index = self._lists.setdefault(id(rows), (rows, needle, {}))
+    async def _in_rows(self, needle: Needle, rows: Sequence[Row], column: str) -> list[tuple[Row, Hit]]:
+        """The rows whose snapshot in that column holds the needle, in order. Pass the same list object each time."""
+
+        def value_at(number: int) -> Json:
+            return self._snapshots.unmasked(getattr(rows[number], column))
+
+        candidates: Iterable[int] = range(len(rows))
+        if id(rows) not in self._row_indexes:
+            await self._snapshots.load(getattr(row, column) for row in rows)
+        _, first, index = self._row_indexes.setdefault(id(rows), (rows, needle, {}))
         if needle.readings and needle is not first:
-            for number in () if index else chosen:
-                for reading in Index(lens.true(rows[number][column])).readings or [""]:
+            for number in () if index else candidates:
+                for reading in FigureIndex(value_at(number)).readings or [""]:  # "" marks the index as built
                     index.setdefault(reading, []).append(number)
-            chosen = sorted({number for reading in needle.readings for number in index.get(reading, ())})
-        return [(rows[at], hit) for at in chosen if (hit := self.find(needle, lens.true(rows[at][column])))]
+            candidates = sorted({number for reading in needle.readings for number in index.get(reading, ())})
+        return [(rows[number], hit) for number in candidates if (hit := self.find(needle, value_at(number)))]
 
-    async def outputs_below(self, needle: Needle, parent: Any) -> list[Place]:
-        """Of its children, the latest first."""
-        found = await self.among(needle, self._execution.children[parent["task_id"]], "output")
-        return [Place("output", task, hit, "its output") for task, hit in reversed(found)]
+    async def in_effect_calls(self, needle: Needle) -> list[tuple[EffectCall, Hit]]:
+        """The calls that gave the needle to a tool which may have stored it, in order."""
+        if self._effect_calls is None:
+            execution = self._execution
+            self._effect_calls = await queries.questions.effect_calls(execution.reader, execution.root.task_id)
+        return await self._in_rows(needle, self._effect_calls, "arguments")
 
-    def in_artifact(self, needle: Needle, content: str | None) -> Hit | None:
-        if not (content and (body := self._lens.raw(content))):
+    async def in_child_outputs(self, needle: Needle, parent: TaskOutline) -> list[Place]:
+        """The outputs of a task's children that hold the needle, the latest first."""
+        hits = await self._in_rows(needle, self._execution.children[parent.task_id], "output")
+        return [Place("output", task, hit, "its output") for task, hit in reversed(hits)]
+
+    def in_artifact(self, needle: Needle, digest: str | None) -> Hit | None:
+        """The first match in an artifact's text, with its page if the artifact is a PDF."""
+        if not (digest and (body := self._snapshots.raw(digest))):
             return None
-        if content not in self._pages:
-            self._pages[content] = (
-                _pdf_pages(body) if body.startswith(b"%PDF-") else [(None, messages.artifact_text(body))]
-            )
+        if digest not in self._pages:
+            self._pages[digest] = _pdf_pages(body) if is_pdf(body) else [(None, messages.artifact_text(body))]
         return next(
-            (Hit(hit.excerpt, at) for at, text in self._pages[content] if (hit := self.find(needle, text))), None
+            (Hit(hit.excerpt, page) for page, text in self._pages[digest] if (hit := self.find(needle, text))), None
         )
 
-    def in_tasks(self, needle: Needle, tasks: Iterable[Any], side: HopKind) -> list[Place]:
-        """`side` is `input` or `output`."""
+    def in_tasks(self, needle: Needle, tasks: Iterable[TaskOutline], side: Literal["input", "output"]) -> list[Place]:
+        """The inputs, or the outputs, of those tasks that hold the needle."""
         return [
             Place(side, task, hit, f"its {side}")
             for task in tasks
-            if task[side] and (hit := self.find(needle, self._lens.true(task[side])))
+            if (digest := task.input if side == "input" else task.output)
+            if (hit := self.find(needle, self._snapshots.unmasked(digest)))
         ]
 
-    def in_call(self, needle: Needle, task: Any, call: Any) -> Place | None:
-        """In what a tool gave, a model said, or an artifact held."""
-        lens, arguments, hit = self._lens, None, None
+    def in_call(self, needle: Needle, task: TaskOutline, call: NumberedCall) -> Place | None:
+        """The call as a place, if the needle is in what its tool returned, its model said, or its artifact held."""
+        snapshots, arguments, hit = self._snapshots, None, None
         kind: HopKind
-        if call["kind"] == "model":
+        if call.kind == "model":
             kind, description = "model", "said by the model {name}"
-            answers = [_answer(message.content) for message in messages.said(lens, call) if message.role != "thinking"]
+            response = messages.response_messages(snapshots, call)
+            answers = [_bare_answer(message.content) for message in response if message.role != "thinking"]
             hit = next(filter(None, (self.find(needle, answer) for answer in answers)), None)
-        elif call["kind"] == "tool":
-            result, arguments = lens.true(call["result"]), lens.true(call["arguments"])
-            failed = result and call["format"] == "error"
+        elif call.kind == "tool":
+            result, arguments = snapshots.unmasked(call.result), snapshots.unmasked(call.arguments)
+            failed = result and call.format == "error"
             kind, description = "tool", f"{'error' if failed else 'result'} of the tool {{name}}"
             hit = self.find(needle, result["message"] if failed else result)
-        elif call["kind"] == "read" and call["name"] != messages.LISTING:
-            kind, description, hit = "artifact", "read from {name}", self.in_artifact(needle, call["result"])
-        reasoning = lens.true(call["reasoning"]) if hit else None
-        return Place(kind, task, hit, description, call, False, call["name"], arguments, reasoning) if hit else None
+        elif call.kind == "read" and call.name != messages.LISTING:
+            kind, description, hit = "artifact", "read from {name}", self.in_artifact(needle, call.result)
+        if not hit:
+            return None
+        reasoning = snapshots.unmasked(call.reasoning)
+        return Place(kind, task, hit, description, call, name=call.name, arguments=arguments, reasoning=reasoning)
 
 
-def _answer(content: Json) -> Json:
-    """Without the model's remarks on it."""
+def _bare_answer(content: Json) -> Json:
+    """A model's answer or arguments, without the reasoning and the confidence that it gave with them."""
     if not isinstance(content, dict):
         return content
     if "output" in content and content.keys() <= {"reasoning", "output", "confidence"}:

@@ -1,29 +1,37 @@
 """Reviews, as a reviewer sees them."""
 
 from collections.abc import Sequence
-from typing import Any, cast
 
+from retinue.inspection.runs import copied_fields
 from retinue.inspection.snapshots import SnapshotReader
-from retinue.inspection.views import ReviewView
+from retinue.inspection.views import ReviewDetail, ReviewView
+from retinue.storage.queries.views import ShownReview
 
-_OF_SUBJECT = ("question", "proposal", "tool", "reasoning", "confidence")
-_OF_ANSWER = ("by", "reason", "channel")
+_SUBJECT_FIELDS = ("question", "proposal", "tool", "reasoning", "confidence")
 
 
-async def review_views(lens: SnapshotReader, rows: Sequence[Any]) -> list[ReviewView]:
-    await lens.load(row[name] for row in rows for name in ("subject", "answer", "input"))
-    plain = ReviewView.model_fields.keys() - {*_OF_SUBJECT, *_OF_ANSWER, "input"}
-    views = []
-    for row in rows:
-        subject, answer = lens(row["subject"]) or {"question": ""}, lens.true(row["answer"]) or {}
-        views.append(
-            ReviewView(
-                **{name: row[name] for name in plain},
-                **cast(Any, {name: subject.get(name) for name in _OF_SUBJECT}),
-                input=None if row["task_kind"] == "review" else lens(row["input"]),  # that is only the question again
-                by=answer.get("by"),  # often an e-mail address, and the record exists to name it
-                reason=lens.mask(answer.get("reason")),
-                channel=answer.get("channel"),
-            )
-        )
-    return views
+async def review_views(snapshots: SnapshotReader, rows: Sequence[ShownReview]) -> list[ReviewView]:
+    """The reviews with their questions, proposals and answers."""
+    await snapshots.load(digest for row in rows for digest in (row.subject, row.answer, row.input))
+    return [_review_view(snapshots, row) for row in rows]
+
+
+async def review_detail(snapshots: SnapshotReader, row: ShownReview) -> ReviewDetail:
+    """One review, with the schema that an edit must fit."""
+    [view] = await review_views(snapshots, [row])
+    return ReviewDetail(**dict(view), edit_schema=(snapshots.unmasked(row.subject) or {}).get("schema"))
+
+
+def _review_view(snapshots: SnapshotReader, row: ShownReview) -> ReviewView:
+    subject, answer = snapshots.shown(row.subject) or {"question": ""}, snapshots.unmasked(row.answer) or {}
+    fields = copied_fields(
+        ReviewView,
+        row,
+        **{name: subject.get(name) for name in _SUBJECT_FIELDS},
+        # The input of a task that is only a review would repeat the question.
+        input=None if row.task_kind == "review" else snapshots.shown(row.input),
+        by=answer.get("by"),  # not masked: it is often an e-mail address, and the record exists to name it
+        reason=snapshots.mask(answer.get("reason")),
+        channel=answer.get("channel"),
+    )
+    return ReviewView(**fields)

@@ -1,31 +1,52 @@
-"""A run, its tree of tasks, and its timeline."""
+"""Turns the rows of a run, its tasks, events and artifacts into views."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from contextlib import suppress
+from typing import Any, Protocol
 
 from retinue.inspection.snapshots import SnapshotReader
 from retinue.inspection.views import (
     ArtifactView,
     AttemptView,
     EventView,
+    RunStatus,
     RunSummary,
     RunView,
     TaskSummary,
     TaskView,
     Usage,
+    View,
 )
+from retinue.storage import queries
 from retinue.storage.erasures import whereabouts
+from retinue.storage.queries.artifacts import LatestArtifact
+from retinue.storage.queries.views import ShownEvent, ShownTask
+from retinue.storage.rows import RunRow
 from retinue.storage.store import Reader
-from retinue.types.errors import NotFound
+from retinue.types.errors import NotFound, RetinueError
 from retinue.types.values import storable
 
-_CONTENT = ("input", "output", "reasoning")
+
+class RowWithUsage(Protocol):
+    """Any row that counts tokens and dollars."""
+
+    input_tokens: int
+    output_tokens: int
+
+    @property
+    def usd(self) -> float | None:
+        """The cost, or None if no price is known."""
 
 
-async def find_run(reader: Reader, name: str) -> Any:
-    """A row of `run_states`. `name` is a run id, `last`, a trace id or a task id."""
-    run = await (reader.one("views.last_run") if name == "last" else reader.one("views.find_run", storable(name)))
+def copied_fields(view: type[View], row: object, /, **derived: object) -> dict[str, Any]:
+    """The arguments for a view: those in `derived`, and for each other field the row's column of the same name."""
+    return {name: getattr(row, name) for name in view.model_fields if name not in derived} | derived
+
+
+async def find_run(reader: Reader, name: str) -> RunRow:
+    """The run that `name` stands for: a run id, `last`, a trace id or a task id. Raises `NotFound`."""
+    run = await (queries.views.last_run(reader) if name == "last" else queries.views.find_run(reader, storable(name)))
     if run is None:
         unknown = await whereabouts(reader, storable(name)) or (
             f"There is no run {name!r}. `retinue runs` lists them. "
@@ -35,76 +56,106 @@ async def find_run(reader: Reader, name: str) -> Any:
     return run
 
 
-def usage_of(row: Any) -> Usage:
-    tokens = {name: row[name] for name in ("input_tokens", "output_tokens")}
-    return Usage(**tokens, total_tokens=sum(tokens.values()), usd=round(row["usd"], 9))
-
-
-def summary_of(run: Any) -> RunSummary:
-    return RunSummary(**{name: run[name] for name in RunSummary.model_fields if name != "usage"}, usage=usage_of(run))
-
-
-async def run_view(lens: SnapshotReader, run: Any, tasks: Sequence[Any], *, content: bool = True) -> RunView:
-    """Without `content`, the tasks have no input, output or reasoning."""
-    reader, lens = lens.reader, lens.of(run)
-    await lens.load([run["error"], *([run["input"], run["output"]] if content else [])])
-    seal = await reader.one("views.seal", run["root_id"]) if run["ended_at"] else None
-    return RunView(
-        **dict(summary_of(run)),
-        input=lens(run["input"]),
-        output=lens(run["output"]),
-        error=lens.message(run["error"]),
-        traceback=(lens(run["error"]) or {}).get("traceback"),
-        seal=seal and seal["hash"],
-        counts={row["status"]: row["count"] for row in await reader.fetch("views.counts", run["root_id"])},
-        tasks=await task_views(lens, tasks, content=content),
+def usage_of(row: RowWithUsage) -> Usage:
+    """The tokens and the cost of a run, a task, a call or a group of them."""
+    return Usage(
+        input_tokens=row.input_tokens,
+        output_tokens=row.output_tokens,
+        total_tokens=row.input_tokens + row.output_tokens,
+        usd=round(row.usd or 0, 9),
     )
 
 
-async def task_views(lens: SnapshotReader, rows: Sequence[Any], *, content: bool = True) -> list[TaskView]:
-    await lens.load(row[name] for row in rows for name in _CONTENT if content)
+def run_summary(run: RunRow) -> RunSummary:
+    """The run without its content or its tasks."""
+    return RunSummary(**copied_fields(RunSummary, run, usage=usage_of(run)))
+
+
+async def run_view(
+    snapshots: SnapshotReader, run: RunRow, tasks: Sequence[ShownTask], *, content: bool = True
+) -> RunView:
+    """The run with those of its tasks. Without `content`, neither has an input, an output or reasoning."""
+    reader, snapshots = snapshots.reader, snapshots.for_run(run)
+    await snapshots.load([run.error, *([run.input, run.output] if content else [])])
+    return RunView(
+        **dict(run_summary(run)),
+        input=snapshots.shown(run.input),
+        output=snapshots.shown(run.output),
+        error=snapshots.error_message(run.error),
+        traceback=(snapshots.shown(run.error) or {}).get("traceback"),
+        seal=await queries.views.seal(reader, run.root_id) if run.ended_at else None,
+        counts={row.status: row.count for row in await queries.views.status_counts(reader, run.root_id)},
+        tasks=await task_views(snapshots, tasks, content=content),
+    )
+
+
+async def run_status(reader: Reader, run: RunRow) -> RunStatus:
+    """What may keep the run from going on: missing workers, a pause, or a worker's warning."""
+    start, warning = await queries.views.start_event(reader, run.root_id), None
+    with suppress(RetinueError):  # the worker may encrypt with a key that this reader lacks
+        warning = reader.event_body(start)[1].get("warning") if start else None
+    by_budget, reason = await pause_reason(reader, run) if run.status == "paused" else (False, None)
+    fields = copied_fields(
+        RunStatus,
+        run,
+        workers=await queries.workers.alive(reader, run.task_queue),
+        usage=usage_of(run),
+        warning=warning or None,
+        paused_by_budget=by_budget,
+        pause_reason=reason,
+    )
+    return RunStatus(**fields)
+
+
+async def pause_reason(reader: Reader, run: RunRow) -> tuple[bool, str | None]:
+    """For a paused run: whether a budget paused it, and the reason that was given."""
+    event = await queries.views.last_pause_event(reader, run.root_id)
+    reason, payload = reader.event_body(event) if event else (None, {})
+    return payload.get("channel") == "budget", reason
+
+
+async def task_views(snapshots: SnapshotReader, rows: Sequence[ShownTask], *, content: bool = True) -> list[TaskView]:
+    """The tasks with their attempts, and with `content` their inputs, outputs and reasoning."""
+    if content:
+        await snapshots.load(digest for row in rows for digest in (row.input, row.output, row.reasoning))
+    shown = snapshots.shown
     return [
-        TaskView(**fields, **{name: lens(row[name]) for name in _CONTENT})
-        for row, fields in zip(rows, await summary_fields(lens, rows), strict=True)
+        TaskView(**fields, input=shown(row.input), output=shown(row.output), reasoning=shown(row.reasoning))
+        for row, fields in zip(rows, await task_summaries(snapshots, rows), strict=True)
     ]
 
 
-async def summary_fields(lens: SnapshotReader, rows: Sequence[Any]) -> list[dict[str, Any]]:
-    """Those of `TaskSummary`, for each row of `tasks`."""
-    tried = await lens.reader.fetch("views.attempts", [row["task_id"] for row in rows if row["attempt"]])
-    await lens.load(row["error"] for row in (*rows, *tried))
-    attempts = defaultdict(list)
-    for row in tried:
-        times = {name: row[name] for name in ("number", "status", "started_at", "ended_at")}
-        attempts[row["task_id"]].append(AttemptView(**times, error=lens.message(row["error"])))
-    plain = TaskSummary.model_fields.keys() - {"parent_task_id", "reused", "error", "usage", "attempts"}
+async def task_summaries(snapshots: SnapshotReader, rows: Sequence[ShownTask]) -> list[dict[str, Any]]:
+    """For each task the fields of `TaskSummary`, from which its subclasses are built."""
+    attempts = await queries.views.attempts(snapshots.reader, [row.task_id for row in rows if row.attempt])
+    await snapshots.load([*(row.error for row in rows), *(attempt.error for attempt in attempts)])
+    by_task = defaultdict(list)
+    for attempt in attempts:
+        error = snapshots.error_message(attempt.error)
+        by_task[attempt.task_id].append(AttemptView(**copied_fields(AttemptView, attempt, error=error)))
     return [
-        dict(
-            {name: row[name] for name in plain},
-            parent_task_id=row["parent_id"] if row["depth"] > 1 else None,
-            reused=row["reused_from"] is not None,
-            error=lens.message(row["error"]),
+        copied_fields(
+            TaskSummary,
+            row,
+            parent_task_id=row.parent_id if row.depth > 1 else None,
+            reused=row.reused_from is not None,
+            error=snapshots.error_message(row.error),
             usage=usage_of(row),
-            attempts=attempts[row["task_id"]],
+            attempts=by_task[row.task_id],
         )
         for row in rows
     ]
 
 
-def event_view(reader: Reader, row: Any) -> EventView:
-    reasoning, payload = reader.event_body(row)
-    derived = {"number": row["n"], "reasoning": reasoning, "payload": payload, "span_id": row["task_id"][:16]}
-    derived["parent_span_id"] = row["parent_task_id"] and row["parent_task_id"][:16]
-    return EventView(**{name: row[name] for name in EventView.model_fields.keys() - derived}, **derived)
+def event_view(reader: Reader, event: ShownEvent) -> EventView:
+    """The event, decrypted. What it says of content was masked when it was written."""
+    reasoning, payload = reader.event_body(event)
+    spans = {"span_id": event.task_id[:16], "parent_span_id": event.parent_task_id and event.parent_task_id[:16]}
+    return EventView(**copied_fields(EventView, event, number=event.n, reasoning=reasoning, payload=payload, **spans))
 
 
-def artifact_view(row: Any) -> ArtifactView:
-    plain = {name: row[name] for name in ("name", "version", "task_key", "created_at")}
-    return ArtifactView(**plain, size=row["size"] or 0, sha256=row["content"], is_text=row["format"] == "text")
-
-
-async def pause_reason(reader: Reader, run: Any) -> tuple[bool, str | None]:
-    """For a paused run: whether a budget paused it, and the reason given."""
-    event = await reader.one("views.last_pause", run["root_id"])
-    reason, payload = reader.event_body(event) if event else (None, {})
-    return payload.get("channel") == "budget", reason
+def artifact_view(row: LatestArtifact) -> ArtifactView:
+    """An artifact's latest version, without its content."""
+    return ArtifactView(
+        **copied_fields(ArtifactView, row, size=row.size or 0, sha256=row.content, is_text=row.format == "text")
+    )

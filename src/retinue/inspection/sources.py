@@ -1,231 +1,246 @@
 """The one step that `why` repeats: given a place that holds a value, the earlier places it can have come from."""
 
 import re
-from typing import Any
 
 from retinue.inspection import messages
-from retinue.inspection.execution import MODEL_KINDS, Execution
+from retinue.inspection.execution import ExecutionReader
 from retinue.inspection.matching import Hit, Needle
-from retinue.inspection.places import Finder, Place
+from retinue.inspection.places import Place, PlaceFinder
+from retinue.inspection.views import Message
+from retinue.storage.queries.views import NumberedCall, TaskOutline
 from retinue.types.values import Json, as_text
 
-_RANKED = 200
+_MODEL_KINDS = ("declared", "agent")
+"""The kinds of subagent in which a model decides everything. The other kinds are code."""
+_MAX_RANKED = 200
 _TURN = re.compile(r"(?P<conversation>.*?)turn\.(?P<turn>\d+)")
 
 
-class Sources:
-    def __init__(self, execution: Execution, finder: Finder, needle: Needle) -> None:
-        self._execution, self._finder, self._needle = execution, finder, needle
-        self._lens = execution.lens
-        self._outputs: dict[str, list[Place]] = {}
-        self._hits: dict[int, Place | None] = {}
+class SourceFinder:
+    """Finds the sources of one needle, one step back at a time."""
 
-    async def of(self, place: Place) -> list[Place]:
-        """Empty where the value entered the run."""
+    def __init__(self, execution: ExecutionReader, finder: PlaceFinder, needle: Needle) -> None:
+        self._execution, self._finder, self._needle = execution, finder, needle
+        self._snapshots = execution.snapshots
+        self._child_places: dict[str, list[Place]] = {}
+        self._call_places: dict[int, Place | None] = {}
+
+    async def sources_of(self, place: Place) -> list[Place]:
+        """The places that the value can have come from, the likeliest first. None, where it entered the run."""
         task, call = place.task, place.call
         await self._execution.load([task])
         match place.kind:
-            case "input" if task["depth"] > 1:
-                return await self._delegation(task, place.hit)
-            case "input" | "output" if task["depth"] == (place.kind == "input"):
-                return await self._from_team(task, place)
+            case "input" if task.depth > 1:
+                return await self._of_child_input(task, place.hit)
+            case "input" if task.depth == 1:
+                return await self._of_team_value(task, place)
+            case "output" if task.depth == 0:
+                return await self._of_team_value(task, place)
             case "output":
-                return await self._output(task, place.hit)
-            case "artifact" if not place.written:
-                return await self.writers(call["name"], call["result"], place.hit)
+                return await self._of_output(task, place.hit)
+            case "artifact" if call and not place.written:
+                return await self.writers(call.name, call.result, place.hit)
             case "artifact" | "delegation":
-                return await self._made(task, call, place.hit)
+                return await self._of_subagent_value(task, call, place.hit)
             case "tool" if call:
-                return await self._tool(task, call)
-            case "model":
-                return await self._model(task, call)
+                return await self._of_tool_result(task, call)
+            case "model" if call:
+                return await self._of_model_answer(task, call)
+        return []
+
+    async def writers(self, name: str, content: str | None, hit: Hit) -> list[Place]:
+        """The call that wrote that content to an artifact, or the input file that held it."""
+        for artifact in await self._finder.artifacts():
+            if (artifact.name, artifact.content) == (name, content):
+                task = self._execution.by_id[artifact.task_id]
+                for call in await self._execution.journal(task):
+                    if (call.kind, call.name, call.request_hash) == ("write", name, content):
+                        reason = self._snapshots.unmasked(call.reasoning)
+                        return [Place("artifact", task, hit, "written to {name}", call, True, name, None, reason)]
+                return [Place("file", task, hit, "the file {name}, given as input", name=name)]
         return []
 
     def _find(self, value: Json) -> Hit | None:
         return self._finder.find(self._needle, value)
 
-    def _in_calls(self, task: Any, calls: list[Any], *kinds: str) -> list[Place]:
-        """The latest first."""
-        calls = [call for call in reversed(calls) if call["kind"] in kinds]
-        for call in calls:
-            if call["n"] not in self._hits:
-                self._hits[call["n"]] = self._finder.in_call(self._needle, task, call)
-        return [place for call in calls if (place := self._hits[call["n"]])]
+    def _in_input(self, task: TaskOutline) -> list[Place]:
+        return self._finder.in_tasks(self._needle, [task], "input")
 
-    async def _from_team(self, task: Any, place: Place) -> list[Place]:
+    def _in_calls(self, task: TaskOutline, calls: list[NumberedCall], *kinds: str) -> list[Place]:
+        """The calls of those kinds that hold the value, the latest first."""
+        calls = [call for call in reversed(calls) if call.kind in kinds]
+        for call in calls:
+            if call.n not in self._call_places:
+                self._call_places[call.n] = self._finder.in_call(self._needle, task, call)
+        return [place for call in calls if (place := self._call_places[call.n])]
+
+    async def _in_child_outputs(self, parent: TaskOutline) -> list[Place]:
+        if parent.task_id not in self._child_places:
+            self._child_places[parent.task_id] = await self._finder.in_child_outputs(self._needle, parent)
+        return self._child_places[parent.task_id]
+
+    async def _in_delegations(self, task: TaskOutline, calls: list[NumberedCall]) -> list[tuple[Place, int]]:
+        """The outputs of the children that those calls created, each with the attempt that asked for it."""
+        attempts = {messages.child_key(self._snapshots, task, call): call.attempt for call in calls}
+        outputs = await self._in_child_outputs(task)
+        return [(place, attempts[place.task.key]) for place in outputs if place.task.key in attempts]
+
+    async def _in_feedback(self, task: TaskOutline) -> list[Place]:
+        return [
+            _reviewer_place(task, hit, "in the feedback of {name}", review.answer)
+            for review in await self._execution.decided_reviews(task)
+            if review.answer["decision"] in ("revise", "reject") and (hit := self._find(review.answer["reason"]))
+            if not self._find(review.proposal)  # otherwise the reviewer only quoted it
+        ]
+
+    async def _of_team_value(self, task: TaskOutline, place: Place) -> list[Place]:
         """For what the team itself put together: the run's output, or the input of one of its own tasks."""
         root, is_output = self._execution.root, place.kind == "output"
-        team = await self._execution.value(root["definition"]) or {}
-        await self._lens.load([root["input"]])
-        earlier = [one for one in await self._below(root) if is_output or one.task["ended_at"] <= task["created_at"]]
-        given, template = self._finder.in_tasks(self._needle, [root], "input"), None
-        step = next((step for step in team.get("steps", ()) if step["id"] == task["step"]), None)
+        digest = task.output if is_output else task.input
+        team = await self._execution.unmasked(root.definition) or {}
+        await self._snapshots.load([root.input])
+        earlier = [
+            output
+            for output in await self._in_child_outputs(root)
+            if is_output or (output.task.ended_at and output.task.ended_at <= task.created_at)
+        ]
+        run_input, template = self._in_input(root), None
+        step = next((step for step in team.get("steps", ()) if step["id"] == task.step), None)
         if step or (is_output and team.get("steps")):
             template = [step.get("input"), step.get("for_each")] if step else team.get("output")
             needs = step.get("needs", ()) if step else team.get("output_needs", ())
-            earlier = [one for one in earlier if one.task["step"] in needs]
+            earlier = [output for output in earlier if output.task.step in needs]
         uses_input = template is None or bool(re.search(r"\binput\b", as_text(template)))
-        if given and uses_input and root["input"] == task[place.kind]:
-            return given
-        if same := [one for one in earlier if one.task["output"] == task[place.kind]]:
-            return same
+        if run_input and uses_input and root.input == digest:
+            return run_input
+        if passed_whole := [output for output in earlier if output.task.output == digest]:
+            return passed_whole
         # The tasks of one fan-out may end before the last is created, though it takes nothing from them.
-        found = [one for one in earlier if is_output or one.task["agent"] != task["agent"]]
-        found[:_RANKED] = sorted(found[:_RANKED], key=lambda one: -place.hit.likeness(one.hit))
-        found += given if uses_input else []
+        sources = [output for output in earlier if is_output or output.task.agent != task.agent]
+        sources[:_MAX_RANKED] = sorted(sources[:_MAX_RANKED], key=lambda output: -place.hit.shared_words(output.hit))
+        sources += run_input if uses_input else []
         if hit := self._find(template):
-            found.append(Place("definition", root, Hit(hit.excerpt), "written in the team's file"))
+            sources.append(Place("definition", root, Hit(hit.excerpt), "written in the team's file"))
         fields = (team.get("input") or {}).get("properties", {}).values()
-        if not (found or given) and (
-            hit := self._find([one.get("default") for one in fields if isinstance(one, dict)])
-        ):
-            found.append(Place("definition", root, Hit(hit.excerpt), "a default of the team's input"))
-        return found or given or earlier or [Place("code", root, place.hit, "put in by the team's own code")]
+        defaults = [field.get("default") for field in fields if isinstance(field, dict)]
+        if not (sources or run_input) and (hit := self._find(defaults)):
+            sources.append(Place("definition", root, Hit(hit.excerpt), "a default of the team's input"))
+        return sources or run_input or earlier or [Place("code", root, place.hit, "put in by the team's own code")]
 
-    async def _below(self, parent: Any) -> list[Place]:
-        if parent["task_id"] not in self._outputs:
-            self._outputs[parent["task_id"]] = await self._finder.outputs_below(self._needle, parent)
-        return self._outputs[parent["task_id"]]
-
-    async def _delegation(self, child: Any, hit: Hit) -> list[Place]:
-        parent = self._execution.by_id[child["parent_id"]]
+    async def _of_child_input(self, child: TaskOutline, hit: Hit) -> list[Place]:
+        assert child.parent_id
+        parent = self._execution.by_id[child.parent_id]
         for call in await self._execution.journal(parent):
-            if call["arguments"] == child["input"] and messages.child_key(self._lens, parent, call) == child["key"]:
-                reason = self._lens.true(call["reasoning"])
-                return [Place("delegation", parent, hit, "handed to {name}", call, name=call["name"], reasoning=reason)]
+            if call.arguments == child.input and messages.child_key(self._snapshots, parent, call) == child.key:
+                reason = self._snapshots.unmasked(call.reasoning)
+                return [Place("delegation", parent, hit, "handed to {name}", call, name=call.name, reasoning=reason)]
         return []
 
-    async def _output(self, task: Any, hit: Hit) -> list[Place]:
-        answer = self._lens.true(task["review"])
+    async def _of_output(self, task: TaskOutline, hit: Hit) -> list[Place]:
+        answer = self._snapshots.unmasked(task.review)
         if answer and answer.get("edited"):
-            proposals = [one.proposal for one in await self._execution.verdicts(task) if one.kind == "output"]
+            reviews = await self._execution.decided_reviews(task)
+            proposals = [review.proposal for review in reviews if review.kind == "output"]
             if not (proposals and self._find(proposals[-1])):
                 how = "given with `fork --output`" if answer.get("channel") == "fork" else "edited in by {name}"
-                return [_by_reviewer(task, hit, how, answer)]
-        return await self._made(task, None, hit)
+                return [_reviewer_place(task, hit, how, answer)]
+        return await self._of_subagent_value(task, None, hit)
 
-    async def _made(self, task: Any, call: Any, hit: Hit) -> list[Place]:
-        """For what the subagent put out: the arguments of `call`, or with none its output."""
+    async def _of_subagent_value(self, task: TaskOutline, call: NumberedCall | None, hit: Hit) -> list[Place]:
+        """For what a subagent produced: the arguments of `call`, or with no call its output."""
         journal = await self._execution.journal(task)
-        before = [other for other in journal if call is None or other["n"] < call["n"]]
-        if call and call["kind"] == "tool" and (turn := _TURN.match(call["position"])):
-            asked = [other for other in journal if other["position"] == turn[0]]
-            if found := self._in_calls(task, asked, "model"):
-                return found
-        if task["kind"] in MODEL_KINDS and (found := self._in_calls(task, before, "model")):
-            return found[:1]
+        before = [other for other in journal if call is None or other.n < call.n]
+        if call and call.kind == "tool" and (turn := _TURN.match(call.position)):
+            requesting_turn = [other for other in journal if other.position == turn[0]]
+            if sources := self._in_calls(task, requesting_turn, "model"):
+                return sources
+        if task.kind in _MODEL_KINDS and (sources := self._in_calls(task, before, "model")):
+            return sources[:1]
 
-        children = await self._results(task, before)
-        # Children that were asked for together know nothing of each other.
-        together = bool(call and call["kind"] == "delegate")
-        done = [place for place, attempt in children if not (together and attempt == call["attempt"])]
-        found = self._in_calls(task, before, "model", "tool", "read") + done
-        made = call["arguments"] if call else task["output"]
-        if whole := [
-            place for place in found if made == (place.call["result"] if place.call else place.task["output"])
-        ]:
-            return whole
-        found += self._finder.in_tasks(self._needle, [task], "input") + await self._feedback(task)
-        if command := self._find((self._lens.true(task["definition"]) or {}).get("command")):
-            found.append(Place("definition", task, command, "written in its command"))
-        rest = [place for place, attempt in children if not attempt]
-        return found or rest or [Place("code", task, hit, "put in by its own code")]
+        children = await self._in_delegations(task, before)
+        # Children that one attempt asked for together know nothing of each other.
+        sibling_attempt = call.attempt if call and call.kind == "delegate" else None
+        finished = [place for place, attempt in children if attempt != sibling_attempt]
+        sources = self._in_calls(task, before, "model", "tool", "read") + finished
+        digest = call.arguments if call else task.output
+        if passed_whole := [s for s in sources if digest == (s.call.result if s.call else s.task.output)]:
+            return passed_whole
+        sources += self._in_input(task) + await self._in_feedback(task)
+        if command := self._find((self._snapshots.unmasked(task.definition) or {}).get("command")):
+            sources.append(Place("definition", task, command, "written in its command"))
+        taken_over = [place for place, attempt in children if not attempt]
+        return sources or taken_over or [Place("code", task, hit, "put in by its own code")]
 
-    async def _results(self, task: Any, calls: list[Any]) -> list[tuple[Place, int]]:
-        """The outputs of the children of those calls, each with the attempt that asked for it."""
-        asked = {messages.child_key(self._lens, task, call): call["attempt"] for call in calls}
-        return [(place, asked[place.task["key"]]) for place in await self._below(task) if place.task["key"] in asked]
-
-    async def _feedback(self, task: Any) -> list[Place]:
-        return [
-            _by_reviewer(task, hit, "in the feedback of {name}", one.answer)
-            for one in await self._execution.verdicts(task)
-            if one.answer["decision"] in ("revise", "reject") and (hit := self._find(one.answer["reason"]))
-            if not self._find(one.proposal)  # or else the reviewer only quoted it
-        ]
-
-    async def _tool(self, task: Any, call: Any) -> list[Place]:
-        """A tool is no source of what it was given, in this call or in an earlier one that may have stored it."""
-        arguments, result = self._lens.true(call["arguments"]), self._lens.true(call["result"])
-        for one in await self._execution.verdicts(task):
-            supplied = one.answer["edited"] and one.answer["output"] == (arguments if one.kind == "tool" else result)
-            if one.tool == call["name"] and supplied and not self._find(one.proposal):  # noqa: SIM102
-                if hit := self._find(one.answer["output"]):
-                    return [_by_reviewer(task, hit, "edited in by {name}", one.answer)]
+    async def _of_tool_result(self, task: TaskOutline, call: NumberedCall) -> list[Place]:
+        """A tool is not the origin of what it was given, in this call or in an earlier one that may have stored it."""
+        arguments, result = self._snapshots.unmasked(call.arguments), self._snapshots.unmasked(call.result)
+        for review in await self._execution.decided_reviews(task):
+            answer = review.answer
+            supplied = answer["edited"] and answer["output"] == (arguments if review.kind == "tool" else result)
+            is_new = review.tool == call.name and supplied and not self._find(review.proposal)
+            if is_new and (hit := self._find(answer["output"])):
+                return [_reviewer_place(task, hit, "edited in by {name}", answer)]
         if hit := self._find(arguments):
-            return await self._made(task, call, hit)
-        effects = await self._finder.rows("questions.effects")
-        for effect, hit in await self._finder.among(self._needle, effects, "arguments"):
-            if effect["started_at"] < call["started_at"]:
-                giver = self._execution.by_id[effect["task_id"]]
-                for given in await self._execution.journal(giver):
-                    if given["n"] == effect["n"]:
-                        return [Place("tool", giver, hit, "given to the tool {name}", given, name=given["name"])]
+            return await self._of_subagent_value(task, call, hit)
+        for effect, hit in await self._finder.in_effect_calls(self._needle):
+            if effect.started_at < call.started_at:
+                caller = self._execution.by_id[effect.task_id]
+                for stored in await self._execution.journal(caller):
+                    if stored.n == effect.n:
+                        return [Place("tool", caller, hit, "given to the tool {name}", stored, name=stored.name)]
         return []
 
-    async def _model(self, task: Any, call: Any) -> list[Place]:
+    async def _of_model_answer(self, task: TaskOutline, call: NumberedCall) -> list[Place]:
         """Only what reached the model counts: not the pages it skipped, nor the end of a result that was cut."""
-        journal, turn = await self._execution.journal(task), _TURN.match(call["position"])
+        journal, turn = await self._execution.journal(task), _TURN.match(call.position)
         assert turn
-        talk = [
+        conversation = [
             other
             for other in journal
-            if other["kind"] == "model" and (at := _TURN.match(other["position"]))
+            if other.kind == "model" and (at := _TURN.match(other.position))
             if at["conversation"] == turn["conversation"] and int(at["turn"]) <= int(turn["turn"])
         ]
-        before = [other for other in journal if other["n"] < call["n"]]
-        found: list[Place] = []
-        requests: list[Any] = []
-        saw_a_result = False
-        for one in talk:
-            reads = iter([request.content for request in requests if request.tool == "read"])
-            for message in messages.sent(self._lens, one):
+        before = [other for other in journal if other.n < call.n]
+        sources: list[Place] = []
+        tool_requests: list[Message] = []
+        in_a_result = False
+        for model_call in conversation:
+            reads = iter([request.content for request in tool_requests if request.tool == "read"])
+            for message in messages.request_messages(self._snapshots, model_call):
                 arguments = next(reads, None) if message.tool == "read" else None
                 if message.role == "retry" or not (hit := self._find(message.content)):
                     continue
                 if message.role in ("instructions", "system"):
-                    found.append(Place("definition", task, hit, "written in its instructions"))
-                elif message.role == "user" and turn["conversation"]:
-                    found += await self._made(task, one, hit)
+                    sources.append(Place("definition", task, hit, "written in its instructions"))
+                elif message.role == "user" and turn["conversation"]:  # a prompt that the subagent's code wrote
+                    sources += await self._of_subagent_value(task, model_call, hit)
                 elif message.role == "user":
-                    given = self._finder.in_tasks(self._needle, [task], "input")
-                    found += given if one is talk[0] else await self._feedback(task)
-                elif read := _read_of(before, arguments):
-                    reason = self._lens.true(read["reasoning"])
-                    found.append(
-                        Place("artifact", task, hit, "read from {name}", read, False, read["name"], arguments, reason)
+                    sources += self._in_input(task) if model_call is conversation[0] else await self._in_feedback(task)
+                elif read := _artifact_read(before, arguments):
+                    reason = self._snapshots.unmasked(read.reasoning)
+                    sources.append(
+                        Place("artifact", task, hit, "read from {name}", read, False, read.name, arguments, reason)
                     )
                 else:
-                    saw_a_result = True
-            requests = [message for message in messages.said(self._lens, one) if message.role == "call"]
-        found.reverse()  # what it saw last is likeliest
-        if saw_a_result:
-            found[:0] = [place for place, _ in await self._results(task, before)] + self._in_calls(task, before, "tool")
-        for message in messages.said(self._lens, call):
+                    in_a_result = True
+            tool_requests = [m for m in messages.response_messages(self._snapshots, model_call) if m.role == "call"]
+        sources.reverse()  # what the model saw last is likeliest
+        if in_a_result:
+            children = [place for place, _ in await self._in_delegations(task, before)]
+            sources[:0] = children + self._in_calls(task, before, "tool")
+        for message in messages.response_messages(self._snapshots, call):
             if message.role == "tool" and (hit := self._find(message.content)):
-                return [*found, Place("tool", task, hit, "result of the provider's tool {name}", name=message.tool)]
-        return found or self._in_calls(task, talk[:-1], "model")[-1:]
-
-    async def writers(self, name: str, content: str, hit: Hit) -> list[Place]:
-        """Of that content of an artifact."""
-        for row in await self._finder.rows("artifacts.all"):
-            if (row["name"], row["content"]) == (name, content):
-                task = self._execution.by_id[row["task_id"]]
-                for call in await self._execution.journal(task):
-                    if (call["kind"], call["name"], call["basis"]) == ("write", name, content):
-                        reason = self._lens.true(call["reasoning"])
-                        return [Place("artifact", task, hit, "written to {name}", call, True, name, None, reason)]
-                return [Place("file", task, hit, "the file {name}, given as input", name=name)]
-        return []
+                return [*sources, Place("tool", task, hit, "result of the provider's tool {name}", name=message.tool)]
+        return sources or self._in_calls(task, conversation[:-1], "model")[-1:]
 
 
-def _read_of(calls: list[Any], arguments: Json) -> Any:
-    """The read of an artifact behind a call of the built-in `read`."""
+def _artifact_read(calls: list[NumberedCall], arguments: Json) -> NumberedCall | None:
+    """The read of an artifact that served a call of the built-in `read` with those arguments."""
     path = arguments.get("path") if isinstance(arguments, dict) else None
-    return next((c for c in reversed(calls) if (c["kind"], c["name"]) == ("read", path) and c["result"]), None)
+    return next((call for call in reversed(calls) if (call.kind, call.name) == ("read", path) and call.result), None)
 
 
-def _by_reviewer(task: Any, hit: Hit, description: str, answer: dict[str, Json]) -> Place:
+def _reviewer_place(task: TaskOutline, hit: Hit, description: str, answer: dict[str, Json]) -> Place:
     return Place(
         "review", task, hit, description, name=answer.get("by") or "a reviewer", reasoning=answer.get("reason")
     )

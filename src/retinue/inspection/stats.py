@@ -1,103 +1,119 @@
-"""Failures, retries, time and cost over many runs."""
+"""`stats`: failures, retries, time and cost over many runs."""
 
 import asyncio
 import math
 import re
 from collections import Counter, defaultdict
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 from retinue.inspection.answers import Period, Stats, StatsRow
-from retinue.inspection.filters import Filters
-from retinue.inspection.runs import usage_of
+from retinue.inspection.filters import ListFilters
+from retinue.inspection.runs import copied_fields, usage_of
+from retinue.inspection.views import Usage
+from retinue.storage import queries
+from retinue.storage.queries.stats import GroupTotals
 from retinue.storage.store import Reader
 from retinue.types.errors import RetinueError
 from retinue.types.values import Json
 
 _DAY = 86400
 _STEPS = (60, 300, 900, 3600, 6 * 3600, _DAY, 7 * _DAY, 28 * _DAY)
-_MOST_PERIODS = 60
-_NOTHING = defaultdict[str, int](int)
+_MAX_PERIODS = 60
 
-Group = tuple[str, str, str, str]
-"""Scope, name, team and version."""
+GroupKey = tuple[str, str, str, str]
+"""A group's scope, name, team and version."""
 
 
-async def stats(reader: Reader, wanted: Filters) -> Stats:
-    terms = (wanted.team, wanted.agent, wanted.since, wanted.until)
-    first: datetime | None = (await reader.one("stats.first_run", wanted.team, wanted.since, wanted.until))[0]
+async def stats(reader: Reader, filters: ListFilters) -> Stats:
+    """Sums up the matching runs by team, agent, version, tool and model, and over time."""
+    first = await queries.stats.first_run_at(reader, filters.team, filters.since, filters.until)
     now = datetime.now(UTC)
-    start, end = first or now, max(min(wanted.until or now, now), first or now)
+    start, end = first or now, max(min(filters.until or now, now), first or now)
     span = (end - start).total_seconds()
-    step = next((step for step in _STEPS if span < step * _MOST_PERIODS), math.ceil(span / _MOST_PERIODS / _DAY) * _DAY)
+    step = next((step for step in _STEPS if span < step * _MAX_PERIODS), math.ceil(span / _MAX_PERIODS / _DAY) * _DAY)
     midnight = start.astimezone().replace(hour=0, minute=0, second=0, microsecond=0)
     start = midnight + timedelta(seconds=(start - midnight).total_seconds() // step * step)
 
-    rows, causes = await asyncio.gather(reader.fetch("stats.rows", *terms, step, start), _causes(reader, terms))
-    scopes: dict[str, list[Any]] = defaultdict(list)
-    for row in rows:
-        scopes[row["scope"]].append(row)
-    runs, tasks = ({int(row["name"]): row for row in scopes[scope]} for scope in ("runs", "tasks"))
+    groups, causes = await asyncio.gather(
+        queries.stats.groups(reader, filters.team, filters.agent, filters.since, filters.until, step, start),
+        _causes(reader, filters),
+    )
+    scopes: dict[str, list[GroupTotals]] = defaultdict(list)
+    for group in groups:
+        scopes[group.scope].append(group)
+    runs, tasks = ({int(group.name): group for group in scopes[scope]} for scope in ("runs", "tasks"))
     periods = range(int((end - start).total_seconds() // step) + 1) if runs else range(0)
     return Stats(
-        since=wanted.since,
-        until=wanted.until,
+        since=filters.since,
+        until=filters.until,
         **{
-            f"{scope}s": [_row(row, causes) for row in scopes[scope]]
+            f"{scope}s": [_stats_row(group, causes) for group in scopes[scope]]
             for scope in ("team", "agent", "version", "tool", "model")
         },
         step_seconds=step,
         series=[
-            _period(start + timedelta(seconds=index * step), runs.get(index, _NOTHING), tasks.get(index, _NOTHING))
-            for index in periods
+            _period(start + timedelta(seconds=index * step), runs.get(index), tasks.get(index)) for index in periods
         ],
     )
 
 
-def _percentiles(row: Any) -> list[float | None]:
-    return [round(seconds, 3) for seconds in row["percentiles"]] if row["percentiles"] else [None, None]
+def _percentiles(group: GroupTotals | None) -> list[float | None]:
+    return [round(seconds, 3) for seconds in group.percentiles] if group and group.percentiles else [None, None]
 
 
-def _period(start: datetime, runs: Any, tasks: Any) -> Period:
-    counts = {"runs": runs["count"], "failed_runs": runs["failed"], "tasks": tasks["count"]}
-    counts["p50_seconds"], counts["p95_seconds"] = _percentiles(runs)
-    return Period(start=start, **counts, failed_tasks=tasks["failed"], retries=tasks["retries"], usage=usage_of(tasks))
-
-
-def _row(row: Any, causes: dict[Group, Counter[str]]) -> StatsRow:
-    p50, p95 = _percentiles(row)
-    found = causes[row["scope"], row["name"], row["team"], row["version"]]
-    if (unread := row["failed"] - found.total()) > 0:
-        found["other"] += unread
-    timed = row["scope"] in ("agent", "version") and p95 is not None
-    return StatsRow(
-        **{name: row[name] for name in ("name", "count", "failed", "retried", "first_at", "last_at")},
-        team=row["team"] or None,
-        version=row["version"] or None,
-        failure_rate=row["failed"] / (row["ended"] or 1),
-        retry_rate=row["retried"] / row["count"],
-        causes=dict(found.most_common()),
+def _period(start: datetime, runs: GroupTotals | None, tasks: GroupTotals | None) -> Period:
+    p50, p95 = _percentiles(runs)
+    return Period(
+        start=start,
+        runs=runs.count if runs else 0,
+        failed_runs=runs.failed if runs else 0,
+        tasks=tasks.count if tasks else 0,
+        failed_tasks=tasks.failed if tasks else 0,
+        retries=tasks.retries if tasks else 0,
         p50_seconds=p50,
         p95_seconds=p95,
-        suggested_timeout=max(math.ceil(2 * (p95 or 0)), 1) if timed else None,
-        usage=usage_of(row),
+        usage=usage_of(tasks) if tasks else Usage(input_tokens=0, output_tokens=0, total_tokens=0, usd=0),
     )
 
 
-async def _causes(reader: Reader, terms: tuple[object, ...]) -> dict[Group, Counter[str]]:
-    causes: dict[Group, Counter[str]] = defaultdict(Counter)
-    for scope, name, team, version, cause, count in await reader.fetch("stats.causes", *terms):
-        causes[scope, name, team, version][cause or "other"] += count
-        if scope == "version":
-            causes["agent", name, team, ""][cause or "other"] += count
-    rows = await reader.fetch("stats.call_errors", *terms)
+def _stats_row(group: GroupTotals, all_causes: dict[GroupKey, Counter[str]]) -> StatsRow:
+    p50, p95 = _percentiles(group)
+    causes = all_causes[group.scope, group.name, group.team, group.version]
+    if (unexplained := group.failed - causes.total()) > 0:
+        causes["other"] += unexplained
+    has_timeout = group.scope in ("agent", "version") and p95 is not None
+    fields = copied_fields(
+        StatsRow,
+        group,
+        team=group.team or None,
+        version=group.version or None,
+        failure_rate=group.failed / (group.ended or 1),
+        retry_rate=group.retried / group.count,
+        causes=dict(causes.most_common()),
+        p50_seconds=p50,
+        p95_seconds=p95,
+        suggested_timeout=max(math.ceil(2 * (p95 or 0)), 1) if has_timeout else None,
+        usage=usage_of(group),
+    )
+    return StatsRow(**fields)
+
+
+async def _causes(reader: Reader, filters: ListFilters) -> dict[GroupKey, Counter[str]]:
+    """For each group, its failures by type of error."""
+    scope = (filters.team, filters.agent, filters.since, filters.until)
+    causes: dict[GroupKey, Counter[str]] = defaultdict(Counter)
+    for row in await queries.stats.causes(reader, *scope):
+        causes[row.scope, row.name, row.team, row.version][row.cause or "other"] += row.count
+        if row.scope == "version":
+            causes["agent", row.name, row.team, ""][row.cause or "other"] += row.count
+    calls = await queries.stats.call_errors(reader, *scope)
     try:
-        errors = await reader.snapshot_values(row["result"] for row in rows)
-    except RetinueError:  # without the key, all else can still be counted
+        errors = await reader.snapshot_values(call.error for call in calls)
+    except RetinueError:  # without the encryption key, everything else can still be counted
         errors = {}
-    for scope, name, error, count in rows:
-        if error in errors:
-            causes[scope, name, "", ""][_cause(errors[error])] += count
+    for call in calls:
+        if call.error in errors:
+            causes[call.scope, call.name, "", ""][_cause(errors[call.error])] += call.count
     return causes
 
 

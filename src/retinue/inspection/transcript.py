@@ -1,106 +1,151 @@
-"""One task: all that it saw and did."""
+"""Puts together all that one task saw and did."""
 
 from collections import defaultdict
-from typing import Any
+from dataclasses import dataclass, field
 
 from retinue.inspection import messages
 from retinue.inspection.reviews import review_views
 from retinue.inspection.runs import task_views, usage_of
 from retinue.inspection.snapshots import SnapshotReader
 from retinue.inspection.views import CallView, TaskDetail
-from retinue.storage.rows import CallRow
+from retinue.storage import queries
+from retinue.storage.queries.views import ShownTask
+from retinue.storage.rows import CallRow, RunRow
+from retinue.storage.store import Reader
 from retinue.types.values import Json
 
-_EVENTS = ["task_created", "tool_call_started", "tool_call_finished"]
+_EVENT_TYPES = ["task_created", "tool_call_started", "tool_call_finished"]
 
 
-async def task_detail(lens: SnapshotReader, run: Any, task: Any) -> TaskDetail:
-    reader, lens, task_id = lens.reader, lens.of(run), task["task_id"]
-    calls = [call for call in await reader.fetch("views.calls", [task_id]) if _worth_showing(call)]
-    children = {child["key"]: child for child in await reader.fetch("views.children", task_id, None, None, 0)}
-    reason, stderr, unfinished = await _from_events(lens, task_id)
-    calls = sorted([*calls, *unfinished], key=lambda call: call["attempt"])
-    results = [child[name] for child in children.values() for name in ("output", "error")]
-    await messages.load_calls(lens, calls, [task["definition"], *results, *stderr.values()])
+@dataclass(kw_only=True)
+class _UnfinishedCall(CallRow):
+    """A tool call that began and has no result. It has no row, so its reason comes from its event, as text."""
 
-    [view] = await task_views(lens, [task])
-    asked = [lens.true(call["arguments"]) or {} for call in calls if call["kind"] == "model"]
-    definition = lens(task["definition"])
-    instructions = next((given["instructions"] for given in asked if given.get("instructions")), None)
+    reason: str | None
+
+
+@dataclass
+class _EventFacts:
+    """What only a task's events tell."""
+
+    reason: str | None = None
+    """Why the task was created."""
+    stderr: dict[tuple[int, str], str] = field(default_factory=dict)
+    """The snapshots of commands' stderr, by attempt and position."""
+    unfinished: list[_UnfinishedCall] = field(default_factory=list)
+
+
+async def task_detail(snapshots: SnapshotReader, run: RunRow, task: ShownTask) -> TaskDetail:
+    """A task that is not the root, with its definition, its reviews and the calls of all its attempts."""
+    assert task.parent_id
+    reader, snapshots = snapshots.reader, snapshots.for_run(run)
+    finished = [call for call in await queries.views.calls(reader, task.task_id) if _worth_showing(call)]
+    children: dict[str | None, ShownTask] = {c.key: c for c in await queries.views.children(reader, task.task_id)}
+    facts = await _event_facts(reader, task.task_id)
+    calls: list[CallRow] = sorted([*finished, *facts.unfinished], key=lambda call: call.attempt)
+    results = [digest for child in children.values() for digest in (child.output, child.error)]
+    await messages.load_calls(snapshots, calls, [task.definition, *results, *facts.stderr.values()])
+
+    [view] = await task_views(snapshots, [task])
+    requests = [snapshots.unmasked(call.arguments) or {} for call in calls if call.kind == "model"]
+    definition = snapshots.shown(task.definition)
+    instructions = next((request["instructions"] for request in requests if request.get("instructions")), None)
+    reviews = await queries.views.task_reviews(reader, task.reused_from or task.task_id)
     return TaskDetail(
         **dict(view),
-        run_id=run["run_id"],
-        revision=task["revision"],
-        ancestors=[row["key"] for row in await reader.fetch("views.ancestors", task["parent_id"])],
-        version=task["version"],
+        run_id=run.run_id,
+        revision=task.revision,
+        ancestors=await queries.views.ancestors(reader, task.parent_id),
+        version=task.version,
         definition=definition,
-        instructions=lens.mask(instructions) or (definition or {}).get("instructions"),
-        tools=list(dict.fromkeys(name for given in asked for name in given.get("tools", ()))),
-        reason=reason,
-        traceback=(lens(task["error"]) or {}).get("traceback"),
-        calls=[_call_view(lens, call, children.get(messages.child_key(lens, task, call)), stderr) for call in calls],
-        reviews=await review_views(lens, await reader.fetch("views.task_reviews", task["reused_from"] or task_id)),
-        forgotten=run["forgotten_at"] is not None,
+        instructions=snapshots.mask(instructions) or (definition or {}).get("instructions"),
+        tools=list(dict.fromkeys(name for request in requests for name in request.get("tools", ()))),
+        reason=facts.reason,
+        traceback=(snapshots.shown(task.error) or {}).get("traceback"),
+        calls=[
+            _call_view(snapshots, call, children.get(messages.child_key(snapshots, task, call)), facts)
+            for call in calls
+        ],
+        reviews=await review_views(snapshots, reviews),
+        forgotten=run.forgotten_at is not None,
     )
 
 
-def _worth_showing(call: Any) -> bool:
-    return bool(call["kind"] != "library" or call["input_tokens"])
+def _worth_showing(call: CallRow) -> bool:
+    """The agent framework's own calls are shown only if they cost tokens."""
+    return call.kind != "library" or bool(call.input_tokens)
 
 
-async def _from_events(
-    lens: SnapshotReader, task_id: str
-) -> tuple[str | None, dict[tuple[int, str], str], list[dict[str, Any]]]:
-    """What only events tell: why the task was made, commands' stderr, and tool calls that began and did not end."""
-    reason, stderr = None, {}
-    begun: dict[tuple[int, str], list[dict[str, Any]]] = defaultdict(list)
-    for event in await lens.reader.fetch("views.task_events", task_id, _EVENTS):
-        reasoning, payload = lens.reader.event_body(event)
-        place = (event["attempt"], str(payload.get("position")))
-        if event["event_type"] == "task_created":
-            reason = reasoning
-        elif event["event_type"] == "tool_call_finished":
-            begun[place].clear()
+async def _event_facts(reader: Reader, task_id: str) -> _EventFacts:
+    facts = _EventFacts()
+    begun: dict[tuple[int, str], list[_UnfinishedCall]] = defaultdict(list)
+    for event in await queries.views.task_events(reader, task_id, _EVENT_TYPES):
+        reasoning, payload = reader.event_body(event)
+        position = str(payload.get("position"))
+        if event.event_type == "task_created":
+            facts.reason = reasoning
+        elif event.event_type == "tool_call_finished":
+            begun[event.attempt, position].clear()
             if "stderr" in payload:
-                stderr[place] = payload["stderr"]["snapshot"]
-        elif payload:
-            row = CallRow(position=place[1], kind="tool", name=payload["tool"], attempt=place[0], replay=False)
-            row.effect, row.arguments = payload["effect"], payload["arguments"]["snapshot"]
-            begun[place].append(vars(row) | {"started_at": event["timestamp"], "ended_at": None, "reason": reasoning})
-    return reason, stderr, [row for rows in begun.values() for row in rows]
+                facts.stderr[event.attempt, position] = payload["stderr"]["snapshot"]
+        elif payload:  # a forgotten run's events have none
+            call = _UnfinishedCall(
+                position=position,
+                kind="tool",
+                name=payload["tool"],
+                attempt=event.attempt,
+                replay=False,
+                effect=payload["effect"],
+                arguments=payload["arguments"]["snapshot"],
+                started_at=event.timestamp,
+                reason=reasoning,
+            )
+            begun[event.attempt, position].append(call)
+    facts.unfinished = [call for calls in begun.values() for call in calls]
+    return facts
 
 
-def _artifact(lens: SnapshotReader, name: str | None) -> Json:
-    body = lens.raw(name)
-    text = messages.artifact_text(body)
-    return lens.mask(text) if text is not None else None if body is None else {"bytes": len(body), "sha256": name}
+def _artifact_content(snapshots: SnapshotReader, digest: str | None) -> Json:
+    """Its text, or for binary content its size and digest."""
+    body = snapshots.raw(digest)
+    if (text := messages.artifact_text(body)) is not None:
+        return snapshots.mask(text)
+    return None if body is None else {"bytes": len(body), "sha256": digest}
 
 
-def _call_view(lens: SnapshotReader, call: Any, child: Any, stderr: dict[tuple[int, str], str]) -> CallView:
-    kind, failed = call["kind"], call["format"] == "error"
-    error = lens.message(call["result"]) if failed else None
-    talk = [*messages.sent(lens, call), *messages.said(lens, call)] if kind == "model" else []
-    for message in talk:
-        message.content = lens.mask(message.content)
-    arguments, result = None if kind == "model" else lens(call["arguments"]), None
+def _call_view(snapshots: SnapshotReader, call: CallRow, child: ShownTask | None, facts: _EventFacts) -> CallView:
+    failed = call.format == "error"
+    error = snapshots.error_message(call.result) if failed else None
+    conversation = []
+    if call.kind == "model":
+        conversation = [*messages.request_messages(snapshots, call), *messages.response_messages(snapshots, call)]
+    for message in conversation:
+        message.content = snapshots.mask(message.content)
+    arguments, result = None if call.kind == "model" else snapshots.shown(call.arguments), None
     if child:
-        result, error = lens(child["output"]), lens.message(child["error"])
-    elif kind == "write":
-        arguments, result = {"version": lens(call["result"])}, _artifact(lens, call["basis"])
-    elif kind == "read" and call["name"] != messages.LISTING:
-        result, error = _artifact(lens, call["result"]), None if call["result"] else "There is no such artifact."
-    elif kind != "model" and not failed:
-        result = lens(call["result"])
+        result, error = snapshots.shown(child.output), snapshots.error_message(child.error)
+    elif call.kind == "write":
+        arguments, result = {"version": snapshots.shown(call.result)}, _artifact_content(snapshots, call.request_hash)
+    elif call.kind == "read" and call.name != messages.LISTING:
+        result = _artifact_content(snapshots, call.result)
+        error = None if call.result else "There is no such artifact."
+    elif call.kind != "model" and not failed:
+        result = snapshots.shown(call.result)
     return CallView(
-        **{name: call[name] for name in ("attempt", "kind", "effect", "started_at", "ended_at")},
-        **{name: lens.mask(call[name]) for name in ("name", "position")},
-        reasoning=lens(call["reasoning"]) or call.get("reason"),
-        messages=talk,
+        attempt=call.attempt,
+        position=snapshots.mask(call.position),
+        kind=call.kind,
+        name=snapshots.mask(call.name),
+        effect=call.effect,
+        reasoning=call.reason if isinstance(call, _UnfinishedCall) else snapshots.shown(call.reasoning) or None,
+        messages=conversation,
         arguments=arguments,
         result=result,
         error=error,
-        stderr=lens(stderr.get((call["attempt"], call["position"]))),
-        child_key=child and child["key"],
-        in_journal=call["replay"],
-        usage=usage_of({**call, "usd": call["usd"] or 0}),
+        stderr=snapshots.shown(facts.stderr.get((call.attempt, call.position))),
+        child_key=child.key if child else None,
+        in_journal=call.replay,
+        usage=usage_of(call),
+        started_at=call.started_at,
+        ended_at=None if isinstance(call, _UnfinishedCall) else call.ended_at,
     )

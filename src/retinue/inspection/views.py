@@ -4,15 +4,20 @@ from datetime import datetime
 
 from pydantic import BaseModel, ConfigDict
 
+from retinue.storage.queries.tokens import Role
 from retinue.types.status import AttemptStatus, CallKind, Effect, ReviewKind, Status
 from retinue.types.values import Json
 
 
 class View(BaseModel):
+    """The base of everything that the client returns. A field's docstring becomes its description in the API."""
+
     model_config = ConfigDict(defer_build=True, use_attribute_docstrings=True)
 
 
 class Usage(View):
+    """Tokens and their cost."""
+
     input_tokens: int
     output_tokens: int
     total_tokens: int
@@ -21,6 +26,8 @@ class Usage(View):
 
 
 class AttemptView(View):
+    """One attempt at a task."""
+
     number: int
     status: AttemptStatus
     error: str | None
@@ -29,6 +36,8 @@ class AttemptView(View):
 
 
 class TaskSummary(View):
+    """A task without its input and output."""
+
     task_id: str
     parent_task_id: str | None
     """Null for the team's own tasks."""
@@ -39,7 +48,7 @@ class TaskSummary(View):
     status: Status
     reused: bool
     reused_from: str | None
-    """The task that did the work."""
+    """The id of the task that did the work."""
     retry_count: int
     max_retries: int
     error: str | None
@@ -54,6 +63,8 @@ class TaskSummary(View):
 
 
 class TaskView(TaskSummary):
+    """A task with its input and output."""
+
     input: Json
     output: Json
     reasoning: str | None
@@ -70,16 +81,20 @@ class TaskEntry(TaskSummary):
 
 
 class TaskPage(View):
+    """Some of a task's children, and how many there are in all."""
+
     total: int
     tasks: list[TaskEntry]
 
 
 class RunSummary(View):
+    """A run without its content or its tasks."""
+
     run_id: str
     team: str
     status: Status
     usage: Usage
-    """Over all its executions."""
+    """The sum over all its executions."""
     trace_id: str
     revision: int
     """1, and one more for each rerun."""
@@ -91,20 +106,45 @@ class RunSummary(View):
     ended_at: datetime | None
 
 
+class RunStatus(RunSummary):
+    """A run with what may keep it from going on."""
+
+    task_queue: str
+    workers: int
+    """How many workers of its task queue are alive."""
+    warning: str | None
+    """From the worker that took it up, if that worker's Python files are out of date."""
+    paused_by_budget: bool
+    pause_reason: str | None
+    forgotten_at: datetime | None
+
+
+class RunInput(View):
+    """The input of a run, not masked."""
+
+    value: Json
+    json_schema: dict[str, Json] | None
+    """The schema that the team had for its input when the run began."""
+
+
 class RunView(RunSummary):
+    """A run with its content and its tasks."""
+
     input: Json
     output: Json
     error: str | None
     traceback: str | None
-    """Of a bug in the team's own code."""
+    """Set if a bug in the team's own code failed the run."""
     seal: str | None
     """The head of the run's hash chain when it ended. Keep it elsewhere, and `verify` can check against it."""
     counts: dict[str, int]
-    """Its tasks by status."""
+    """How many of its tasks have each status."""
     tasks: list[TaskView]
 
 
 class EventView(View):
+    """One entry in a run's timeline."""
+
     number: int
     """Rises within a run. Give it as `after` to read on."""
     version: int
@@ -126,6 +166,8 @@ class EventView(View):
 
 
 class ReviewView(View):
+    """A question for a person, with the answer once there is one."""
+
     review_id: str
     run_id: str
     team: str
@@ -135,17 +177,18 @@ class ReviewView(View):
     kind: ReviewKind
     question: str
     input: Json
-    """The task's."""
+    """The input of the task."""
     proposal: Json
     """The output, or the tool's arguments."""
     tool: str | None
     reasoning: str | None
     confidence: float | None
     decisions: list[str]
-    """Those it takes."""
+    """The decisions that this review accepts."""
     opened_at: datetime
     deadline_at: datetime | None
     otherwise: str
+    """The decision that is taken when the deadline passes."""
     decision: str | None
     by: str | None
     reason: str | None
@@ -153,7 +196,16 @@ class ReviewView(View):
     decided_at: datetime | None
 
 
+class ReviewDetail(ReviewView):
+    """A review with what is needed to edit its proposal."""
+
+    edit_schema: Json
+    """The JSON Schema that an edit must fit, if there is one."""
+
+
 class Message(View):
+    """One message to or from a model."""
+
     role: str
     """To the model: `instructions`, `system`, `user`, `tool` (a result) or `retry` (an objection to its answer).
     From it: `thinking`, `assistant` or `call` (of a tool)."""
@@ -162,12 +214,14 @@ class Message(View):
 
 
 class CallView(View):
+    """One call that a task made: to a model, a tool, a subagent or an artifact."""
+
     attempt: int
     """0: taken over from an earlier revision, or from the run that this one was forked from."""
     position: str
     kind: CallKind
     name: str
-    """Of the model, tool, subagent or artifact."""
+    """The name of the model, tool, subagent or artifact."""
     effect: Effect | None
     reasoning: str | None
     messages: list[Message]
@@ -202,17 +256,19 @@ class TaskDetail(TaskView):
     """Why its parent delegated to it."""
     traceback: str | None
     calls: list[CallView]
-    """Of all attempts, in order."""
+    """The calls of all attempts, in order."""
     reviews: list[ReviewView]
     forgotten: bool
     """Its content was erased."""
 
 
 class ArtifactView(View):
+    """A version of an artifact, without its content."""
+
     name: str
     version: int
     task_key: str
-    """Of its writer. Empty for a file given as input."""
+    """The key of the task that wrote it. Empty for a file given as input."""
     size: int
     sha256: str
     is_text: bool
@@ -229,6 +285,8 @@ class Forecast(View):
 
 
 class ScheduleView(View):
+    """A schedule that starts a team."""
+
     schedule_id: str
     team: str
     cron: str
@@ -236,3 +294,11 @@ class ScheduleView(View):
     overlap: str
     paused: bool
     next_at: datetime | None
+
+
+class TokenView(View):
+    """A token for the console, without its secret."""
+
+    name: str
+    role: Role
+    created_at: datetime

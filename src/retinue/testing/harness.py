@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 import asyncpg
 
 from retinue.client import Client
-from retinue.client.start import StartOptions
+from retinue.client.options import StartOptions
 from retinue.embedded import Stack
 from retinue.inspection.views import RunView
 from retinue.testing.model import ScriptedModel

@@ -1,4 +1,4 @@
-"""The JSON API. Each route is a thin call of the client, and names the role that it needs."""
+"""The JSON API. Each route is a thin call of the client. Its dependencies say which role it needs."""
 
 from typing import Annotated
 from urllib.parse import unquote
@@ -12,4 +12,6 @@ Offset = Annotated[int, Query(ge=0, le=10**12)]
 
 
 class Body(BaseModel):
+    """The base of request bodies. An unknown field is refused."""
+
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)

@@ -1,60 +1,60 @@
-"""Starting and steering runs."""
+"""The routes that start and steer runs."""
 
-import asyncio
 from typing import Any
 
 from fastapi import APIRouter
 from pydantic import BaseModel
 
-from retinue.client import Client
-from retinue.console.access import Operator, Record
+from retinue.console.access import ApiClient, Operator, StartingClient
 from retinue.console.api import Body, RunName
-from retinue.console.edits import unmasked
+from retinue.inspection.teams import TeamView
 from retinue.inspection.views import Forecast
-from retinue.types.errors import RetinueError
-from retinue.types.values import Json, storable
+from retinue.types.values import Json
 
 router = APIRouter(prefix="/api", tags=["actions"])
 
 Budget = str | int | dict[str, float] | None
 
 
-class Team(BaseModel):
-    name: str
-    description: str | None = None
-    input: dict[str, Json] | None = None
-    """JSON Schema."""
-    error: str | None = None
-    """Why it cannot be started."""
+class StartedRun(BaseModel):
+    """The run that a request started."""
 
-
-class Started(BaseModel):
     run_id: str
 
 
-class Start(Body):
+class OptionsBody(Body):
+    """The options of every request that starts a run. Each is passed to the client under the same name."""
+
+    model: str | None = None
+    budget: Budget = None
+
+    def options(self) -> Any:
+        """The keyword options for the client."""
+        return {name: value for name, value in self if name not in ("team", "input", "dry_run")}
+
+
+class StartBody(OptionsBody):
+    """A request for a new run."""
+
     team: str
     """A name from `/api/teams`, never a path."""
     input: Json = None
     id: str | None = None
-    model: str | None = None
-    budget: Budget = None
 
 
-class Rerun(Body):
-    model: str | None = None
+class RerunBody(OptionsBody):
+    """A request for a rerun."""
+
     models: dict[str, str] = {}
-    budget: Budget = None
     latest: bool = False
     refresh: bool = False
     dry_run: bool = False
     """Answers with what would be reused, and starts nothing."""
 
-    def options(self) -> Any:
-        return {name: value for name, value in self if name not in ("dry_run", "input")}
 
+class ForkBody(RerunBody):
+    """A request for a fork."""
 
-class Fork(Rerun):
     id: str | None = None
     input: Json = None
     """By default the run's own. Masked values left as they were keep their text."""
@@ -62,99 +62,77 @@ class Fork(Rerun):
     instructions: dict[str, str] = {}
 
 
-class Steer(Body):
+class ControlBody(Body):
+    """What to pause or cancel, and why."""
+
     key: str | None = None
     """A task and those below it. By default the whole run."""
     reason: str | None = None
 
 
-class Resume(Steer):
+class ResumeBody(ControlBody):
+    """What to resume, perhaps with a new budget."""
+
     budget: Budget = None
 
 
-class Fail(Steer):
+class FailBody(ControlBody):
+    """The task to mark as wrong, and why."""
+
     key: str
 
 
-def _teams(client: Client) -> list[Team]:
-    teams = []
-    for name in client._project.team_names():
-        try:
-            spec = client._project.load(name).spec
-            teams.append(Team(name=name, description=spec.description, input=spec.input))
-        except RetinueError as error:
-            teams.append(Team(name=name, error=str(error)))
-    return teams
-
-
-async def _load_project(client: Client) -> None:
-    """Importing a project's Python takes seconds, during which other requests should be served."""
-    await asyncio.to_thread(lambda: client._project)
-
-
-async def _unmask(client: Client, run: str, given: Fork) -> Json:
-    """Puts true values back where the fork's outputs and instructions were left masked, and returns its input."""
-    store, row = await client._store(), await client._run(run)
-    for key, output in given.outputs.items():
-        if task := await store.one("tasks.by_key", row["root_id"], storable(key)):
-            given.outputs[key] = unmasked(output, await store.snapshot_value(task["output"]), store.masker)
-    agents = (await store.snapshot_value(row["definition"]) or {}).get("agents", {})
-    for name in given.instructions.keys() & agents.keys():
-        given.instructions[name] = unmasked(given.instructions[name], agents[name].get("instructions"), store.masker)
-    true = await store.snapshot_value(row["input"])
-    return unmasked(given.input, true, store.masker) if "input" in given.model_fields_set else true
-
-
 @router.get("/teams")
-async def list_teams(client: Record, _: Operator) -> list[Team]:
-    await _load_project(client)
-    return _teams(client)
+async def list_teams(client: ApiClient, _: Operator) -> list[TeamView]:
+    """The project's teams, each with the schema of its input or the reason why it cannot be started."""
+    return await client.teams()
 
 
 @router.post("/runs", status_code=201)
-async def start(given: Start, client: Record, holder: Operator) -> Started:
-    await _load_project(client)
-    if given.team not in (names := client._project.team_names()):
-        raise client._project.missing("team", given.team, names)
-    options: Any = given.model_dump(exclude={"team", "input"})
-    return Started(run_id=await client.start(given.team, given.input, **options, by=holder.name))
+async def start(body: StartBody, client: StartingClient, user: Operator) -> StartedRun:
+    """Starts a run of one of the project's teams."""
+    run_id = await client.start(body.team, body.input, allow_path=False, **body.options(), by=user.name)
+    return StartedRun(run_id=run_id)
 
 
 @router.post("/runs/{run}/rerun")
-async def rerun(run: RunName, given: Rerun, client: Record, holder: Operator) -> Started | Forecast:
+async def rerun(run: RunName, body: RerunBody, client: StartingClient, user: Operator) -> StartedRun | Forecast:
     """Runs again what failed, was never reached, or now has a different input."""
-    await _load_project(client)
-    if given.dry_run:
-        return await client.forecast(run, fork=False, **given.options())
-    return Started(run_id=await client.rerun(run, **given.options(), by=holder.name))
+    if body.dry_run:
+        return await client.forecast(run, fork=False, **body.options())
+    return StartedRun(run_id=await client.rerun(run, **body.options(), by=user.name))
 
 
 @router.post("/runs/{run}/fork")
-async def fork(run: RunName, given: Fork, client: Record, holder: Operator) -> Started | Forecast:
+async def fork(run: RunName, body: ForkBody, client: StartingClient, user: Operator) -> StartedRun | Forecast:
     """Starts a new run that reuses all that is unchanged."""
-    await _load_project(client)
-    input = await _unmask(client, run, given)
-    if given.dry_run:
-        return await client.forecast(run, input, **given.options())
-    return Started(run_id=await client.fork(run, input, **given.options(), by=holder.name))
+    options = body.options() | {"from_masked": True}
+    if "input" in body.model_fields_set:
+        options["input"] = body.input
+    if body.dry_run:
+        return await client.forecast(run, **options)
+    return StartedRun(run_id=await client.fork(run, **options, by=user.name))
 
 
 @router.post("/runs/{run}/pause", status_code=204)
-async def pause(run: RunName, given: Steer, client: Record, holder: Operator) -> None:
-    await client.pause(run, given.key, reason=given.reason, by=holder.name)
+async def pause(run: RunName, body: ControlBody, client: ApiClient, user: Operator) -> None:
+    """Holds the run or a task before its next call."""
+    await client.pause(run, body.key, reason=body.reason, by=user.name)
 
 
 @router.post("/runs/{run}/resume", status_code=204)
-async def resume(run: RunName, given: Resume, client: Record, holder: Operator) -> None:
-    await client.resume(run, given.key, budget=given.budget, reason=given.reason, by=holder.name)
+async def resume(run: RunName, body: ResumeBody, client: ApiClient, user: Operator) -> None:
+    """Lets a paused run or task go on."""
+    await client.resume(run, body.key, budget=body.budget, reason=body.reason, by=user.name)
 
 
 @router.post("/runs/{run}/cancel", status_code=204)
-async def cancel(run: RunName, given: Steer, client: Record, holder: Operator) -> None:
-    await client.cancel(run, given.key, reason=given.reason, by=holder.name)
+async def cancel(run: RunName, body: ControlBody, client: ApiClient, user: Operator) -> None:
+    """Ends the run or a task, and stops its subagents."""
+    await client.cancel(run, body.key, reason=body.reason, by=user.name)
 
 
 @router.post("/runs/{run}/fail", status_code=204)
-async def fail(run: RunName, given: Fail, client: Record, holder: Operator) -> None:
+async def fail(run: RunName, body: FailBody, client: ApiClient, user: Operator) -> None:
     """Marks a task as wrong, so that the next rerun does it afresh."""
-    await client.fail(run, given.key, reason=given.reason, by=holder.name)
+    await client.fail(run, body.key, reason=body.reason, by=user.name)

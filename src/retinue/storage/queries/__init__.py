@@ -9,11 +9,14 @@ from retinue.storage.queries import (
     exports,
     histories,
     notices,
+    questions,
     reviews,
     runs,
     snapshots,
+    stats,
     tasks,
     tokens,
+    views,
     workers,
 )
 
@@ -23,10 +26,13 @@ __all__ = [
     "exports",
     "histories",
     "notices",
+    "questions",
     "reviews",
     "runs",
     "snapshots",
+    "stats",
     "tasks",
     "tokens",
+    "views",
     "workers",
 ]

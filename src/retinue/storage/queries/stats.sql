@@ -1,11 +1,9 @@
--- name: first_run
-SELECT min(created_at) FROM retinue.runs_in($1, $2, $3);
+-- name: first_run_at
+SELECT min(created_at) FROM retinue.runs_in($team, $since, $until);
 
--- name: rows
--- This and the rest take the team $1, the agent $2, and the period from $3 to $4 in which the runs were created.
--- One row for each team, agent, version, tool and model, and two for each step of $5 seconds counted from $6.
+-- name: groups
 WITH chosen AS MATERIALIZED (
-    SELECT * FROM retinue.runs_in($1, $3, $4)
+    SELECT * FROM retinue.runs_in($team, $since, $until)
 ), tallied AS MATERIALIZED (
     SELECT r.run_id, r.team, r.created_at, x.*
     FROM chosen r JOIN retinue.tasks root ON root.run_id = r.run_id AND root.parent_id IS NULL
@@ -14,7 +12,7 @@ WITH chosen AS MATERIALIZED (
         UNION ALL
         SELECT * FROM retinue.tally(root.task_id)
         WHERE NOT EXISTS (SELECT FROM retinue.tallies WHERE root_id = root.task_id)) x
-    WHERE x.scope <> 'execution' AND ($2::text IS NULL OR x.agent = $2)
+    WHERE x.scope <> 'execution' AND ($agent::text IS NULL OR x.agent = $agent)
 ), of_runs AS MATERIALIZED (
     SELECT r.*, (t.ended_at IS NOT NULL AND t.status <> 'cancelled')::int AS ended,
            (t.status IN ('failed', 'timed_out'))::int AS failed, coalesce(x.retried, false)::int AS retried,
@@ -22,24 +20,26 @@ WITH chosen AS MATERIALIZED (
     FROM chosen r JOIN retinue.tasks t ON t.task_id = r.root_id
     LEFT JOIN (SELECT run_id, bool_or(scope = 'agent' AND retried > 0) AS retried FROM tallied GROUP BY run_id) x
         ON x.run_id = r.run_id
-    WHERE $2 IS NULL OR x.run_id IS NOT NULL
+    WHERE $agent IS NULL OR x.run_id IS NOT NULL
 ), facts AS (
     SELECT g.*, created_at, count, ended, failed, retried, retries, input_tokens, output_tokens, usd,
            CASE WHEN g.scope <> 'tasks' THEN seconds END AS seconds
     FROM tallied x CROSS JOIN LATERAL (
         SELECT x.scope, x.name, CASE WHEN x.scope = 'agent' THEN x.team ELSE '' END, ''
         UNION ALL SELECT 'version', x.name, x.team, x.version WHERE x.scope = 'agent'
-        UNION ALL SELECT 'tasks', floor(date_part('epoch', created_at - $6) / $5)::text, '', '' WHERE x.scope = 'agent'
+        UNION ALL SELECT 'tasks', floor(date_part('epoch', created_at - $start) / $step_seconds)::text, '', ''
+                  WHERE x.scope = 'agent'
     ) g (scope, name, team, version)
     UNION ALL
     SELECT g.*, '', '', created_at, 1, ended, failed, retried, 0, input_tokens, output_tokens, usd, seconds
     FROM of_runs CROSS JOIN LATERAL (
-        VALUES ('team', team), ('runs', floor(date_part('epoch', created_at - $6) / $5)::text)) g (scope, name)
+        VALUES ('team', team), ('runs', floor(date_part('epoch', created_at - $start) / $step_seconds)::text)
+    ) g (scope, name)
 ), times AS (
-    SELECT scope, name, team, version, percentile_cont('{0.5,0.95}'::float8[]) WITHIN GROUP (ORDER BY one) AS percentiles
+    SELECT scope, name, team, version, percentile_cont('{0.5,0.95}'::float8[]) WITHIN GROUP (ORDER BY duration) AS percentiles
     FROM (SELECT scope, name, team, version, seconds, sum(cardinality(seconds)) OVER (
               PARTITION BY scope, name, team, version ORDER BY created_at DESC ROWS UNBOUNDED PRECEDING) AS so_far
-          FROM facts WHERE seconds IS NOT NULL) counted, unnest(seconds) AS one
+          FROM facts WHERE seconds IS NOT NULL) counted, unnest(seconds) AS duration
     WHERE so_far - cardinality(seconds) < 5000 GROUP BY scope, name, team, version
 )
 SELECT * FROM (
@@ -51,11 +51,10 @@ SELECT * FROM (
 LEFT JOIN times USING (scope, name, team, version) ORDER BY team, name, first_at;
 
 -- name: causes
--- Of failed runs, failed attempts, and tasks marked as wrong.
 SELECT 'team' AS scope, r.team AS name, '' AS team, '' AS version, t.error_type AS cause, count(*)
-FROM retinue.runs_in($1, $3, $4) r JOIN retinue.tasks t ON t.task_id = r.root_id
-WHERE t.status IN ('failed', 'timed_out') AND ($2::text IS NULL OR EXISTS (
-    SELECT FROM retinue.tasks own WHERE own.run_id = r.run_id AND own.agent = $2 AND own.attempt > 0))
+FROM retinue.runs_in($team, $since, $until) r JOIN retinue.tasks t ON t.task_id = r.root_id
+WHERE t.status IN ('failed', 'timed_out') AND ($agent::text IS NULL OR EXISTS (
+    SELECT FROM retinue.tasks own WHERE own.run_id = r.run_id AND own.agent = $agent AND own.attempt > 0))
 GROUP BY r.team, t.error_type
 UNION ALL
 SELECT 'version', t.agent, r.team, t.version, t.cause, count(*) FROM (
@@ -63,13 +62,13 @@ SELECT 'version', t.agent, r.team, t.version, t.cause, count(*) FROM (
     WHERE a.status IN ('failed', 'timed_out', 'interrupted')
     UNION ALL
     SELECT run_id, agent, version, error_type FROM retinue.tasks WHERE error_type = 'marked_wrong' AND attempt > 0) t
-JOIN retinue.runs_in($1, $3, $4) r USING (run_id) WHERE $2 IS NULL OR t.agent = $2
+JOIN retinue.runs_in($team, $since, $until) r USING (run_id) WHERE $agent IS NULL OR t.agent = $agent
 GROUP BY t.agent, r.team, t.version, t.cause;
 
 -- name: call_errors
--- The type of a call's error is in its snapshot. These are the commonest.
-SELECT c.kind AS scope, c.name, c.result, count(*)
-FROM retinue.calls c JOIN retinue.tasks t USING (task_id) JOIN retinue.runs_in($1, $3, $4) r USING (run_id)
+SELECT c.kind AS scope, c.name, c.result AS error, count(*)
+FROM retinue.calls c JOIN retinue.tasks t USING (task_id)
+JOIN retinue.runs_in($team, $since, $until) r USING (run_id)
 WHERE c.format = 'error' AND c.attempt > 0 AND c.kind IN ('tool', 'model') AND r.forgotten_at IS NULL
-  AND ($2::text IS NULL OR t.agent = $2)
+  AND ($agent::text IS NULL OR t.agent = $agent)
 GROUP BY c.kind, c.name, c.result ORDER BY count(*) DESC LIMIT 1000;

@@ -1,16 +1,17 @@
-"""Prints what why, explain, diff and stats answer."""
+"""Prints the answers of `why`, `explain`, `diff` and `stats`."""
 
 import shlex
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from retinue.cli import output as o
+from retinue.cli import output
 from retinue.inspection.answers import Diff, Difference, Explanation, Finding, Hop, Side, Stats, StatsRow, Trail, Why
 
-_MASKED = "It was also given masked values. With --reveal those are searched too."
+_MASKED_HINT = "It was also given masked values. With --reveal those are searched too."
 
 
 def _origin(trail: Trail) -> str:
+    """Names where a trail ends, in words that follow `comes from`."""
     end = trail.path[-1]
     where = f" in {end.task_key}" * bool(end.task_key)
     if trail.origin == "model":
@@ -27,73 +28,80 @@ def _origin(trail: Trail) -> str:
 
 def _print_hop(hop: Hop, before: Hop | None) -> None:
     attempt = {None: "", 0: ", taken over from earlier work"}.get(hop.attempt, f", attempt {hop.attempt}")
-    place = f", at {o.line(hop.location, 80)}" if hop.location else ""
-    o.heading(
+    place = f", at {output.line(hop.location, 80)}" if hop.location else ""
+    output.heading(
         "  ← " if before else "  ",
         (hop.task_key or "the run", "bold"),
         f": {hop.description}",
         (attempt + place, "dim"),
     )
     if not before or hop.excerpt != before.excerpt:
-        o.labelled("text", hop.excerpt, indent=6)
+        output.labelled("text", hop.excerpt, indent=6)
     if hop.arguments:
-        o.labelled("arguments", o.line(hop.arguments, 300), indent=6)
+        output.labelled("arguments", output.line(hop.arguments, 300), indent=6)
     if hop.beside and hop.kind in ("tool", "input") and not (hop.kind == "input" and hop.task_key):
-        o.labelled("beside it", o.line(hop.beside, 300), indent=6)
+        output.labelled("beside it", output.line(hop.beside, 300), indent=6)
     if hop.reasoning:
-        o.labelled("because", o.line(hop.reasoning, 300), indent=6, style="italic")
+        output.labelled("because", output.line(hop.reasoning, 300), indent=6, style="italic")
 
 
 def print_why(why: Why) -> None:
+    """Prints the likeliest path in full, the other candidates in short, and the figures that have no source."""
     if why.candidates:
-        lost = "" if why.in_output else "is not in the output. Elsewhere in the run it "
-        o.heading((o.line(why.text, 80), "bold"), f" {lost}comes from {_origin(why)}.")
+        elsewhere = "" if why.in_output else "is not in the output. Elsewhere in the run it "
+        output.heading((output.line(why.text, 80), "bold"), f" {elsewhere}comes from {_origin(why)}.")
         if why.origin == "tool" and (about := why.path[-1].beside or why.path[-1].arguments):
-            o.heading(o.line(about, 300))
+            output.heading(output.line(about, 300))
         elif why.masked:
-            o.heading(_MASKED)
+            output.heading(_MASKED_HINT)
         print()
         for before, hop in zip([None, *why.path], why.path, strict=False):
             _print_hop(hop, before)
     for number, trail in enumerate(why.candidates[1:], 2):
-        o.heading("\n", (f"Candidate {number}", "bold"), f": {_origin(trail)}")
-        o.labelled("by way of", " ← ".join(dict.fromkeys(hop.task_key or "the run" for hop in trail.path)))
+        output.heading("\n", (f"Candidate {number}", "bold"), f": {_origin(trail)}")
+        output.labelled("by way of", " ← ".join(dict.fromkeys(hop.task_key or "the run" for hop in trail.path)))
         _print_hop(trail.path[-1], None)
     if why.more_candidates:
-        o.say("\nThere may be more candidates: raise --limit.", "dim")
+        output.say("\nThere may be more candidates: raise --limit.", "dim")
     if why.figures:
         among = (
             f"the first {why.checked:,} of " * (why.checked < why.figures)
-            + f"the output's {o.counted(why.figures, 'figure')}"
+            + f"the output's {output.counted(why.figures, 'figure')}"
         )
         verdict = (
             f"{len(why.unsourced):,} {'have' if why.unsourced[1:] else 'has'} no" if why.unsourced else "each has a"
         )
-        o.heading(f"Of {among}, {verdict} source.")
+        output.heading(f"Of {among}, {verdict} source.")
         for figure in why.unsourced:
-            o.heading(
+            output.heading(
                 "\n",
                 (figure.text, "bold red" if figure.origin == "model" else "bold"),
                 f" comes from {_origin(figure)}.",
             )
-            o.labelled("text", figure.path[0].excerpt)
-            o.labelled("trace it", f"retinue why {shlex.join([why.run_id, figure.text])}" + " --reveal" * figure.masked)
+            output.labelled("text", figure.path[0].excerpt)
+            output.labelled(
+                "trace it", f"retinue why {shlex.join([why.run_id, figure.text])}" + " --reveal" * figure.masked
+            )
     elif why.text is None and why.in_output:
-        o.heading("The output has no figures.")
-    o.say(f"\n{why.note}", "dim") if why.candidates or why.in_output else o.heading(why.note)
+        output.heading("The output has no figures.")
+    if why.candidates or why.in_output:
+        output.say(f"\n{why.note}", "dim")
+    else:
+        output.heading(why.note)
 
 
-def _print_finding(found: Finding) -> None:
-    o.labelled(found.topic, found.message)
-    if found.detail:
-        o.labelled("", found.detail, style="dim")
-    for command in found.commands:
-        o.heading(" " * 15, (f"$ {command}", "cyan"))
+def _print_finding(finding: Finding) -> None:
+    output.labelled(finding.topic, finding.message)
+    if finding.detail:
+        output.labelled("", finding.detail, style="dim")
+    for command in finding.commands:
+        output.heading(" " * 15, (f"$ {command}", "cyan"))
 
 
 def print_explanation(answer: Explanation) -> None:
-    o.heading((answer.run_id, "bold"), "  ", o.status_text(answer.status))
-    o.heading(answer.summary)
+    """Prints what the run waits for, the first cause of failure, and the other findings."""
+    output.heading((answer.run_id, "bold"), "  ", output.status_text(answer.status))
+    output.heading(answer.summary)
     sections = {
         "It waits for": answer.waiting,
         "First cause": [answer.cause] if answer.cause else [],
@@ -101,56 +109,57 @@ def print_explanation(answer: Explanation) -> None:
     }
     for title, findings in sections.items():
         if findings:
-            o.heading("\n", (title, "bold"))
-        for found in findings:
-            _print_finding(found)
+            output.heading("\n", (title, "bold"))
+        for finding in findings:
+            _print_finding(finding)
         if title == "First cause" and answer.consequences:
-            o.labelled(
+            output.labelled(
                 "as a result",
                 ", ".join(answer.consequences[:10]) + ", …" * (len(answer.consequences) > 10) + " did not succeed.",
             )
 
 
 def _print_differences(differences: list[Difference]) -> None:
-    for one in differences:
-        if one.where:
-            o.labelled(one.what, o.line(one.where), style="dim")
-        label = "" if one.where else one.what
-        for sign, text, style in (("-", one.a, "red"), ("+", one.b, "green")):
+    for difference in differences:
+        if difference.where:
+            output.labelled(difference.what, output.line(difference.where), style="dim")
+        label = "" if difference.where else difference.what
+        for sign, text, style in (("-", difference.a, "red"), ("+", difference.b, "green")):
             if text is not None:
-                o.labelled(label, f"{sign} {text}", style=style)
+                output.labelled(label, f"{sign} {text}", style=style)
                 label = ""
 
 
 def _cost(side: Side) -> str:
-    return "reused" if side.reused else f"{o.duration(side.seconds or 0)}  {o.spend(side.usage)}".strip()
+    return "reused" if side.reused else f"{output.duration(side.seconds or 0)}  {output.spend(side.usage)}".strip()
 
 
 def print_diff(diff: Diff) -> None:
+    """Prints the differences of the runs, and then those of each task."""
     for sign, run, style in (("-", diff.a, "red"), ("+", diff.b, "green")):
-        facts = f"  {o.elapsed(run.started_at, run.ended_at)}  {o.spend(run.usage)}"
-        o.heading((f"{sign} {run.run_id}  ", style), o.status_text(run.status), facts)
+        facts = f"  {output.elapsed(run.started_at, run.ended_at)}  {output.spend(run.usage)}"
+        output.heading((f"{sign} {run.run_id}  ", style), output.status_text(run.status), facts)
     first = f"They first part at {diff.first}. " if diff.first else ""
-    o.heading(f"{first}Tasks: {diff.differing:,} different, {diff.same:,} the same.")
+    output.heading(f"{first}Tasks: {diff.differing:,} different, {diff.same:,} the same.")
     if diff.forgotten:
-        o.heading("One of the runs was forgotten, so inputs, calls and outputs are not compared.")
+        output.heading("One of the runs was forgotten, so inputs, calls and outputs are not compared.")
     if diff.differences:
-        o.heading("\n", ("The run", "bold"))
+        output.heading("\n", ("The run", "bold"))
         _print_differences(diff.differences)
     for task in diff.tasks:
         if task.a and task.b:
             was = f"  (was {task.a.key})" * (task.a.key != task.key)
-            o.heading(
+            output.heading(
                 "\n" * bool(task.differences), (task.key, "bold"), was, (f"  {_cost(task.a)} → {_cost(task.b)}", "dim")
             )
             _print_differences(task.differences)
         elif side := task.a or task.b:
             only = f"  only in {(diff.a if task.a else diff.b).run_id}  "
-            o.heading("\n", (task.key, "bold"), only, o.status_text(side.status), (f"  {_cost(side)}", "dim"))
+            output.heading("\n", (task.key, "bold"), only, output.status_text(side.status), (f"  {_cost(side)}", "dim"))
 
 
 def _seconds(seconds: float | None) -> str:
-    return "" if seconds is None else f"{seconds * 1000:.0f}ms" if seconds < 1 else o.duration(seconds)
+    return "" if seconds is None else f"{seconds * 1000:.0f}ms" if seconds < 1 else output.duration(seconds)
 
 
 def _share(rate: float) -> str:
@@ -158,26 +167,28 @@ def _share(rate: float) -> str:
 
 
 def _print_rows(title: str, unit: str, rows: Sequence[StatsRow], name: Callable[[StatsRow], str]) -> None:
+    """Prints one table, without the columns that are empty in every row."""
     headings = (title, unit, "failed", "retried", "p50", "p95", "timeout", "tokens", "cost")
     cells = [
         [name(r), f"{r.count:,}", _share(r.failure_rate), _share(r.retry_rate), _seconds(r.p50_seconds),
-         _seconds(r.p95_seconds), f"{r.suggested_timeout:g}s" if r.suggested_timeout else "", o.tokens(r.usage),
-         o.dollars(r.usage.usd)]
+         _seconds(r.p95_seconds), f"{r.suggested_timeout:g}s" if r.suggested_timeout else "", output.tokens(r.usage),
+         output.dollars(r.usage.usd)]
         for r in rows
     ]  # fmt: skip
     used = [index for index in range(len(headings)) if any(row[index] for row in cells)]
     if rows:
         shown = [[row[index] for index in used] for row in cells]
-        o.show(o.out, o.table([headings[index] for index in used], shown, right=headings[1:]))
+        output.show(output.out, output.table([headings[index] for index in used], shown, right=headings[1:]))
         for row in filter(lambda row: row.causes, rows):
             causes = ", ".join(f"{cause} {count:,}" for cause, count in list(row.causes.items())[:6])
-            o.heading((f"  causes for {name(row)}: ", "dim"), causes)
+            output.heading((f"  causes for {name(row)}: ", "dim"), causes)
         print()
 
 
 def print_stats(stats: Stats) -> None:
+    """Prints a table each for teams, subagents, changed versions, tools and models."""
     if not stats.teams:
-        o.say("No runs match.")
+        output.say("No runs match.")
         return
     versions = Counter((row.team, row.name) for row in stats.versions)
     changed = [row for row in stats.versions if versions[row.team, row.name] > 1]
@@ -187,8 +198,8 @@ def print_stats(stats: Stats) -> None:
         "version",
         "tasks",
         changed,
-        lambda row: f"{row.team}/{row.name} {(row.version or '')[:8]} from {o.moment(row.first_at)[:16]}",
+        lambda row: f"{row.team}/{row.name} {(row.version or '')[:8]} from {output.moment(row.first_at)[:16]}",
     )
     _print_rows("tool", "calls", stats.tools, lambda row: row.name)
     _print_rows("model", "calls", stats.models, lambda row: row.name)
-    o.say("timeout is a suggestion: twice the p95. Reused work is not counted.", "dim")
+    output.say("timeout is a suggestion: twice the p95. Reused work is not counted.", "dim")

@@ -1,4 +1,4 @@
-"""why, explain, diff and stats."""
+"""The commands `why`, `explain`, `diff` and `stats`."""
 
 from typing import Annotated
 
@@ -19,22 +19,28 @@ async def why(
     json: AsJson = False,
 ) -> None:
     """Trace a value to where it entered a run, or list the output's figures that have no source."""
-    from retinue.cli.answers import print_why
+    from retinue.cli.analysis_output import print_why
     from retinue.cli.output import print_json
 
     async with open_client() as client:
         answer = await client.why(run, text, key=task, limit=limit, reveal=reveal)
-    print_json(answer) if json else print_why(answer)
+    if json:
+        print_json(answer)
+    else:
+        print_why(answer)
 
 
 async def explain(run: RunName, /, *, reveal: Reveal = False, json: AsJson = False) -> None:
     """Say why a run failed, what it waits for, or what is doubtful in it, and what to do."""
-    from retinue.cli.answers import print_explanation
+    from retinue.cli.analysis_output import print_explanation
     from retinue.cli.output import print_json
 
     async with open_client() as client:
         answer = await client.explain(run, reveal=reveal)
-    print_json(answer) if json else print_explanation(answer)
+    if json:
+        print_json(answer)
+    else:
+        print_explanation(answer)
 
 
 async def diff(
@@ -49,12 +55,15 @@ async def diff(
     json: AsJson = False,
 ) -> None:
     """Compare two runs, task by task."""
-    from retinue.cli.answers import print_diff
+    from retinue.cli.analysis_output import print_diff
     from retinue.cli.output import print_json, say
 
     async with open_client() as client:
         answer = await client.diff(a, b, all=all, limit=limit, offset=offset, reveal=reveal)
-    print_json(answer) if json else print_diff(answer)
+    if json:
+        print_json(answer)
+    else:
+        print_diff(answer)
     if offset + limit < answer.differing + answer.same * all:
         say(f"\nThere are more: add --offset {offset + limit}.", "dim")
 
@@ -63,12 +72,15 @@ async def stats(
     *, team: Team = None, agent: Agent = None, since: Since = None, until: Until = None, json: AsJson = False
 ) -> None:
     """Show failures, retries, time and cost by team, subagent, tool and model."""
-    from retinue.cli.answers import print_stats
+    from retinue.cli.analysis_output import print_stats
     from retinue.cli.output import print_json
 
     async with open_client() as client:
         answer = await client.stats(team=team, agent=agent, since=since, until=until)
-    print_json(answer) if json else print_stats(answer)
+    if json:
+        print_json(answer)
+    else:
+        print_stats(answer)
 
 
 COMMANDS = [why, explain, diff, stats]

@@ -1,0 +1,51 @@
+"""The client's methods that read the project's teams. They need no server."""
+
+import asyncio
+
+from retinue.client.base import BaseClient
+from retinue.inspection.teams import CheckResult, TeamView, team_view
+from retinue.types.errors import NotFound, RetinueError
+from retinue.types.values import to_json
+
+
+class TeamMethods(BaseClient):
+    """The part of `Client` that describes and validates teams as their files are now."""
+
+    async def teams(self) -> list[TeamView]:
+        """All of the project's teams, by name. One that is not valid has only its `name` and an `error`.
+
+        Importing the project's Python takes seconds, so this does it in a thread, and a server can go on serving.
+        """
+        project = await asyncio.to_thread(lambda: self._project)
+        views = []
+        for name in project.team_names():
+            try:
+                views.append(await self.team(name))
+            except RetinueError as error:
+                views.append(TeamView(name=name, error=str(error)))
+        return views
+
+    async def team(self, team: str) -> TeamView:
+        """One team, by its name or the path of its file. Raises `RetinueError` if it is not valid."""
+        loaded = self._project.load(team)
+        return team_view(loaded.spec, loaded.warnings)
+
+    async def check(self, team: str | None = None) -> CheckResult:
+        """Validates the project's Python files, and one team or all of them."""
+        project = self._project
+        result = CheckResult(teams=[], warnings=[], errors=list(dict.fromkeys(project.broken.values())))
+        for name in [team] if team else project.team_names():
+            try:
+                view = await self.team(name)
+            except RetinueError as error:
+                if isinstance(error, NotFound) and not project.broken:
+                    raise
+                result.errors.append(str(error).partition("\nA file did not load")[0])  # those are listed already
+            else:
+                result.teams.append(view)
+                result.warnings += view.warnings
+        return result
+
+    async def check_input(self, team: str, input: object) -> None:
+        """Raises `RetinueError` if the team would refuse that input."""
+        self._project.check_input(self._project.load(team).spec, to_json(input))

@@ -1,0 +1,76 @@
+"""Describes a team for people. New fields may be added to these views; none is removed."""
+
+from retinue.inspection.views import View
+from retinue.types.specs import StepSpec, TeamSpec
+from retinue.types.values import Json
+
+
+class StepView(View):
+    """A step of a team file. It runs either a subagent or a tool."""
+
+    id: str
+    agent: str | None
+    tool: str | None
+    needs: list[str]
+    """The ids of the steps that must end first."""
+    summary: str
+    """What it does, in words."""
+
+
+class TeamView(View):
+    """A team as its file defines it now."""
+
+    name: str
+    source: str | None = None
+    """The path of its file."""
+    description: str | None = None
+    input: dict[str, Json] | None = None
+    """The JSON Schema of its input."""
+    steps: list[StepView] = []
+    """Empty for a team in Python."""
+    warnings: list[str] = []
+    error: str | None = None
+    """Why it cannot be started."""
+
+
+class CheckResult(View):
+    """The teams that are valid, and what is wrong in the project."""
+
+    teams: list[TeamView]
+    warnings: list[str]
+    errors: list[str]
+
+
+def team_view(team: TeamSpec, warnings: list[str]) -> TeamView:
+    """A valid team, with the warnings that loading it gave."""
+    steps = [
+        StepView(
+            id=step.id,
+            agent=None if step.tool else step.agent,
+            tool=step.agent if step.tool else None,
+            needs=step.needs,
+            summary=_step_summary(team, step),
+        )
+        for step in team.steps
+    ]
+    return TeamView(
+        name=team.name,
+        source=team.source,
+        description=team.description,
+        input=team.input,
+        steps=steps,
+        warnings=warnings,
+    )
+
+
+def _step_summary(team: TeamSpec, step: StepSpec) -> str:
+    agent = None if step.tool else team.agents.get(step.agent)
+    others = [name for name in team.members if name != step.agent]
+    delegates = others if step.agent == team.coordinator else agent.delegates if agent else []
+    facts = {
+        "for each item": step.for_each is not None,
+        "if its `when` holds": step.when is not True,
+        "with review": step.review or (agent and agent.review),
+        f"delegating to {', '.join(delegates)}": delegates,
+    }
+    return ", ".join([f"tool {step.agent}" if step.tool else step.agent, *filter(facts.get, facts)])
