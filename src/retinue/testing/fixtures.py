@@ -1,4 +1,4 @@
-"""The pytest fixtures."""
+"""The pytest fixtures that `pytest_plugins = ["retinue.testing"]` gives a project's tests."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +11,7 @@ from retinue.testing.harness import Harness
 
 @pytest.fixture(scope="session")
 def retinue_servers(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Stack]:
-    """A Temporal and a Postgres for all tests, apart from the project's own."""
+    """Gives all tests one Temporal and one Postgres, which are separate from the project's own."""
     servers = Stack(tmp_path_factory.mktemp("retinue"))
     try:
         yield servers
@@ -21,13 +21,13 @@ def retinue_servers(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Stack]
 
 @pytest.fixture
 def retinue_project(request: pytest.FixtureRequest) -> Path:
-    """The folder with `workflows/`. Override this if it is not pytest's root."""
+    """Gives the folder that holds `workflows/`. Override this fixture if that is not pytest's root."""
     return request.config.rootpath
 
 
 @pytest.fixture
 def retinue(retinue_servers: Stack, retinue_project: Path) -> Iterator[Harness]:
-    """An empty database, a task queue, a scripted model and a worker, for one test."""
+    """Gives one test an empty database, a task queue, a scripted model and a running worker."""
     with Harness(retinue_project, retinue_servers) as harness:
         harness.start_worker()
         yield harness

@@ -23,20 +23,29 @@ from retinue.testing.model import ScriptedModel
 T = TypeVar("T")
 
 MODEL = "openai-chat:scripted"
-_SETTINGS = re.compile(r"(RETINUE_(?!CACHE)|TEMPORAL_|OTEL_|OPENAI_|ANTHROPIC_|AWS_|GOOGLE_|AZURE_).*|.*_API_KEY")
-"""None of these reaches a worker under test, so that no test can spend money or touch a real run."""
+_HIDDEN_VARIABLES = re.compile(
+    r"(RETINUE_(?!CACHE)|TEMPORAL_|OTEL_|OPENAI_|ANTHROPIC_|AWS_|GOOGLE_|AZURE_).*|.*_API_KEY"
+)
+"""These environment variables never reach a worker under test, so no test can spend money or touch a real run."""
 
 
 class Harness:
+    """Runs a project's teams from a plain test, on a new database and task queue, with a scripted model.
+
+    Use it in a `with` block, which kills its workers at the end. `env` adds to the workers' environment.
+    """
+
     def __init__(self, project: Path, servers: Stack, env: Mapping[str, str] | None = None) -> None:
         self.project = project
         self.model = ScriptedModel()
+        """The model that subagents talk to. Set its `script` before you start a run."""
         self._workers: list[subprocess.Popen[bytes]] = []
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
         name, server = f"test_{uuid.uuid4().hex[:12]}", servers.postgres()
         self.call(_create_database(server, name))
-        self.env = {key: value for key, value in os.environ.items() if not _SETTINGS.fullmatch(key)} | {
+        inherited = {key: value for key, value in os.environ.items() if not _HIDDEN_VARIABLES.fullmatch(key)}
+        self.env = inherited | {
             "RETINUE_DATABASE_URL": urlsplit(server)._replace(path=f"/{name}").geturl(),
             "RETINUE_TASK_QUEUE": name,
             "RETINUE_MODEL": MODEL,
@@ -46,9 +55,9 @@ class Harness:
             "OPENAI_API_KEY": "scripted",
             **(env or {}),
         }
-        """For the `retinue` command, or any other process that should join in."""
+        """The environment in which the `retinue` command, or any other process, uses this harness's servers."""
         self.client = Client(project, environ=self.env)
-        """Run its methods through `call`."""
+        """A client on this harness's database. Its methods are async, so run them through `call`."""
 
     def __enter__(self) -> Self:
         return self
@@ -62,7 +71,7 @@ class Harness:
         self.model.close()
 
     def call(self, work: Coroutine[Any, Any, T]) -> T:
-        """Awaits it from a plain test: `retinue.call(retinue.client.reviews())`."""
+        """Runs a coroutine from a plain test and returns its result: `retinue.call(retinue.client.reviews())`."""
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
     def start_worker(self, *options: str, log: IO[bytes] | None = None) -> "subprocess.Popen[bytes]":
@@ -72,11 +81,15 @@ class Harness:
         return self._workers[-1]
 
     def start(self, team: str, input: object = None, **options: Unpack[StartOptions]) -> str:
-        """All its subagents get the scripted model, whatever they name, unless you pass `model=None`."""
+        """Starts a run and returns its id.
+
+        All of its subagents get the scripted model, whatever model they name, unless you pass `model=None`.
+        """
         options.setdefault("model", MODEL)
         return self.call(self.client.start(team, input, **options))
 
     def wait(self, run: str, timeout: float = 90) -> RunView:
+        """Returns the run once it has ended. Raises `TimeoutError` if it is still open after `timeout` seconds."""
         view = self.call(self.client.wait(run, timeout=timeout))
         if view.ended_at is None:
             tasks = ", ".join(f"{task.key} {task.status}" for task in view.tasks[:20])
@@ -84,6 +97,7 @@ class Harness:
         return view
 
     def run(self, team: str, input: object = None, **options: Unpack[StartOptions]) -> RunView:
+        """Starts a run as `start` does, and returns it once it has ended."""
         return self.wait(self.start(team, input, **options))
 
 

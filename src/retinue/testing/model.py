@@ -1,4 +1,4 @@
-"""A model that follows a script. It is an OpenAI-compatible server on loopback, so workers reach it as any other."""
+"""A model that follows a script. It is an OpenAI-compatible server on loopback, which workers call like any other."""
 
 import json
 import threading
@@ -17,40 +17,43 @@ _OUTPUT_TOOL = "final_result"
 
 @dataclass(frozen=True)
 class Ask:
-    """One request to the model."""
+    """One request to the model, as a script receives it."""
 
     body: dict[str, Json]
-    """As it was sent."""
+    """The request's JSON, as the worker sent it."""
 
     def _texts(self, *roles: str) -> list[str]:
         return [as_text(message["content"]) for message in self.body.get("messages", ()) if message["role"] in roles]
 
     @property
     def model(self) -> str:
+        """The name of the model that was asked for, without its provider."""
         return str(self.body["model"])
 
     @property
     def instructions(self) -> str:
+        """The subagent's instructions: all system and developer messages, joined by line breaks."""
         return "\n".join(self._texts("system", "developer"))
 
     @property
     def prompt(self) -> str:
-        """The task's input."""
+        """The first user message, which holds the task's input."""
         return self._texts("user")[0]
 
     @property
     def turn(self) -> int:
-        """1 for the first request of a conversation."""
+        """The number of this request in its conversation, starting at 1."""
         return 1 + sum(message["role"] == "assistant" for message in self.body["messages"])
 
     @property
     def news(self) -> list[str]:
         """What has come since the model last spoke: tool results, in the order of the calls, or feedback."""
-        since = takewhile(lambda message: message["role"] != "assistant", reversed(self.body["messages"]))
-        return [as_text(message["content"]) for message in since if message["role"] in ("tool", "user")][::-1]
+        latest = takewhile(lambda message: message["role"] != "assistant", reversed(self.body["messages"]))
+        return [as_text(message["content"]) for message in latest if message["role"] in ("tool", "user")][::-1]
 
     @property
     def tools(self) -> list[str]:
+        """The names of the tools on offer, without the one that carries the final answer."""
         return [name for name in self._schemas() if name != _OUTPUT_TOOL]
 
     def _schemas(self) -> dict[str, Json]:
@@ -58,7 +61,7 @@ class Ask:
 
 
 class Call:
-    """Calls a tool. Return a list of these for several at once."""
+    """A script returns this to make the model call a tool, or a list of these to call several at once."""
 
     def __init__(self, tool: str, /, **arguments: object) -> None:
         self.tool = tool
@@ -67,7 +70,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Answer:
-    """A final answer with its reasoning and confidence. Any other value is taken as `Answer(value)`."""
+    """A final answer with its reasoning and confidence. A script's plain value is taken as `Answer(value)`."""
 
     output: object
     reasoning: str = "As scripted."
@@ -84,14 +87,18 @@ class Reply:
 
 
 class ScriptedModel:
-    """Set `script` to a function from an `Ask` to a value, an `Answer`, `Call`s or a `Reply`. It may block."""
+    """A model server whose answers your test decides.
+
+    Set `script` to a function that takes an `Ask` and returns a value, an `Answer`, one or more `Call`s, or a `Reply`.
+    Each request runs it in a thread of its own, so it may block.
+    """
 
     def __init__(self) -> None:
         self.script: Callable[[Ask], object] = lambda ask: Reply(400, {"error": {"message": "No script is set."}})
         self.asks: list[Ask] = []
-        """Every request so far."""
+        """Every request so far, in the order of arrival."""
         self.tokens = 0
-        """All that it has reported."""
+        """The sum of the input and output tokens that its answers have reported."""
         self._lock = threading.Lock()
         model = self
 
@@ -130,6 +137,7 @@ class ScriptedModel:
         threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
 
     def close(self) -> None:
+        """Stops the server and frees its port."""
         self._server.shutdown()
         self._server.server_close()
 
@@ -137,12 +145,12 @@ class ScriptedModel:
         ask = Ask(json.loads(request))
         self.asks.append(ask)
         try:
-            said = self.script(ask)
+            scripted = self.script(ask)
         except Exception:
             return Reply(400, {"error": {"message": f"The script raised: {traceback.format_exc()}"}})
-        if isinstance(said, Reply):
-            return said
-        message = _message(ask, said)
+        if isinstance(scripted, Reply):
+            return scripted
+        message = _assistant_message(ask, scripted)
         usage = {
             "prompt_tokens": len(json.dumps(ask.body["messages"])) // 4,
             "completion_tokens": len(as_text(message)) // 4,
@@ -151,15 +159,15 @@ class ScriptedModel:
         with self._lock:
             self.tokens += usage["total_tokens"]
         choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if "tool_calls" in message else "stop"}
-        about = {"id": f"scripted-{len(self.asks)}", "object": "chat.completion", "created": 1, "model": ask.model}
-        return Reply(body=about | {"choices": [choice], "usage": usage})
+        header = {"id": f"scripted-{len(self.asks)}", "object": "chat.completion", "created": 1, "model": ask.model}
+        return Reply(body=header | {"choices": [choice], "usage": usage})
 
 
-def _message(ask: Ask, said: object) -> dict[str, Json]:
-    calls = [said] if isinstance(said, Call) else said
+def _assistant_message(ask: Ask, scripted: object) -> dict[str, Json]:
+    calls = [scripted] if isinstance(scripted, Call) else scripted
     if isinstance(calls, Sequence) and calls and all(isinstance(call, Call) for call in calls):
-        return _calling(ask, [(call.tool, call.arguments) for call in calls])
-    answer = said if isinstance(said, Answer) else Answer(said)
+        return _tool_call_message(ask, [(call.tool, call.arguments) for call in calls])
+    answer = scripted if isinstance(scripted, Answer) else Answer(scripted)
     native = ask.body.get("response_format", {}).get("json_schema", {}).get("schema")
     schema, value = ask._schemas().get(_OUTPUT_TOOL, native), to_json(answer.output)
     fields = set((schema or {}).get("properties", ()))
@@ -169,16 +177,16 @@ def _message(ask: Ask, said: object) -> dict[str, Json]:
         value = {"response": value}
     if schema is None or schema is native:
         return {"role": "assistant", "content": as_text(value)}
-    return _calling(ask, [(_OUTPUT_TOOL, value)])
+    return _tool_call_message(ask, [(_OUTPUT_TOOL, value)])
 
 
-def _calling(ask: Ask, calls: list[tuple[str, Json]]) -> dict[str, Json]:
-    made = [
+def _tool_call_message(ask: Ask, calls: list[tuple[str, Json]]) -> dict[str, Json]:
+    tool_calls = [
         {
             "id": f"call_{ask.turn}_{index}",
             "type": "function",
-            "function": {"name": name, "arguments": json.dumps(given)},
+            "function": {"name": name, "arguments": json.dumps(arguments)},
         }
-        for index, (name, given) in enumerate(calls)
+        for index, (name, arguments) in enumerate(calls)
     ]
-    return {"role": "assistant", "content": None, "tool_calls": made}
+    return {"role": "assistant", "content": None, "tool_calls": tool_calls}
