@@ -10,23 +10,35 @@ export FOLDER QUESTION
 # Containers often set this, and then each process spends seconds compiling the libraries again.
 unexport PYTHONDONTWRITEBYTECODE
 
+# More processes than a small machine has cores, because many tests only wait for a timeout to pass.
+JOBS = 4
+
 BIN = .venv/bin
 # uv is far quicker than pip, but only pip reads a mirror's address from pip's configuration.
 install = $(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt -e '$(1)' \
 	|| $(BIN)/python -m pip install -c constraints.txt -e '$(1)'
 
-.PHONY: run test constraints
+.PHONY: run test test-full lint types pytest constraints
 
 run: .venv/installed
 	@$(BIN)/retinue run report -i folder="$$FOLDER" -i question="$$QUESTION"
 
-test: .venv/installed-dev
+# All but the tests that are marked slow: the real model, installs, soaks and scale.
+test: SELECT = -m 'not slow'
+test test-full: lint
+	@$(MAKE) --no-print-directory -j2 types pytest SELECT="$(SELECT)"
+
+lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+types: .venv/installed-dev
+	$(BIN)/mypy
+
+pytest: .venv/installed-dev
 	$(BIN)/python tests/console/chromium.py
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n $(JOBS) $(SELECT)
 
 # Pins what pyproject.toml has gained. To upgrade a package, delete its line first.
 constraints: | $(BIN)/uv
@@ -41,6 +53,7 @@ constraints: | $(BIN)/uv
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
 	@echo "Installing Retinue and its development tools into .venv" >&2
 	@$(call install,.[dev])
+	@$(BIN)/python tests/forkserver.py  # compiles the libraries once, before several test processes import them
 	@touch $@ .venv/installed
 
 $(BIN)/uv:

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+import tempfile
 import textwrap
 import threading
 import time
@@ -11,19 +12,20 @@ import uuid
 from pathlib import Path
 
 import asyncpg
+from forkserver import ForkedCommand
 
 from retinue.testing import Harness
 
 ROOT = Path(__file__).parents[1]
 
 
-def until(look, timeout=90):
-    """Returns the first true value of `look()`. The timeout only keeps a broken test from hanging."""
+def until(condition, timeout=90):
+    """Returns the first true value of `condition()`. The timeout only keeps a broken test from hanging."""
     deadline = time.monotonic() + timeout
-    while not (seen := look()):
+    while not (value := condition()):
         assert time.monotonic() < deadline, "it never came true"
         time.sleep(0.05)
-    return seen
+    return value
 
 
 def by_key(run):
@@ -69,6 +71,17 @@ def open_lab(folder, servers, *, source=ROOT / "tests/project", files=None, env=
 
 
 class Lab(Harness):
+    """A harness whose commands and workers are forked from a warm process, unless a test asks for `fresh` ones."""
+
+    def __init__(self, *args):
+        super().__init__(*args)
+        self._pools = {}
+
+    def __exit__(self, *_):
+        for pool in self._pools.values():
+            self._loop.call_soon_threadsafe(pool.terminate)
+        super().__exit__()
+
     def reset(self):
         self.model.asks.clear()
         self.model.tokens = 0
@@ -78,9 +91,26 @@ class Lab(Harness):
         for (run_id,) in self.sql("SELECT run_id FROM retinue.run_states WHERE ended_at IS NULL"):
             self.do.cancel(run_id)
 
-    def start_worker(self, *options, log=None):
+    def spawn(self, *args, **options):
+        """Starts a `retinue` command without waiting for it. It is killed with the lab, if it still runs."""
+        self._workers.append(ForkedCommand(args, cwd=self.project, env=self.env, **options))
+        return self._workers[-1]
+
+    def start_worker(self, *options, log=None, fresh=False, constants=None):
         with (self.project / "worker.log").open("ab") as default:
-            return super().start_worker(*options, log=log or default)
+            log = log or default
+            if fresh:
+                return super().start_worker(*options, log=log)
+            return self.spawn("worker", *options, stdout=log, stderr=log, constants=constants)
+
+    def start_ready_worker(self, *options, **more):
+        """Returns once the worker is on record as alive. Before that, `retinue run` would serve its run itself."""
+        self.do.migrate()
+        worker = self.start_worker(*options, **more)
+        alive = "SELECT 1 FROM retinue.workers WHERE worker_id LIKE $1"
+        until(lambda: worker.poll() is not None or self.sql(alive, f"%:{worker.pid}:%"))
+        assert worker.poll() is None, self.worker_log()
+        return worker
 
     def worker_log(self):
         return (self.project / "worker.log").read_text()
@@ -102,9 +132,18 @@ class Lab(Harness):
         (self.project / f"workflows/{name}.yaml").write_text(textwrap.dedent(text))
         return name
 
-    def cli(self, *args, status=0, **options):
-        command = [sys.executable, "-m", "retinue", *map(str, args)]
-        done = subprocess.run(command, cwd=self.project, env=self.env, capture_output=True, text=True, **options)
+    def cli(self, *args, status=0, stdin=None, fresh=False):
+        """Runs a `retinue` command to its end, and checks its exit status unless `status` is None."""
+        with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
+            streams = {"stdin": stdin, "stdout": stdout, "stderr": stderr}
+            if fresh:
+                command = [sys.executable, "-m", "retinue", *map(str, args)]
+                returncode = subprocess.run(command, cwd=self.project, env=self.env, **streams).returncode
+            else:
+                returncode = self.spawn(*args, **streams).wait()
+            stdout.seek(0)
+            stderr.seek(0)
+            done = subprocess.CompletedProcess(args, returncode, stdout.read(), stderr.read())
         assert status is None or done.returncode == status, done.stdout + done.stderr
         assert status == 1 or "Traceback" not in done.stderr
         return done
@@ -139,12 +178,12 @@ class Lab(Harness):
         return self.call(self.handle(run).fetch_history())
 
     def sql(self, query, *args):
+        """Runs a statement in the database that the lab's environment names now, and returns its rows."""
+
         async def fetch():
-            connection = await asyncpg.connect(self.env["RETINUE_DATABASE_URL"])
-            try:
-                return await connection.fetch(query, *args)
-            finally:
-                await connection.close()
+            if (url := self.env["RETINUE_DATABASE_URL"]) not in self._pools:
+                self._pools[url] = await asyncpg.create_pool(url, min_size=0, statement_cache_size=0)
+            return await self._pools[url].fetch(query, *args)
 
         return self.call(fetch())
 

@@ -12,7 +12,7 @@ from retinue.testing import Answer
 
 
 def test_run_prints_the_output_and_draws_the_tree_on_stderr(lab):
-    done = lab.cli("run", "one", "-i", "agent=flaky", "-i", "input=1", "--id", "cli-1")
+    done = lab.cli("run", "one", "-i", "agent=flaky", "-i", "input=1", "--id", "cli-1", fresh=True)
     assert done.stdout == "2\n"
     assert "attempt 1 failed: ConnectionError: failure number 1" in done.stderr
     assert [run["run_id"] for run in lab.json("runs", "--limit", "1")] == ["cli-1"]

@@ -1,6 +1,6 @@
 """`retinue console` as a process, with a token for each role."""
 
-import subprocess
+import os
 import sys
 import uuid
 
@@ -11,9 +11,11 @@ ROLES = ("viewer", "reviewer", "operator")
 
 class Console:
     def __init__(self, lab, *options):
-        command = [sys.executable, "-m", "retinue", "console", "--port", "0", *options]
-        self.process = subprocess.Popen(command, cwd=lab.project, env=lab.env, stdout=subprocess.PIPE, text=True)
-        self.printed = [self.process.stdout.readline().strip() for _ in range(2)]
+        reading, writing = os.pipe()
+        self.process = lab.spawn("console", "--port", "0", *options, stdout=writing, stderr=sys.__stderr__)
+        os.close(writing)
+        self._stdout = os.fdopen(reading)
+        self.printed = [self._stdout.readline().strip() for _ in range(2)]
         self.url = self.printed[0].split()[-1]
         self.names = {role: f"{role}-{uuid.uuid4().hex[:6]}" for role in ROLES}
         self.tokens = {role: lab.do.create_token(self.names[role], role) for role in ROLES}
@@ -29,4 +31,5 @@ class Console:
         for client in self._clients:
             client.close()
         self.process.terminate()
-        self.process.communicate()
+        self.process.wait()
+        self._stdout.close()

@@ -61,7 +61,7 @@ def test_the_quickstart(new_lab, tmp_path):
     printed = {}
     for words in commands_of("quickstart.md"):
         if words[0] == "reviews":
-            lab.start_worker()
+            lab.start_ready_worker()
             lab.reviews("monday")
         waits = "--timeout" in words
         printed[words[0]] = lab.cli(*([*words[:-1], "1s"] if waits else words), status=3 if waits else 0).stdout
@@ -73,7 +73,7 @@ def test_the_quickstart(new_lab, tmp_path):
 def test_the_python_page(new_lab, tmp_path):
     lab = new_lab(source=tmp_path, files=files_of("python.md") | files_of("control.md"))
     lab.model.script = agreeable
-    lab.start_worker()
+    lab.start_ready_worker()
     [words] = commands_of("python.md")
     assert lab.json(*words)["output"] == ["tea", "coffee"]
 
@@ -92,7 +92,7 @@ def shared_lab(retinue_servers, tmp_path_factory):
     with open_lab(folder, retinue_servers, source=folder, files=files) as lab:
         lab.env["PATH"] = f"{sys.prefix}/bin:{lab.env['PATH']}"
         lab.model.script = agreeable
-        lab.start_worker()
+        lab.start_ready_worker()
         yield lab
 
 

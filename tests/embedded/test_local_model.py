@@ -40,6 +40,7 @@ def refusing():
         server.shutdown()
 
 
+@pytest.mark.slow
 async def test_default_model_answers_to_a_schema_and_calls_a_tool(stack_at, tmp_path):
     model = local_chat_model(stack_at(tmp_path).local_model())
     passage = "The ferry company employs 412 people. Its chief executive is Maren Olsen."
@@ -100,6 +101,7 @@ def test_bad_source_is_refused_before_anything_starts(stack_at, tmp_path, monkey
     assert said == []
 
 
+@pytest.mark.slow  # it installs Ollama
 def test_damaged_weights(stack_at, tmp_path):
     (tmp_path / "config.json").write_text('{"architectures": ["LlamaForCausalLM"]}')
     (tmp_path / "model.safetensors").write_bytes(b"")

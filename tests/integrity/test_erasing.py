@@ -1,8 +1,6 @@
 """`archive` and `forget`."""
 
 import os
-import subprocess
-import sys
 import uuid
 from urllib.parse import urlsplit
 
@@ -65,8 +63,7 @@ def blocked_archive(lab, sample, folder, lock):
         return connection
 
     connection = lab.call(hold())
-    command = [sys.executable, "-m", "retinue", "archive", sample.run_id, "--to", folder]
-    process = subprocess.Popen(command, cwd=lab.project, env=lab.env)
+    process = lab.spawn("archive", sample.run_id, "--to", folder)
     until(
         lambda: lab.sql(
             "SELECT 1 FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()"
@@ -145,7 +142,7 @@ def test_forget_erases_everywhere_and_leaves_a_chain_that_verifies(lab, rich, em
     executions = lab.sql("SELECT temporal_run_id FROM retinue.executions WHERE run_id = $1", run.run_id)
     assert marker.encode() in dump(lab)
 
-    assert "--yes" in lab.cli("forget", run.run_id, status=2, stdin=subprocess.DEVNULL).stderr
+    assert "--yes" in lab.cli("forget", run.run_id, status=2).stderr
     assert lab.json("forget", run.run_id, "--yes", "--by", "dpo", "--reason", "On request.")["histories"] == 2
     assert marker.encode() not in dump(lab)
 

@@ -169,11 +169,13 @@ def test_failures_reruns_and_forks_verify(lab, sample):
     assert lab.do.verify(first.run_id, first.seal).ok
 
 
-def test_shards_are_witnesses_too(lab):
-    run = lab.run("many", {"agent": "same", "inputs": list(range(501))})
+def test_shards_are_witnesses_too(new_lab):
+    lab = new_lab()
+    lab.start_worker(constants={"SHARD_SIZE": 20})
+    run = lab.run("many", {"agent": "same", "inputs": list(range(21))})
     lab.history(run.run_id)
     found = lab.do.verify(run.run_id)
-    assert (found.problems, found.uncovered, found.tasks) == ([], [], 501)
+    assert (found.problems, found.uncovered, found.tasks) == ([], [], 21)
     # A chain that was rewritten before the seal would be known only to its shard.
     with open_store(lab) as store:
         evidence = lab.call(read_evidence(lab.client.temporal, store, lab.call(find_run(store, run.run_id))))

@@ -29,10 +29,8 @@ FIFTY = [f"item {number} " + "word " * 200 for number in range(50)]
 @pytest.fixture(scope="module")
 def shared_lab(retinue_servers, tmp_path_factory):
     with open_lab(tmp_path_factory.mktemp("lab"), retinue_servers, files={"retinue.yaml": CONFIG}) as lab:
-        lab.do.migrate()
-        lab.start_worker("--slots", "30")
-        lab.start_worker("--slots", "30")
-        until(lambda: len(lab.sql("SELECT 1 FROM retinue.workers")) == 2)
+        for _ in range(2):
+            lab.start_ready_worker("--slots", "30")
         yield lab
 
 

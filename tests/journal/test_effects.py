@@ -115,7 +115,8 @@ def test_a_frozen_worker_that_wakes_starts_no_tool(new_lab):
 
     lab.model.script = script
     frozen = lab.start_worker()
-    run = lab.start(lab.team(MAILER), "go")
+    # Each open poll of the frozen worker swallows an attempt, and the usual backoff would double after each.
+    run = lab.start(lab.team("agents: [{name: mailer, tools: [send_mail], backoff: {initial: 10ms}}]"), "go")
     hold.wait()
     frozen.send_signal(signal.SIGSTOP)
     lab.start_worker()

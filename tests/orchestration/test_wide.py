@@ -2,7 +2,8 @@
 
 import json
 
-from lab import until
+import pytest
+from lab import open_lab, until
 
 from retinue.testing import Call
 
@@ -22,17 +23,30 @@ GAUGE = """
 """
 
 
+@pytest.fixture(scope="module", params=[50, pytest.param(500, marks=pytest.mark.slow)])
+def shard_size(request):
+    """How many tasks one child workflow takes. 500 is the product's own number."""
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def shared_lab(retinue_servers, tmp_path_factory, shard_size):
+    with open_lab(tmp_path_factory.mktemp("lab"), retinue_servers) as lab:
+        lab.start_ready_worker(constants={} if shard_size == 500 else {"SHARD_SIZE": shard_size})
+        yield lab
+
+
 def children(history):
     started = (event.child_workflow_execution_started_event_attributes for event in history.events)
     return [one.workflow_execution.workflow_id for one in started if one.ByteSize()]
 
 
-def test_control_reaches_tasks_in_child_workflows(lab):
-    inputs = [[] for _ in range(510)]
-    inputs[3], inputs[505] = [{"tool": "pay", "amount": 1}], [{"tool": "pay", "amount": 2}]
+def test_control_reaches_tasks_in_child_workflows(lab, shard_size):
+    inputs, far = [[] for _ in range(shard_size + 10)], shard_size + 5
+    inputs[3], inputs[far] = [{"tool": "pay", "amount": 1}], [{"tool": "pay", "amount": 2}]
     run = lab.start("many", {"agent": "caller", "inputs": inputs})
     lab.signal(run, "review", {"review_id": lab.reviews(run)[0].review_id, "decision": "approve"})
-    [late] = until(lambda: [review for review in lab.do.reviews(run) if review.task_key == "caller.505"])
+    [late] = until(lambda: [review for review in lab.do.reviews(run) if review.task_key == f"caller.{far}"])
     until(lambda: lab.call(lab.handle(run).query("status"))["open_reviews"] == [late.review_id])
     lab.signal(run, "pause")
     lab.signal(run, "review", {"review_id": late.review_id, "decision": "approve"})
@@ -40,13 +54,16 @@ def test_control_reaches_tasks_in_child_workflows(lab):
     assert lab.marks("pay").count("2") == 0
     lab.signal(run, "resume")
     output = lab.wait(run).output
-    assert (len(output), output[3], output[505], len(children(lab.history(run)))) == (510, ["paid 1"], ["paid 2"], 2)
+    assert (len(output), output[3], output[far]) == (len(inputs), ["paid 1"], ["paid 2"])
+    assert len(children(lab.history(run))) == 2
 
 
-def test_a_failure_stops_later_shards_and_a_cancel_closes_them(lab):
-    failed = lab.run("many", {"agent": "work", "inputs": ["bad", *map(str, range(1200))], "concurrency": 4})
-    assert (failed.counts["failed"], failed.counts["skipped"] > 300, lab.open_rows(failed.run_id)) == (1, True, [])
-    run = lab.start("many", {"agent": "work", "inputs": ["slow"] * 600, "concurrency": 4})
+def test_a_failure_stops_later_shards_and_a_cancel_closes_them(lab, shard_size):
+    inputs = ["bad", *map(str, range(shard_size * 12 // 5))]
+    failed = lab.run("many", {"agent": "work", "inputs": inputs, "concurrency": 4})
+    assert (failed.counts["failed"], lab.open_rows(failed.run_id)) == (1, [])
+    assert failed.counts["skipped"] > shard_size * 3 // 5
+    run = lab.start("many", {"agent": "work", "inputs": ["slow"] * (shard_size * 6 // 5), "concurrency": 4})
     until(lambda: len(lab.marks("waiting-slow")) == 4)
     lab.call(lab.handle(run).cancel())
     assert (lab.wait(run).status, lab.open_rows(run)) == ("cancelled", [])
@@ -54,10 +71,11 @@ def test_a_failure_stops_later_shards_and_a_cancel_closes_them(lab):
     lab.mark("slow")
 
 
-def test_2500_subtasks_at_once_are_windowed(lab):
-    team = lab.team("concurrency: 100\ndelegation: {max_tasks: 2500}\nagents: [caller]")
-    run = lab.wait(lab.start(team, [{"delegate": "same", "inputs": list(range(2500))}]), timeout=200)
-    assert run.output == [list(range(2500))]
+def test_five_shards_of_subtasks_at_once_are_windowed(lab, shard_size):
+    inputs = list(range(5 * shard_size))
+    team = lab.team(f"concurrency: {shard_size // 5}\ndelegation: {{max_tasks: {len(inputs)}}}\nagents: [caller]")
+    run = lab.wait(lab.start(team, [{"delegate": "same", "inputs": inputs}]), timeout=200)
+    assert run.output == [inputs]
     history = lab.history(run.run_id)
     assert (len(children(history)), len(history.events) < 400) == (5, True)
 
@@ -70,10 +88,14 @@ def test_800_tool_calls_in_one_turn_are_windowed(new_lab):
     assert (len(loads), 1 < max(loads) <= 32) == (800, True)
 
 
-def test_500_turns_store_each_message_once(lab):
-    lab.model.script = lambda ask: Call("repeat", text=f"{ask.turn:04}", times=250) if ask.turn < 500 else "done"
-    run = lab.wait(lab.start(lab.team("agents: [{name: a, tools: [repeat], max_turns: 500}]"), "go"), timeout=220)
+@pytest.mark.parametrize("turns", [60, pytest.param(500, marks=pytest.mark.slow)])
+def test_a_long_conversation_stores_each_message_once(new_lab, turns):
+    lab = new_lab()
+    lab.start_worker()
+    lab.model.script = lambda ask: Call("repeat", text=f"{ask.turn:04}", times=250) if ask.turn < turns else "done"
+    team = lab.team(f"agents: [{{name: a, tools: [repeat], max_turns: {turns}}}]")
+    run = lab.wait(lab.start(team, "go"), timeout=220)
     sizes = "SELECT sum(size) FROM retinue.snapshots JOIN retinue.run_snapshots USING (digest) WHERE run_id = $1"
     assert run.output == "done"
-    assert 500 * 1000 < lab.sql(sizes, run.run_id)[0][0] < 500 * 2500
+    assert turns * 1000 < lab.sql(sizes, run.run_id)[0][0] < turns * 2500
     assert sum(event.ByteSize() for event in lab.history(run.run_id).events) < 6000

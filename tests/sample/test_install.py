@@ -16,6 +16,7 @@ def run(*command, **options):
     return done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_init_then_run_report(source, tmp_path, retinue_servers):
     if source == "wheel":

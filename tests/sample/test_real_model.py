@@ -5,7 +5,7 @@ import re
 import pytest
 from lab import by_key, until
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 
 def test_the_report_holds_up(lab):

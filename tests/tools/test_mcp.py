@@ -95,7 +95,7 @@ def test_a_tool_step_over_http(lab, request):
 def test_a_python_team_runs_on_a_worker_that_has_used_mcp(new_lab):
     """fastmcp's dependencies install an import hook, which Temporal's sandbox then meets."""
     lab = new_lab(files={"crm.py": SERVER}, env={"CRM_TOKEN": TOKEN})
-    lab.start_worker()
+    lab.start_worker(fresh=True)
     lab.model.script = lambda ask: "done"
     assert lab.run(lab.team(CRM + "agents: [{name: a, tools: [crm.crash]}]"), "go").output == "done"
     run = lab.run("one", {"agent": "work", "input": "a"})

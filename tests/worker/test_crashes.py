@@ -34,7 +34,8 @@ def held_at_turn_two(lab):
 
 
 def test_kills_at_random_points_repeat_no_recorded_call(new_lab):
-    lab, dice = new_lab(), random.Random(1)
+    # A task that a worker has taken and not yet recorded when it dies comes back only after the heartbeat timeout.
+    lab, dice = new_lab(files={"retinue.yaml": "heartbeat_timeout: 10s"}), random.Random(1)
 
     def script(ask):
         time.sleep(dice.random() / 20)
@@ -105,6 +106,7 @@ def test_sigterm_during_a_model_call_hands_the_task_on(new_lab, answers, turns):
     worker = lab.start_worker()
     run, hold = held_at_turn_two(lab)
     worker.terminate()
+    until(lambda: "Stopping" in lab.worker_log())
     lab.start_worker()
     if answers:
         until(lambda: len(lab.sql("SELECT 1 FROM retinue.workers")) == 2)

@@ -8,6 +8,7 @@ import pytest
 from lab import ROOT
 
 
+@pytest.mark.slow
 def test_short_soak():
     done = subprocess.run([sys.executable, ROOT / "benchmarks/soak.py", "--short"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -18,11 +18,12 @@ CHATTER = '''
     import logging
     import threading
     import warnings
+    from pathlib import Path
 
     from retinue import tool
 
     library = logging.getLogger("library")
-    library.addHandler(logging.FileHandler("library.log"))
+    library.addHandler(logging.FileHandler(Path(__file__).parents[1] / "library.log"))
     library.propagate = False
 
 
@@ -62,7 +63,7 @@ def get(port, path):
 
 def start(lab, *options):
     """Returns a worker and its port, once it is healthy."""
-    worker = lab.start_worker("--health-port", str(port := free_port()), *options)
+    worker = lab.start_worker("--health-port", str(port := free_port()), *options, fresh=True)
     listening = until(lambda: [c.laddr for c in psutil.Process(worker.pid).net_connections() if c.status == "LISTEN"])
     assert listening == [("127.0.0.1", port)]
     until(lambda: get(port, "/health")[0] == 200)
@@ -132,7 +133,7 @@ def test_processes_are_restarted_counted_together_and_drained(new_lab):
 def test_children_end_with_a_killed_parent(new_lab):
     lab = new_lab()
     lab.do.migrate()
-    worker = lab.start_worker("--processes", "2")
+    worker = lab.start_worker("--processes", "2", fresh=True)
     until(lambda: len(serving(lab)) == 2)
     children = [child.pid for child in psutil.Process(worker.pid).children()]
     worker.send_signal(signal.SIGKILL)
@@ -157,7 +158,7 @@ def test_one_process_has_metrics_and_a_plain_log_and_is_unhealthy_without_postgr
 def test_wrong_settings_end_it_instead_of_restarting_for_ever(new_lab, processes):
     lab = new_lab()
     lab.env["RETINUE_DATABASE_URL"] = lab.env["RETINUE_DATABASE_URL"].replace("/test_", "/missing_")
-    said = lab.cli("worker", "--processes", processes, "--log-json", status=2).stderr
+    said = lab.cli("worker", "--processes", processes, "--log-json", status=2, fresh=True).stderr
     assert any("RETINUE_DATABASE_URL" in json.loads(line)["message"] for line in said.splitlines())
 
 
