@@ -31,6 +31,7 @@ test test-full: lint
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/python tests/console/biome.py
 	$(BIN)/lint-imports
 
 types: .venv/installed-dev

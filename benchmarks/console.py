@@ -53,7 +53,7 @@ WHERE parent_id IS NULL;
 ANALYZE;
 """
 
-_STAGES = {"tree": "[data-key='classify.99']", "output": ".output .entry", "verdict": ".verdict > *"}
+_STAGES = {"tree": "[data-key='classify.99']", "output": ".output .entry", "verdict": ".explanation > *"}
 
 _WATCH = """
 window.seen = {};

@@ -25,6 +25,15 @@ def press(scope, name):
     scope.get_by_role("button", name=name, exact=True).click()
 
 
+def field(scope, name, role="textbox"):
+    """By role and whole name. A part of a label may also match a chart or a hint that is drawn a moment later."""
+    return scope.get_by_role(role, name=name, exact=True)
+
+
+def follow(page, navigation, name):
+    page.get_by_role("navigation", name=navigation, exact=True).get_by_role("link", name=name, exact=True).click()
+
+
 def expect_status(page, status):
     expect(page.locator(".run-head .title .pill")).to_have_text(status)
 
@@ -35,22 +44,23 @@ def test_the_printed_link_signs_in_and_a_deep_link_survives_signing_in(console, 
     assert "rtn_" not in page.url and page.evaluate("document.cookie") == ""
 
     page = visit("/stats?since=7d", role=None)
-    page.get_by_label("Token").fill("rtn_wrong")
+    page.get_by_label("Token", exact=True).fill("rtn_wrong")
     press(page, "Sign in")
     expect(page.get_by_role("alert")).to_contain_text("not known")
-    page.get_by_label("Token").fill(console.tokens["viewer"])
+    page.get_by_label("Token", exact=True).fill(console.tokens["viewer"])
     press(page, "Sign in")
-    expect(page.get_by_label("Period")).to_have_value("7d")
+    expect(field(page, "Period", "combobox")).to_have_value("7d")
 
 
 def test_a_run_is_started_and_watched_to_its_end(lab, visit):
     page = visit("/runs")
     press(page.locator(".heading"), "Start a run")
-    page.get_by_role("dialog").get_by_label("Team").select_option("summed")
-    page.get_by_label("names").fill('["quick", "slow"')
+    dialog = page.get_by_role("dialog")
+    field(dialog, "Team", "combobox").select_option("summed")
+    field(dialog, "names").fill('["quick", "slow"')
     press(page, "Start")
-    expect(page.get_by_role("alert")).to_contain_text("names is not valid JSON")
-    page.get_by_label("names").fill('["quick", "slow"]')
+    expect(dialog.get_by_role("alert")).to_contain_text("names is not valid JSON")
+    field(dialog, "names").fill('["quick", "slow"]')
     press(page, "Start")
 
     expect(row(page, "work.0").get_by_role("img", name="Succeeded")).to_be_visible()
@@ -65,7 +75,7 @@ def test_a_run_is_started_and_watched_to_its_end(lab, visit):
 
     press(page, "More actions")
     press(page, "Verify the record")
-    expect(page.get_by_role("dialog")).to_contain_text("The record is intact.")
+    expect(dialog).to_contain_text("The record is intact.")
 
 
 def test_a_figure_is_traced_to_its_source(lab, visit):
@@ -95,18 +105,19 @@ def test_a_figure_is_traced_to_its_source(lab, visit):
 
     page.locator(".output").evaluate(SELECT, "4,812")
     press(page, "Trace to its source")
-    for _ in range(2):  # the second time from its URL
+    for from_url in (False, True):
+        if from_url:
+            page.reload()
         expect(page.get_by_role("region", name="Trace")).to_contain_text("We sold 4,812 units.")
-        expect(row(page, "brief/finder.0")).to_have_attribute("data-lit", "source")
-        expect(row(page, "brief")).to_have_attribute("data-lit", "path")
-        assert row(page, "aside").get_attribute("data-lit") is None
-        page.reload()
+        expect(row(page, "brief/finder.0")).to_have_attribute("data-trace", "source")
+        expect(row(page, "brief")).to_have_attribute("data-trace", "path")
+        assert row(page, "aside").get_attribute("data-trace") is None
 
     row(page, "brief").focus()
     page.keyboard.press("ArrowDown")
     page.keyboard.press("Enter")
-    expect(page.locator(".call", has_text="Tool read").locator(".thought")).to_contain_text("It is the source.")
-    expect(page.locator("[data-lit]")).to_have_count(0)
+    expect(page.locator(".call", has_text="Tool read").locator(".reasoning")).to_contain_text("It is the source.")
+    expect(page.locator("[data-trace]")).to_have_count(0)
 
 
 def test_reviews_are_cleared_by_keyboard_and_the_run_finishes(lab, console, visit):
@@ -138,8 +149,8 @@ def test_reviews_are_cleared_by_keyboard_and_the_run_finishes(lab, console, visi
     expect(card.locator(".proposal")).to_contain_text("read it again, aloud")
 
     page.keyboard.press("e")
-    card.get_by_label("verdict").select_option(index=1)
-    card.get_by_role("textbox", name="note", exact=True).fill("Spam.")
+    field(card, "verdict", "combobox").select_option(index=1)
+    field(card, "note").fill("Spam.")
     page.keyboard.press("Control+Enter")
     expect(page.get_by_role("heading", name="Nothing to review")).to_be_visible()
     expect_status(watching, "Succeeded")
@@ -155,7 +166,7 @@ def test_a_tool_call_is_approved_and_an_unknown_effect_settled(lab, visit):
     press(page, "Approve")
     page.get_by_role("navigation", name="Open reviews").get_by_text("Unknown effect").click()
     press(page, "It happened")
-    page.get_by_label("What the call returned").fill("it arrived")
+    field(page, "What the call returned (optional)").fill("it arrived")
     press(page, "It happened")
     assert (lab.wait(run).output, lab.marks("mail")) == (["paid 5", "it arrived"], ["desk"])
 
@@ -165,10 +176,10 @@ def test_a_failed_task_is_rerun_then_forked_and_compared(lab, visit):
     page = visit("/runs")
     page.get_by_role("searchbox").fill(run)
     expect(page.locator("tbody tr")).to_have_count(1)
-    page.get_by_role("link", name=run).click()
-    expect(page.locator(".verdict")).to_contain_text("bad went wrong")
-    page.locator(".verdict").get_by_role("link", name="work.1").first.click()
-    page.get_by_role("link", name="Attempts").click()
+    page.get_by_role("link", name=run, exact=True).click()
+    expect(page.locator(".explanation")).to_contain_text("bad went wrong")
+    page.locator(".explanation").get_by_role("link", name="work.1").first.click()
+    follow(page, "Views", "Attempts")
     expect(page.locator(".pane pre")).to_contain_text("Traceback")
 
     lab.mark("fixed")
@@ -180,13 +191,14 @@ def test_a_failed_task_is_rerun_then_forked_and_compared(lab, visit):
     assert sorted(lab.marks("work")) == ["bad", "bad", "good"]
 
     press(page, "Fork")
-    page.get_by_label("names").fill('["good", "other"]')
+    field(page, "names").fill('["good", "other"]')
     press(page.get_by_role("dialog"), "Fork")
     expect(page.locator(".output")).to_contain_text("OTHER")
+    expect_status(page, "Succeeded")  # the header is then drawn again, which would close an open menu
     press(page, "More actions")
     page.get_by_role("link", name="Compare with its origin").click()
     expect(page.locator(".compared", has_text="where they first part").locator("ins")).to_have_text(["other", "OTHER"])
-    page.get_by_role("link", name="Stats").click()
+    follow(page, "Sections", "Stats")
     expect(page.get_by_role("img", name=re.compile(r"^Runs: [1-9]\d* at most"))).to_be_visible()
     expect(page.get_by_role("img", name=re.compile(r"^Median time of a run: (?!0ms)"))).to_be_visible()
     expect(page.get_by_role("table", name="By agent")).to_contain_text("work")
@@ -219,18 +231,18 @@ def test_hostile_text_stays_text(lab, console, visit):
     lab.sql("UPDATE retinue.tasks SET agent = $1 WHERE run_id = $1 AND key = 'files'", run)
     lab.do.decide(review.review_id, "approve")
     lab.wait(run)
-    page.get_by_role("link", name="Runs").click()
+    follow(page, "Sections", "Runs")
     expect_inert("tbody")
     page.get_by_role("link", name=tag).click()
     expect_inert(".output")
     expect_inert("[data-key=files]")
-    page.get_by_role("link", name="Artifacts").click()
+    follow(page, "Views", "Artifacts")
     expect_inert(".pane .box .prose")
     row(page, "files").click()
     expect_inert(".call")
     page.locator("[role=treeitem][data-key^=ask]").click()
     expect_inert("[data-role=user]")
-    page.get_by_role("link", name="Stats").click()
+    follow(page, "Sections", "Stats")
     expect_inert(".listing")
     assert page.title() != "hit" and not [url for url in requested if "tracker" in url]
 
@@ -239,10 +251,10 @@ def test_a_wide_run_is_loaded_on_demand(lab, visit):
     run = lab.run("many", {"agent": "same", "inputs": list(range(130))}).run_id
     page = visit(f"/runs/{run}?task=same.125", width=390)
     expect(row(page, "same.125")).to_have_attribute("aria-selected", "true")
-    assert page.locator("[data-key^=same]").count() == 101
+    expect(page.locator("[data-key^=same]")).to_have_count(101)
     page.get_by_role("treeitem", name="Show more (29 left)").click()
     expect(page.locator("[data-key^=same]")).to_have_count(130)
-    page.get_by_label("Find a task").fill("same.12")
+    field(page, "Find a task", "searchbox").fill("same.12")
     expect(page.locator("[data-key^=same]")).to_have_count(11)
     assert page.evaluate("document.documentElement.scrollWidth") == 390
 
@@ -251,9 +263,9 @@ def test_an_empty_record_and_a_lost_console_are_explained(new_lab, visit):
     with Console(new_lab()) as console:
         page = visit("/runs/absent", at=console)
         expect(page.get_by_role("alert")).to_contain_text("There is no run 'absent'")
-        said = {"Runs": "No runs yet", "Compare": "Choose two", "Stats": "Nothing to count", "Reviews": "Nothing to"}
-        for section, text in said.items():
-            page.get_by_role("link", name=section, exact=True).click()
+        texts = {"Runs": "No runs yet", "Compare": "Choose two", "Stats": "Nothing to count", "Reviews": "Nothing to"}
+        for section, text in texts.items():
+            follow(page, "Sections", section)
             expect(page.get_by_role("heading", name=section, exact=True)).to_be_visible()
             expect(page.locator(".empty")).to_contain_text(text)
     expect(page.get_by_text("Reconnecting")).to_be_visible()

@@ -1,19 +1,26 @@
+// The entry point: loads the session, draws the top bar and starts the router.
+
 import { get, session } from "./lib/api.js";
 import { startRouter } from "./lib/router.js";
-import diff from "./pages/diff.js";
-import reviews from "./pages/reviews.js";
-import run from "./pages/run.js";
-import runs from "./pages/runs.js";
-import stats from "./pages/stats.js";
-import { drawBar } from "./parts/bar.js";
-import { failure } from "./parts/states.js";
+import { diffPage } from "./pages/diff.js";
+import { reviewsPage } from "./pages/reviews.js";
+import { runPage } from "./pages/run.js";
+import { runsPage } from "./pages/runs.js";
+import { statsPage } from "./pages/stats.js";
+import { drawTopBar } from "./parts/bar.js";
+import { errorState } from "./parts/states.js";
 
-const pages = { runs: (page) => (page.name ? run(page) : runs(page)), reviews, diff, stats };
+const pages = {
+  runs: (page) => (page.name ? runPage(page) : runsPage(page)),
+  reviews: reviewsPage,
+  diff: diffPage,
+  stats: statsPage,
+};
 
 const main = document.getElementById("main");
 try {
   Object.assign(session, await get("/me"));
-  startRouter(main, pages, drawBar(document.getElementById("bar")));
+  startRouter(main, pages, drawTopBar(document.getElementById("bar")));
 } catch (error) {
-  main.replaceChildren(failure(error, () => location.reload()));
+  main.replaceChildren(errorState(error, () => location.reload()));
 }

@@ -1,18 +1,18 @@
 // A sign-in link has its token after the `#`, which a browser sends to no server and no proxy's log.
 
 async function signIn(token) {
-  const complaint = document.querySelector(".complaint");
+  const errorText = document.querySelector(".form-error");
   try {
     const reply = await fetch("/api/sign-in", {
       method: "POST",
       headers: { "Content-Type": "application/json" },
       body: JSON.stringify({ token }),
     });
-    if (!reply.ok) complaint.textContent = (await reply.json()).detail;
+    if (!reply.ok) errorText.textContent = (await reply.json()).detail;
     else if (location.pathname === "/sign-in") location.replace("/");
     else location.reload();
   } catch {
-    complaint.textContent = "The console does not answer. Is it still running?";
+    errorText.textContent = "The console does not answer. Is it still running?";
   }
 }
 

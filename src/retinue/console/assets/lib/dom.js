@@ -1,8 +1,8 @@
 // Builds DOM. A string always becomes a text node, so nothing from a run can be markup.
 
-const shown = (children) => children.flat(Infinity).filter((child) => child || child === 0);
+const flattenChildren = (children) => children.flat(Infinity).filter((child) => child || child === 0);
 
-function dress(node, classes, rest) {
+function configure(node, classes, rest) {
   const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
@@ -11,30 +11,34 @@ function dress(node, classes, rest) {
     else if (value != null) node.setAttribute(name, value);
   }
   node.classList.add(...classes.filter(Boolean));
-  node.append(...shown(rest));
+  node.append(...flattenChildren(rest));
   return node;
 }
 
 /** `h("a.button", { href }, "Open")`. The attributes are optional, and children that are false or null are left out. */
 export function h(selector, ...rest) {
   const [tag, ...classes] = selector.split(".");
-  return dress(document.createElement(tag || "div"), classes, rest);
+  return configure(document.createElement(tag || "div"), classes, rest);
 }
 
+/** Like `h`, for SVG elements. */
 export function svg(selector, ...rest) {
   const [tag, ...classes] = selector.split(".");
-  return dress(document.createElementNS("http://www.w3.org/2000/svg", tag), classes, rest);
+  return configure(document.createElementNS("http://www.w3.org/2000/svg", tag), classes, rest);
 }
 
+/** Sets CSS properties, custom ones included. */
 export function setStyle(node, properties) {
   for (const [name, value] of Object.entries(properties)) node.style.setProperty(name, value);
 }
 
+/** Replaces the node's children, and returns the node. */
 export function fill(node, ...children) {
-  node.replaceChildren(...shown(children));
+  node.replaceChildren(...flattenChildren(children));
   return node;
 }
 
+/** For each node that `patch` drew, its id and the JSON of the data that it was drawn from. */
 const drawn = new WeakMap();
 
 /**
@@ -42,14 +46,14 @@ const drawn = new WeakMap();
  * again, so a live page keeps its focus, its selection and whatever was unfolded.
  */
 export function patch(parent, entries) {
-  const before = new Map([...parent.children].map((node) => [drawn.get(node)?.id, node]));
+  const existing = new Map([...parent.children].map((node) => [drawn.get(node)?.id, node]));
   let focus;
   const nodes = entries.filter(Boolean).map(([id, data, draw]) => {
-    const [old, signature] = [before.get(id), JSON.stringify(data)];
+    const [old, signature] = [existing.get(id), JSON.stringify(data)];
     if (old && drawn.get(old).signature === signature) return old;
     const node = draw(data) ?? h("", { hidden: true });
     drawn.set(node, { id, signature });
-    if (old?.contains(document.activeElement)) focus = counterpart(document.activeElement, old, node);
+    if (old?.contains(document.activeElement)) focus = matchingElement(document.activeElement, old, node);
     return node;
   });
   const kept = new Set(nodes);
@@ -62,8 +66,11 @@ export function patch(parent, entries) {
   focus?.focus({ preventScroll: true });
 }
 
-/** By its text and not its place: focus must not slip from "Resume" to a "Cancel" that now stands there. */
-function counterpart(focused, old, node) {
+/**
+ * Finds the element of a redrawn node that should take over the focus. It matches by text and not by position, so that
+ * the focus never moves from "Resume" to a "Cancel" that now stands in its place.
+ */
+function matchingElement(focused, old, node) {
   if (focused === old) return node;
-  return [...node.querySelectorAll(focused.localName)].find((one) => one.textContent === focused.textContent);
+  return [...node.querySelectorAll(focused.localName)].find((other) => other.textContent === focused.textContent);
 }

@@ -2,23 +2,31 @@
 
 import { now } from "./api.js";
 
-const whole = new Intl.NumberFormat("en");
-const short = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
-const relative = new Intl.RelativeTimeFormat("en", { style: "short" });
+const fullFormat = new Intl.NumberFormat("en");
+const compactFormat = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+const relativeFormat = new Intl.RelativeTimeFormat("en", { style: "short" });
 const UNITS = [
   ["day", 86400],
   ["hour", 3600],
   ["minute", 60],
 ];
 
+/** Shown in place of a missing figure. */
 export const NONE = "–";
-export const number = (amount) => whole.format(amount);
-export const compact = (amount) => (amount < 10000 ? whole.format(amount) : short.format(amount));
-export const counted = (amount, noun) => `${number(amount)} ${noun}${amount === 1 ? "" : "s"}`;
+/** `12,345` */
+export const number = (amount) => fullFormat.format(amount);
+/** `9,999`, then `12.3K` */
+export const compact = (amount) => (amount < 10000 ? fullFormat.format(amount) : compactFormat.format(amount));
+/** `1 task`, `2 tasks` */
+export const pluralize = (amount, noun) => `${number(amount)} ${noun}${amount === 1 ? "" : "s"}`;
+/** `0.4` as `40%` */
 export const percent = (share) => `${+(share * 100).toFixed(share < 0.1 ? 1 : 0)}%`;
+/** The total tokens of a usage. */
 export const tokens = (usage) => (usage.total_tokens ? compact(usage.total_tokens) : NONE);
-export const words = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
+/** `needs_review` as `Needs review` */
+export const humanize = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
 
+/** `$0.0123`, `$1.23` */
 export function dollars(usd) {
   if (!usd) return NONE;
   if (usd < 0.0001) return "<$0.0001";
@@ -26,6 +34,7 @@ export function dollars(usd) {
   return `$${usd.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
 }
 
+/** `120ms`, `1.5s`, `2h 5m` */
 export function duration(seconds) {
   if (seconds == null) return NONE;
   if (seconds < 0.9995) return `${Math.round(Math.max(seconds, 0) * 1000)}ms`;
@@ -42,25 +51,31 @@ export function duration(seconds) {
   return kept.map(([amount, unit]) => Math.floor(amount) + unit).join(" ");
 }
 
-/** Of anything with `started_at` and `ended_at`. */
+/** How long a run, task, attempt or call took, or has taken so far. */
 export function elapsed({ started_at, ended_at }) {
   if (!started_at) return NONE;
   const seconds = ((ended_at ? Date.parse(ended_at) : now()) - Date.parse(started_at)) / 1000;
   return duration(ended_at || seconds < 1 ? seconds : Math.floor(seconds));
 }
 
-export const moment = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
+/** A date and time in the reader's locale. */
+export const dateTime = (time) =>
+  new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
 
+/** `5 min. ago`, `in 2 hr.` */
 export function ago(time) {
   const seconds = (Date.parse(time) - now()) / 1000;
   const [unit, size] = UNITS.find(([, size]) => Math.abs(seconds) >= size) ?? [];
   if (!unit) return seconds > 1 ? "in under a minute" : "just now";
-  return relative.format(Math.round(seconds / size), unit);
+  return relativeFormat.format(Math.round(seconds / size), unit);
 }
 
+/** Whether the value is a JSON object. */
 export const isObject = (value) => value != null && Object.getPrototypeOf(value) === Object.prototype;
+/** A string as it is, and any other value as indented JSON. */
 export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
 
+/** A short preview of any JSON value. */
 export function oneLine(value) {
   const flat = (one) => (typeof one === "string" ? one : JSON.stringify(one)).slice(0, 300);
   if (!isObject(value)) return flat(value);

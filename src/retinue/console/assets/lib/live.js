@@ -1,42 +1,46 @@
 // Keeps a page current.
 
 /**
- * Calls `work` after each `pause()` milliseconds while the tab is visible, until `signal` aborts.
+ * Calls `work` after each `interval()` milliseconds while the tab is visible, until `signal` aborts.
  * Returns a function that calls it now.
  */
-export function poll(signal, pause, work) {
+export function poll(signal, interval, work) {
   let timer;
-  async function turn(...given) {
+  async function tick(...args) {
     clearTimeout(timer);
     if (signal.aborted) return;
-    const began = Date.now();
+    const startedAt = Date.now();
     try {
-      await work(...given);
+      await work(...args);
       document.body.classList.remove("offline");
     } catch (error) {
       document.body.classList.toggle("offline", !(error.status < 500));
       console.warn(error);
     }
     clearTimeout(timer);
-    timer = setTimeout(visibleTurn, Math.max(pause(), 2 * (Date.now() - began))); // a slow server is given room
+    // A slow server is asked less often.
+    timer = setTimeout(tickIfVisible, Math.max(interval(), 2 * (Date.now() - startedAt)));
   }
-  const visibleTurn = () => document.hidden || turn();
-  document.addEventListener("visibilitychange", visibleTurn, { signal });
-  timer = setTimeout(visibleTurn, pause());
-  return turn;
+  const tickIfVisible = () => document.hidden || tick();
+  document.addEventListener("visibilitychange", tickIfVisible, { signal });
+  timer = setTimeout(tickIfVisible, interval());
+  return tick;
 }
 
-/** Of calls that overlap, only the last one's answer reaches `show`, or its error `fail`. */
-export function latest(load, show, fail) {
-  let last;
-  return async (...given) => {
-    const mine = (last = Symbol());
+/**
+ * Returns a function that calls `load`, and passes the answer to `show` or the error to `fail`. When calls overlap,
+ * only the newest one counts, so a slow answer never replaces a later one.
+ */
+export function latestOnly(load, show, fail) {
+  let newestTicket = 0;
+  return async (...args) => {
+    const ticket = ++newestTicket;
     try {
-      const answer = await load(...given);
-      if (mine === last) await show(answer);
+      const answer = await load(...args);
+      if (ticket === newestTicket) await show(answer);
     } catch (error) {
       if (!fail) throw error;
-      if (mine === last) fail(error);
+      if (ticket === newestTicket) fail(error);
     }
   };
 }

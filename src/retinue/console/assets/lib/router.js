@@ -3,43 +3,48 @@
 // A page is a function of `{ root, name, signal }`. It may return a function, which is then called when only the
 // query changes. `signal` aborts when the page is left.
 
-import { failure, loading } from "../parts/states.js";
-import { address } from "./api.js";
+import { errorState, loading } from "../parts/states.js";
+import { withQuery } from "./api.js";
 import { fill, h } from "./dom.js";
 
 let route;
 
+/** The parameters of this page's URL. */
 export const query = () => Object.fromEntries(new URLSearchParams(location.search));
 
 /** This page's URL, with some of the query changed. */
-export const here = (changes) => address(location.pathname, { ...query(), ...changes });
+export const currentUrlWith = (changes) => withQuery(location.pathname, { ...query(), ...changes });
 
-export function go(url, { replace = false } = {}) {
+/** Shows a URL of the console without loading the document again. */
+export function navigate(url, { replace = false } = {}) {
   history[replace || url === location.pathname + location.search ? "replaceState" : "pushState"](null, "", url);
   route();
 }
 
+/** Sets the title of the browser's tab. */
 export function setTitle(...parts) {
   document.title = [...parts, "Retinue"].join(" · ");
 }
 
+/** Draws the current page into `main`, and from then on handles links and the Back button. */
 export function startRouter(main, pages, onSection) {
   let current;
   route = async () => {
     if (current?.path === location.pathname && current.onQuery) return current.onQuery();
     const [, first, name] = location.pathname.split("/");
-    const [section, root, left] = [first || "runs", h(".page", loading()), new AbortController()];
+    const [section, root, leaving] = [first || "runs", h(".page", loading()), new AbortController()];
     if (current) main.focus({ preventScroll: true });
-    current?.left.abort();
-    const page = (current = { path: location.pathname, left });
+    current?.leaving.abort();
+    const page = { path: location.pathname, leaving };
+    current = page;
     fill(main, root);
     scrollTo(0, 0);
     onSection(section);
     try {
-      page.onQuery = await pages[section]({ root, name: name && decodeURIComponent(name), signal: left.signal });
+      page.onQuery = await pages[section]({ root, name: name && decodeURIComponent(name), signal: leaving.signal });
     } catch (error) {
-      left.abort();
-      fill(root, failure(error, route));
+      leaving.abort();
+      fill(root, errorState(error, route));
     }
   };
   addEventListener("popstate", route);
@@ -47,7 +52,7 @@ export function startRouter(main, pages, onSection) {
     const link = event.target.closest?.("a[href^='/']:not([download], [target])");
     if (!link || event.defaultPrevented || event.metaKey || event.ctrlKey || event.shiftKey || event.altKey) return;
     event.preventDefault();
-    go(link.getAttribute("href"));
+    navigate(link.getAttribute("href"));
   });
   route();
 }

@@ -1,20 +1,20 @@
 // Two runs, side by side.
 
-import { address, get, runPath } from "../lib/api.js";
+import { get, runPath, withQuery } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { counted, dollars, duration, elapsed, number, tokens, words } from "../lib/format.js";
-import { go, query, setTitle } from "../lib/router.js";
+import { dollars, duration, elapsed, humanize, number, pluralize, tokens } from "../lib/format.js";
+import { navigate, query, setTitle } from "../lib/router.js";
 import { field, pageNumber, pager } from "../parts/controls.js";
 import { facts, statusPill } from "../parts/labels.js";
-import { empty, failure, loading } from "../parts/states.js";
+import { emptyState, errorState, loading } from "../parts/states.js";
 
 const PAGE = 50;
 
-/** The text, with the words marked that lie between what it shares with `other` at both ends. */
-function changed(tag, text, other) {
+/** The text, with the part that differs from `other` wrapped in `tag`. A shared start and end stay unmarked. */
+function textWithChanges(tag, text, other) {
   if (text == null) return h(".side.muted", "Nothing");
   if (other == null) return h(".side.text", text);
-  const [mine, theirs] = [text, other].map((one) => one.match(/[\p{L}\p{N}]+|[^]/gu) ?? []);
+  const [mine, theirs] = [text, other].map((one) => one.match(/[\p{L}\p{N}]+|[\s\S]/gu) ?? []);
   const shortest = Math.min(mine.length, theirs.length);
   let [head, tail] = [0, 0];
   while (head < shortest && mine[head] === theirs[head]) head++;
@@ -28,7 +28,12 @@ function changed(tag, text, other) {
 }
 
 const difference = ({ what, where, a, b }) =>
-  h(".sides", h("h4", words(what), " ", where && h("code", where)), changed("del", a, b), changed("ins", b, a));
+  h(
+    ".sides",
+    h("h4", humanize(what), " ", where && h("code", where)),
+    textWithChanges("del", a, b),
+    textWithChanges("ins", b, a),
+  );
 
 function runSide(run, letter) {
   const title = h(
@@ -51,7 +56,7 @@ function taskSide(side, run) {
     : [side.seconds != null && duration(side.seconds), side.usage.total_tokens && `${tokens(side.usage)} tokens`]
         .filter(Boolean)
         .join(" · ");
-  const link = h("a", { href: address(runPath(run.run_id), { task: side.key }) }, "Open");
+  const link = h("a", { href: withQuery(runPath(run.run_id), { task: side.key }) }, "Open");
   return h(".side.row.wrap", statusPill(side.status), h("span.muted.small.grow", figures), link);
 }
 
@@ -63,7 +68,7 @@ function comparison({ a, b, differences, first, forgotten, same, differing, task
         "header.row.wrap",
         h("h3", one.key),
         h("span.muted", one.agent),
-        one.key === first && h("span.tag.lit", "where they first part"),
+        one.key === first && h("span.tag.highlight", "where they first part"),
       ),
       h(".sides", taskSide(one.a, a), taskSide(one.b, b)),
       one.differences.filter(({ what }) => what !== "status").map(difference),
@@ -76,7 +81,7 @@ function comparison({ a, b, differences, first, forgotten, same, differing, task
     ),
     h(
       "h2",
-      differing ? `${counted(differing, "task")} ${differing === 1 ? "differs" : "differ"}` : "No task differs",
+      differing ? `${pluralize(differing, "task")} ${differing === 1 ? "differs" : "differ"}` : "No task differs",
       h("span.muted", ` · ${number(same)} the same`),
     ),
     forgotten && h("p.muted", "One of these runs was forgotten, so their content is not compared."),
@@ -85,15 +90,16 @@ function comparison({ a, b, differences, first, forgotten, same, differing, task
   ];
 }
 
-export default async function ({ root }) {
+/** Draws `/diff?a=RUN&b=RUN`. */
+export async function diffPage({ root }) {
   setTitle("Compare");
   const { a, b } = query();
-  const [known, result] = [h("datalist", { id: "known-runs" }), h(".stack", loading())];
+  const [knownRuns, result] = [h("datalist", { id: "known-runs" }), h(".stack", loading())];
   const picker = (name, value) =>
-    h("input", { name, value, list: known.id, required: true, autocomplete: "off", placeholder: "A run's id" });
+    h("input", { name, value, list: knownRuns.id, required: true, autocomplete: "off", placeholder: "A run's id" });
   function onsubmit(event) {
     event.preventDefault();
-    go(address("/diff", Object.fromEntries(new FormData(event.target))));
+    navigate(withQuery("/diff", Object.fromEntries(new FormData(event.target))));
   }
   const pickers = h(
     "form.row.inline",
@@ -101,14 +107,14 @@ export default async function ({ root }) {
     field("Run A", picker("a", a)),
     field("Run B", picker("b", b)),
     h("button.button.primary", "Compare"),
-    known,
+    knownRuns,
   );
   fill(root, h("header.heading", h("h1", "Compare")), pickers, result);
   try {
     fill(
-      known,
+      knownRuns,
       (await get("/runs", { limit: 100 })).map((run) =>
-        h("option", { value: run.run_id }, `${run.team}, ${words(run.status)}`),
+        h("option", { value: run.run_id }, `${run.team}, ${humanize(run.status)}`),
       ),
     );
     if (a && b) fill(result, comparison(await get("/diff", { a, b, limit: PAGE, offset: (pageNumber() - 1) * PAGE })));
@@ -117,10 +123,14 @@ export default async function ({ root }) {
         result,
         h(
           ".card",
-          empty("diff", "Choose two runs", "See the task at which they first part, and all that differs after it."),
+          emptyState(
+            "diff",
+            "Choose two runs",
+            "See the task at which they first part, and all that differs after it.",
+          ),
         ),
       );
   } catch (error) {
-    fill(result, h(".card", failure(error)));
+    fill(result, h(".card", errorState(error)));
   }
 }

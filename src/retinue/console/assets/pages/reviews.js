@@ -1,23 +1,23 @@
 // The review inbox: what waits for a person, oldest first. The URL names the open one as `?review=ID`.
 
-import { Lens, address, get, runPath } from "../lib/api.js";
+import { get, MaskedReader, runPath, withQuery } from "../lib/api.js";
 import { fill, h, patch } from "../lib/dom.js";
 import { ago, oneLine, percent } from "../lib/format.js";
-import { latest, poll } from "../lib/live.js";
-import { go, here, query, setTitle } from "../lib/router.js";
-import { countReviews } from "../parts/bar.js";
+import { latestOnly, poll } from "../lib/live.js";
+import { currentUrlWith, navigate, query, setTitle } from "../lib/router.js";
+import { refreshReviewCount } from "../parts/bar.js";
 import { pageNumber, pager } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
-import { when } from "../parts/labels.js";
-import { empty, failure, toast } from "../parts/states.js";
+import { relativeTime } from "../parts/labels.js";
+import { emptyState, errorState, toast } from "../parts/states.js";
 import { KINDS, reviewCard } from "../reviews/card.js";
 import { outcomeOf } from "../reviews/outcome.js";
 
 const PAGE = 50;
 
-function item([review, chosen]) {
+function inboxItem([review, chosen]) {
   const { review_id, task_key, team, kind, input, proposal, confidence, deadline_at, opened_at } = review;
-  const about = [
+  const details = [
     team,
     KINDS[kind],
     confidence != null && `${percent(confidence)} sure`,
@@ -25,39 +25,40 @@ function item([review, chosen]) {
   ];
   return h(
     "a",
-    { href: here({ review: review_id }), "aria-current": chosen ? "true" : null },
-    h(".row", h("b.grow.clip", task_key), h("span.muted.small", when(opened_at))),
+    { href: currentUrlWith({ review: review_id }), "aria-current": chosen ? "true" : null },
+    h(".row", h("b.grow.clip", task_key), h("span.muted.small", relativeTime(opened_at))),
     h("p.clip", oneLine(kind === "output" ? input : proposal)),
-    h("p.muted.small.clip", about.filter(Boolean).join(" · ")),
+    h("p.muted.small.clip", details.filter(Boolean).join(" · ")),
   );
 }
 
-export default async function ({ root, name, signal }) {
-  if (name) return go(address("/reviews", { review: name }), { replace: true });
+/** Draws `/reviews`, and redirects `/reviews/ID` to it. */
+export async function reviewsPage({ root, name, signal }) {
+  if (name) return navigate(withQuery("/reviews", { review: name }), { replace: true });
   setTitle("Reviews");
-  const [list, detail, body, scope] = [
+  const [list, detail, body, runFilter] = [
     h("nav.card.inbox", { "aria-label": "Open reviews" }),
     h(".contents"),
     h(".contents"),
     h(".contents"),
   ];
   const split = h(".split", list, detail);
-  let [reviews, shownId, lens] = [[], null, new Lens()];
+  let [reviews, shownId, reader] = [[], null, new MaskedReader()];
 
   async function load() {
-    const { run, review: asked } = query();
+    const { run, review: requestedId } = query();
     const found = await get("/reviews", { run, limit: PAGE + 1, offset: (pageNumber() - 1) * PAGE });
     // What is on the screen stays there, even once someone else has decided it: the next key press was meant for it.
-    const id = asked ?? shownId ?? found[0]?.review_id;
-    if (id !== shownId) lens = new Lens();
-    return { found, open: id && (await lens.get(`/reviews/${encodeURIComponent(id)}`)) };
+    const id = requestedId ?? shownId ?? found[0]?.review_id;
+    if (id !== shownId) reader = new MaskedReader();
+    return { found, open: id && (await reader.get(`/reviews/${encodeURIComponent(id)}`)) };
   }
 
   function show({ found, open }) {
     const { run } = query();
     [reviews, shownId] = [found.slice(0, PAGE), open?.review_id];
     root.classList.toggle("reading", Boolean(query().review));
-    patch(scope, [
+    patch(runFilter, [
       [
         "scope",
         run,
@@ -69,7 +70,7 @@ export default async function ({ root, name, signal }) {
     const none = () =>
       h(
         ".card",
-        empty(
+        emptyState(
           "inbox",
           "Nothing to review",
           "When a subagent is unsure, or a tool needs approval, it waits for you here.",
@@ -78,16 +79,21 @@ export default async function ({ root, name, signal }) {
       );
     patch(body, [open ? ["split", null, () => split] : ["none", run, none]]);
     patch(list, [
-      ...reviews.map((one) => [one.review_id, [one, one.review_id === shownId, ago(one.opened_at), run], item]),
+      ...reviews.map((one) => [one.review_id, [one, one.review_id === shownId, ago(one.opened_at), run], inboxItem]),
       !reviews.length && ["none", null, () => h("p.muted.nothing", "Nothing else is waiting.")],
       ["pages", [found.length > PAGE, location.search], ([more]) => pager(more)],
     ]);
-    const reveal = lens.revealed ? null : () => ((lens.revealed = true), update());
-    patch(detail, [open && ["card", [open, lens.revealed], () => reviewCard(open, onDecided, reveal)]]);
+    const reveal = reader.revealed ? null : revealReview;
+    patch(detail, [open && ["card", [open, reader.revealed], () => reviewCard(open, onDecided, reveal)]]);
   }
 
-  const quietUpdate = latest(load, show);
-  const update = () => quietUpdate().catch((error) => fill(body, h(".card", failure(error, update))));
+  function revealReview() {
+    reader.revealed = true;
+    return update();
+  }
+
+  const refresh = latestOnly(load, show);
+  const update = () => refresh().catch((error) => fill(body, h(".card", errorState(error, update))));
   const neighbour = (step) => reviews[reviews.findIndex((one) => one.review_id === shownId) + step]?.review_id;
 
   function onDecided(review) {
@@ -99,8 +105,8 @@ export default async function ({ root, name, signal }) {
     const next = neighbour(1) ?? neighbour(-1);
     shownId = null;
     fill(detail);
-    go(here({ review: next }), { replace: true });
-    countReviews();
+    navigate(currentUrlWith({ review: next }), { replace: true });
+    refreshReviewCount();
   }
 
   function onKey(event) {
@@ -108,7 +114,7 @@ export default async function ({ root, name, signal }) {
     const key = event.key.toLowerCase();
     const next = { j: neighbour(1), k: neighbour(-1) }[key];
     const shortcut = [...detail.querySelectorAll("[aria-keyshortcuts]")].find((one) => one.ariaKeyShortcuts === key);
-    if (next) go(here({ review: next }), { replace: true });
+    if (next) navigate(currentUrlWith({ review: next }), { replace: true });
     const leaving = (query().review ?? shownId) !== shownId; // the key is meant for a review that has yet to load
     if (!shortcut || leaving || event.repeat || !shortcut.checkVisibility()) return;
     event.preventDefault();
@@ -127,9 +133,9 @@ export default async function ({ root, name, signal }) {
     " send a form",
   );
   await update();
-  fill(root, h("header.heading", h("h1", "Reviews"), scope, h(".grow"), keys), body);
+  fill(root, h("header.heading", h("h1", "Reviews"), runFilter, h(".grow"), keys), body);
   addEventListener("keydown", onKey, { signal });
-  poll(signal, () => 3000, quietUpdate);
+  poll(signal, () => 3000, refresh);
   return async () => {
     if (!query().review) shownId = null;
     await update();

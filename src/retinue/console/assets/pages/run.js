@@ -1,52 +1,58 @@
 // One run: its tree of tasks beside the details of the run itself, or of the task that the URL names.
 
-import { Lens, get, runPath } from "../lib/api.js";
+import { get, MaskedReader, runPath } from "../lib/api.js";
 import { fill, h, patch } from "../lib/dom.js";
-import { latest, poll } from "../lib/live.js";
-import { go, query, setTitle } from "../lib/router.js";
+import { latestOnly, poll } from "../lib/live.js";
+import { navigate, query, setTitle } from "../lib/router.js";
 import { refreshFilters } from "../parts/controls.js";
 import { loading } from "../parts/states.js";
+import { explanation } from "../run/explanation.js";
 import { header } from "../run/header.js";
 import { Pane } from "../run/pane.js";
 import { Tree } from "../run/tree.js";
-import { verdict } from "../run/verdict.js";
 import { offerTracing } from "../run/why.js";
 
 const EXPLAIN_EVERY = 3000;
 
-export default async function ({ root, name, signal }) {
-  const glance = () => get(runPath(name), { content: false });
-  const run = await glance();
+/** Draws `/runs/ID`. */
+export async function runPage({ root, name, signal }) {
+  const loadSummary = () => get(runPath(name), { content: false });
+  const run = await loadSummary();
   if (signal.aborted) return;
-  if (run.run_id !== name) return go(runPath(run.run_id) + location.search, { replace: true }); // `last`, or a trace id
+  // The URL may name the run as `last`, or by a trace id.
+  if (run.run_id !== name) return navigate(runPath(run.run_id) + location.search, { replace: true });
 
-  /** What the parts of this page share. `refresh(true)` is for after an action. */
-  const view = { run, path: runPath(name), lens: new Lens() };
-  const [head, banner, tree] = [h(".run-head"), h(".verdict"), (view.tree = new Tree(view))];
+  /** What the parts of this page share. After an action, they call `view.refresh(true)` to load everything again. */
+  const view = { run, path: runPath(name), reader: new MaskedReader() };
+  const [head, banner, tree] = [h(".run-head"), h(".explanation"), new Tree(view)];
+  view.tree = tree;
   const pane = new Pane(view);
-  let explained = {};
+  let lastExplained = {};
 
-  const explain = latest(
+  const explain = latestOnly(
     () => get(`${view.path}/explain`),
-    (answer) => patch(banner, [["verdict", answer, () => verdict(view, answer)]]),
+    (answer) => patch(banner, [["explanation", answer, () => explanation(view, answer)]]),
     (error) => fill(banner, h("p.muted", `This run could not be explained: ${error.message}`)),
   );
 
-  const show = async ([run, acted]) => {
-    const changed = acted || JSON.stringify(run) !== JSON.stringify(view.run);
-    if (run.revision !== view.run.revision) tree.forget();
+  const show = async ([run, afterAction]) => {
+    const changed = afterAction || JSON.stringify(run) !== JSON.stringify(view.run);
+    if (run.revision !== view.run.revision) tree.reset();
     view.run = run;
     patch(head, header(view));
     if (!changed && run.ended_at) return;
-    await tree.refresh(acted);
-    await pane.refresh(acted);
-    if (acted || run.status !== explained.status || Date.now() > explained.until) {
-      const [began, mine] = [Date.now(), (explained = { status: run.status })];
-      // Explaining a wide run takes seconds, so it is done that much less often.
-      explain().then(() => (mine.until = Date.now() + Math.max(EXPLAIN_EVERY, 20 * (Date.now() - began))));
+    await tree.refresh(afterAction);
+    await pane.refresh(afterAction);
+    if (afterAction || run.status !== lastExplained.status || Date.now() > lastExplained.until) {
+      const [startedAt, current] = [Date.now(), { status: run.status }];
+      lastExplained = current;
+      // Explaining a wide run takes seconds, so the next request waits 20 times as long as this one took.
+      explain().then(() => {
+        current.until = Date.now() + Math.max(EXPLAIN_EVERY, 20 * (Date.now() - startedAt));
+      });
     }
   };
-  const update = latest(async (acted) => [await glance(), acted], show);
+  const update = latestOnly(async (afterAction) => [await loadSummary(), afterAction], show);
   view.refresh = poll(signal, () => (view.run.ended_at ? 5000 : 1000), update);
 
   setTitle(name);
@@ -58,9 +64,10 @@ export default async function ({ root, name, signal }) {
 
   return async () => {
     refreshFilters(root);
-    const moved = task !== (task = query().task);
-    await Promise.all([tree.follow(), pane.refresh()]);
-    if (moved && !tree.node.contains(document.activeElement)) tree.scrollToSelected();
-    if (moved && matchMedia("(max-width: 900px)").matches) pane.node.scrollIntoView();
+    const taskChanged = task !== query().task;
+    task = query().task;
+    await Promise.all([tree.followUrl(), pane.refresh()]);
+    if (taskChanged && !tree.node.contains(document.activeElement)) tree.scrollToSelected();
+    if (taskChanged && matchMedia("(max-width: 900px)").matches) pane.node.scrollIntoView();
   };
 }

@@ -2,13 +2,13 @@
 
 import { get, runPath } from "../lib/api.js";
 import { fill, h, patch } from "../lib/dom.js";
-import { ago, dollars, elapsed, tokens, words } from "../lib/format.js";
-import { latest, poll } from "../lib/live.js";
+import { ago, dollars, elapsed, humanize, tokens } from "../lib/format.js";
+import { latestOnly, poll } from "../lib/live.js";
 import { query, setTitle } from "../lib/router.js";
-import { PERIODS, filter, pageNumber, pager, refreshFilters } from "../parts/controls.js";
-import { STATUSES, statusPill, when } from "../parts/labels.js";
+import { filter, PERIODS, pageNumber, pager, refreshFilters } from "../parts/controls.js";
+import { relativeTime, STATUSES, statusPill } from "../parts/labels.js";
 import { startButton } from "../parts/start.js";
-import { empty, failure, loading } from "../parts/states.js";
+import { emptyState, errorState, loading } from "../parts/states.js";
 
 const PAGE = 50;
 const COLUMNS = ["Run", "Status", "Team", "Started", "Time", "Tokens", "Cost"];
@@ -24,21 +24,22 @@ function row(run) {
     ),
     h("td", statusPill(run.status)),
     h("td", run.team),
-    h("td", when(run.created_at)),
+    h("td", relativeTime(run.created_at)),
     [elapsed(run), tokens(run.usage), dollars(run.usage.usd)].map((text) => h("td.figure", text)),
   );
 }
 
-function nothing(filtered) {
+function noRuns(filtered) {
   const clear = h("a.button", { href: "/runs" }, "Show all runs");
-  if (filtered) return h(".card", empty("search", "No run matches", "Try other words, or fewer filters.", clear));
+  if (filtered) return h(".card", emptyState("search", "No run matches", "Try other words, or fewer filters.", clear));
   return h(
     ".card",
-    empty("runs", "No runs yet", "Each run appears here as it starts. Try `retinue run report`.", startButton()),
+    emptyState("runs", "No runs yet", "Each run appears here as it starts. Try `retinue run report`.", startButton()),
   );
 }
 
-export default async function ({ root, signal }) {
+/** Draws `/runs`. */
+export async function runsPage({ root, signal }) {
   setTitle("Runs");
   const [results, teamFilter, body, teams] = [h(".stack", loading()), h(".contents"), h("tbody"), new Set()];
   const head = h(
@@ -46,14 +47,14 @@ export default async function ({ root, signal }) {
     COLUMNS.map((name, index) => h(index > 3 ? "th.figure" : "th", { scope: "col" }, name)),
   );
   const list = h(".card.table.runs", h("table", { "aria-label": "Runs" }, h("thead", head), body));
-  let busy = false;
+  let anyOpen = false;
 
   function load() {
     const { text, status, team, agent, since } = query();
     return get("/runs", { text, status, team, agent, since, limit: PAGE + 1, offset: (pageNumber() - 1) * PAGE });
   }
   function show(runs) {
-    busy = runs.some((run) => !run.ended_at);
+    anyOpen = runs.some((run) => !run.ended_at);
     for (const run of runs) teams.add(run.team);
     const names = [...teams].sort();
     patch(teamFilter, [
@@ -64,13 +65,16 @@ export default async function ({ root, signal }) {
       runs.slice(0, PAGE).map((run) => [run.run_id, [run, elapsed(run), ago(run.created_at)], () => row(run)]),
     );
     patch(results, [
-      runs.length ? ["list", null, () => list] : ["none", Boolean(location.search), nothing],
+      runs.length ? ["list", null, () => list] : ["none", Boolean(location.search), noRuns],
       ["pages", [runs.length > PAGE, location.search], ([more]) => pager(more)],
     ]);
   }
-  const update = latest(load, show, (error) => fill(results, failure(error, update)));
+  const update = latestOnly(load, show, (error) => fill(results, errorState(error, update)));
 
-  const statuses = [["", "Any status"], ...STATUSES.filter((one) => one !== "skipped").map((one) => [one, words(one)])];
+  const statuses = [
+    ["", "Any status"],
+    ...STATUSES.filter((one) => one !== "skipped").map((one) => [one, humanize(one)]),
+  ];
   fill(
     root,
     h("header.heading", h("h1.grow", "Runs"), startButton()),
@@ -85,10 +89,14 @@ export default async function ({ root, signal }) {
     results,
   );
   await update();
+  // A text search reads the runs' content, which is too costly to repeat.
   poll(
     signal,
-    () => (busy ? 2000 : 5000),
+    () => (anyOpen ? 2000 : 5000),
     () => query().text || update(),
-  ); // a search reads content, and costs more
-  return () => (refreshFilters(root), update());
+  );
+  return () => {
+    refreshFilters(root);
+    return update();
+  };
 }

@@ -1,22 +1,22 @@
 // Failures, time and cost: over time, and by agent, team, model and tool.
 
-import { address, get } from "../lib/api.js";
+import { get, withQuery } from "../lib/api.js";
 import { fill, h, patch } from "../lib/dom.js";
-import { NONE, compact, dollars, duration, number, percent, tokens } from "../lib/format.js";
-import { latest } from "../lib/live.js";
+import { compact, dollars, duration, NONE, number, percent, tokens } from "../lib/format.js";
+import { latestOnly } from "../lib/live.js";
 import { query, setTitle } from "../lib/router.js";
 import { bars, columns } from "../parts/chart.js";
-import { PERIODS, filter, refreshFilters, table } from "../parts/controls.js";
-import { empty, failure, loading } from "../parts/states.js";
+import { filter, PERIODS, refreshFilters, table } from "../parts/controls.js";
+import { emptyState, errorState, loading } from "../parts/states.js";
 
-const MOST_BARS = 8;
+const MAX_BARS = 8;
 const sum = (rows, of) => rows.reduce((total, row) => total + of(row), 0);
 
-/** Cost where prices are known, and else tokens. */
+/** What the spending charts measure: cost if any price is known, and otherwise tokens. */
 function spending(series) {
   if (!series.some(({ usage }) => usage.usd))
     return { name: "Tokens", of: ({ usage }) => usage.total_tokens, format: compact };
-  return { name: "Cost", of: ({ usage }) => usage.usd, format: (usd) => `$${+usd.toPrecision(3)}`, least: 0.0001 };
+  return { name: "Cost", of: ({ usage }) => usage.usd, format: (usd) => `$${+usd.toPrecision(3)}`, minStep: 0.0001 };
 }
 
 function tiles({ series }) {
@@ -59,7 +59,7 @@ function overTime({ series: points, step_seconds }) {
     ".charts",
     split("Runs", "runs", "failed_runs"),
     split("Tasks", "tasks", "failed_tasks"),
-    columns({ title: "Median time of a run", points, label, format: duration, least: 0.01, series: [median] }),
+    columns({ title: "Median time of a run", points, label, format: duration, minStep: 0.01, series: [median] }),
     columns({ title: name, points, label, ...scale, series: [{ name, of, tone: "chart" }] }),
   );
 }
@@ -68,23 +68,23 @@ function byAgent({ agents, series: periods }) {
   const label = ({ name, team }) => (agents.filter((one) => one.name === name).length > 1 ? `${name} (${team})` : name);
   function chart(options, ...series) {
     const { of } = series.at(-1);
-    const points = agents.filter((one) => options.full || of(one)).sort((a, b) => of(b) - of(a));
-    return bars({ ...options, points: points.slice(0, MOST_BARS), series, label });
+    const points = agents.filter((one) => options.fixedMax || of(one)).sort((a, b) => of(b) - of(a));
+    return bars({ ...options, points: points.slice(0, MAX_BARS), series, label });
   }
   const { name, of } = spending(periods);
   return h(
     ".charts",
     chart(
-      { title: "Failure rate", format: percent, none: "No task has run.", full: 1 },
+      { title: "Failure rate", format: percent, emptyText: "No task has run.", fixedMax: 1 },
       { tone: "failed", of: (one) => one.failure_rate },
     ),
     chart(
-      { title: "Time", format: duration, none: "No task has succeeded yet." },
+      { title: "Time", format: duration, emptyText: "No task has succeeded yet." },
       { name: "Median", tone: "chart", of: (one) => one.p50_seconds },
       { name: "95th percentile", tone: "faint", of: (one) => one.p95_seconds },
     ),
     chart(
-      { title: name, format: name === "Cost" ? dollars : compact, none: "No model was called." },
+      { title: name, format: name === "Cost" ? dollars : compact, emptyText: "No model was called." },
       { tone: "chart", of },
     ),
   );
@@ -94,7 +94,7 @@ function listing(what, unit, rows, link) {
   const share = (count, rate) => (count ? [number(count), h("span.muted", ` (${percent(rate)})`)] : NONE);
   const cells = (row) => [
     [
-      link ? h("a", { href: address("/runs", { [link]: row.name, since: query().since }) }, row.name) : row.name,
+      link ? h("a", { href: withQuery("/runs", { [link]: row.name, since: query().since }) }, row.name) : row.name,
       link === "agent" && row.team && h("span.muted", ` ${row.team}`),
     ],
     number(row.count),
@@ -121,7 +121,7 @@ function listing(what, unit, rows, link) {
 }
 
 function report(stats) {
-  if (!stats.teams.length) return h(".card", empty("stats", "Nothing to count", "No run began in this period."));
+  if (!stats.teams.length) return h(".card", emptyState("stats", "Nothing to count", "No run began in this period."));
   return [
     tiles(stats),
     h("h2", "Over time"),
@@ -136,7 +136,8 @@ function report(stats) {
   ];
 }
 
-export default async function ({ root }) {
+/** Draws `/stats`. */
+export async function statsPage({ root }) {
   setTitle("Stats");
   const [result, teamFilter, teams] = [h(".stack.stats", loading()), h(".contents"), new Set()];
   function show(stats) {
@@ -145,10 +146,10 @@ export default async function ({ root }) {
     patch(teamFilter, [["team", choices, () => filter("team", "Team", choices)]]);
     fill(result, report(stats));
   }
-  const update = latest(
+  const update = latestOnly(
     () => get("/stats", { team: query().team, since: query().since }),
     show,
-    (error) => fill(result, failure(error, update)),
+    (error) => fill(result, errorState(error, update)),
   );
   fill(
     root,
@@ -156,5 +157,8 @@ export default async function ({ root }) {
     result,
   );
   await update();
-  return () => (refreshFilters(root), update());
+  return () => {
+    refreshFilters(root);
+    return update();
+  };
 }

@@ -5,13 +5,13 @@ import { fill, h, svg } from "../lib/dom.js";
 const HEIGHT = 170;
 const MARGIN = { top: 8, right: 4, bottom: 22, left: 54 };
 
-/** The first of 1, 2, 5, 10, 20 and so on that is at least `least`. */
-export function roundStep(least) {
-  const power = 10 ** Math.floor(Math.log10(least));
-  return power * [1, 2, 5, 10].find((factor) => factor * power >= least);
+/** The first of 1, 2, 5, 10, 20 and so on that is at least `minStep`. */
+export function roundStep(minStep) {
+  const power = 10 ** Math.floor(Math.log10(minStep));
+  return power * [1, 2, 5, 10].find((factor) => factor * power >= minStep);
 }
 
-export const legend = (series) =>
+const legend = (series) =>
   h(
     "ul.legend",
     series.map(({ name, tone }) => h("li", h("i", { "data-status": tone }), name)),
@@ -20,11 +20,12 @@ export const legend = (series) =>
 const figure = (title, series, ...content) =>
   h("figure.card.chart", h("figcaption.row", h("h3.grow", title), series.length > 1 && legend(series)), content);
 
-const reading = (point, series, format) => series.map(({ name, of }) => `${name}: ${format(of(point))}`).join(", ");
+const describeValues = (point, series, format) =>
+  series.map(({ name, of }) => `${name}: ${format(of(point))}`).join(", ");
 
-function plot(width, { title, points, series, label, format, least = 1 }) {
+function plot(width, { title, points, series, label, format, minStep = 1 }) {
   const totals = points.map((point) => series.reduce((sum, { of }) => sum + of(point), 0));
-  const step = roundStep(Math.max(Math.max(...totals) / 4, least));
+  const step = roundStep(Math.max(Math.max(...totals) / 4, minStep));
   const lines = Math.max(...totals.map((total) => Math.ceil(total / step)), 1);
   const y = (amount) => HEIGHT - MARGIN.bottom - (amount / (lines * step)) * (HEIGHT - MARGIN.top - MARGIN.bottom);
   const slot = (width - MARGIN.left - MARGIN.right) / points.length;
@@ -55,7 +56,7 @@ function plot(width, { title, points, series, label, format, least = 1 }) {
     const labelled = index % labelEvery === 0 && middle < width - 26;
     return svg(
       "g",
-      svg("title", `${label(point)}. ${reading(point, series, format)}`),
+      svg("title", `${label(point)}. ${describeValues(point, series, format)}`),
       svg("rect.slot", { x: middle - slot / 2, y: 0, width: slot, height: y(0) }),
       blocks,
       labelled && svg("text", { x: middle, y: HEIGHT - 4, "text-anchor": "middle" }, label(point)),
@@ -72,15 +73,15 @@ export function columns(options) {
   return figure(options.title, options.series, area);
 }
 
-/** One bar for each point, with its series laid over one another, the last at the back. `full` fixes the scale. */
-export function bars({ title, points, series, label, format, none, full }) {
-  const longest = full ?? Math.max(...points.map(series.at(-1).of));
+/** One bar for each point, with its series laid over one another, the last at the back. `fixedMax` fixes the scale. */
+export function bars({ title, points, series, label, format, emptyText, fixedMax }) {
+  const longest = fixedMax ?? Math.max(...points.map(series.at(-1).of));
   const bar = (point) => [
     h("span.clip", { title: label(point) }, label(point)),
     svg(
       "svg",
       { height: 12, "aria-hidden": true },
-      full && svg("rect.whole", { width: "100%", height: 12, rx: 3 }),
+      fixedMax && svg("rect.whole", { width: "100%", height: 12, rx: 3 }),
       series
         .toReversed()
         .map(({ of, tone }) =>
@@ -89,5 +90,5 @@ export function bars({ title, points, series, label, format, none, full }) {
     ),
     h("span.figure", series.map(({ of }) => format(of(point))).join(" / ")),
   ];
-  return figure(title, series, points.length ? h(".bars", points.map(bar)) : h("p.muted.nothing", none));
+  return figure(title, series, points.length ? h(".bars", points.map(bar)) : h("p.muted.nothing", emptyText));
 }

@@ -1,56 +1,65 @@
 // Buttons, menus, tabs and fields.
 
 import { h } from "../lib/dom.js";
-import { go, here, query } from "../lib/router.js";
+import { currentUrlWith, navigate, query } from "../lib/router.js";
 import { icon } from "./icons.js";
 import { toast } from "./states.js";
 
-/** If `act` fails, a toast says why. `look` is a class, like `primary`. */
-export function button(symbol, label, act, look = "") {
+/** A button that calls `action`, and shows a toast if that fails. `variant` is a CSS class, like `primary`. */
+export function button(iconName, label, action, variant = "") {
   async function onclick() {
     try {
-      await act();
+      await action();
     } catch (error) {
       toast("warning", error.message);
     }
   }
-  return h(`button.button.${look}`, { type: "button", onclick }, symbol && icon(symbol), label);
+  return h(`button.button.${variant}`, { type: "button", onclick }, iconName && icon(iconName), label);
 }
 
-export function iconButton(symbol, label, act) {
-  const node = button(symbol, null, act, "quiet.square");
+/** A button that shows only an icon. The label is its tooltip and its accessible name. */
+export function iconButton(iconName, label, action) {
+  const node = button(iconName, null, action, "quiet.square");
   return Object.assign(node, { title: label, ariaLabel: label });
 }
 
+/** A button that copies what `text()` returns, where the browser has a clipboard. */
 export const copyButton = (text) =>
   navigator.clipboard &&
   iconButton("copy", "Copy", () => navigator.clipboard.writeText(text()).then(() => toast("check", "Copied.")));
 
-export function menu(label, face, ...items) {
+/** A button that opens a list of items. */
+export function menu(label, content, ...items) {
   const list = h(".menu", { popover: "auto", onclick: () => list.hidePopover() }, items);
   function place() {
     const { bottom, right } = opener.getBoundingClientRect();
     list.style.top = `${bottom + scrollY + 6}px`;
     list.style.left = `${Math.max(right, 228)}px`;
   }
-  const opener = h("button.button", { type: "button", "aria-label": label, onclick: place }, face);
+  const opener = h("button.button", { type: "button", "aria-label": label, onclick: place }, content);
   opener.popoverTargetElement = list;
   return h("span.menu-holder", opener, list);
 }
 
-/** Links that set `tab` in the URL. `labels` is by tab. */
+/** Links that set `tab` in the URL. `labels` maps each tab to its label. */
 export function tabs(labels, current) {
   const link = ([tab, label]) =>
-    h("a", { href: here({ tab, why: null, artifact: null }), "aria-current": tab === current ? "page" : null }, label);
+    h(
+      "a",
+      { href: currentUrlWith({ tab, why: null, artifact: null }), "aria-current": tab === current ? "page" : null },
+      label,
+    );
   return h("nav.tabs", { "aria-label": "Views" }, Object.entries(labels).map(link));
 }
 
+/** A form control with its label and an optional hint. */
 export const field = (label, control, hint) =>
   h("label.field", h("span", label), control, hint && h("small.muted", hint));
 
+/** A checkbox with its label. */
 export const checkbox = (name, label) => h("label.check", h("input", { type: "checkbox", name }), label);
 
-/** `choices` are pairs of value and label. */
+/** A drop-down list. `choices` are pairs of value and label. */
 export const select = (attributes, choices, chosen) =>
   h(
     "select",
@@ -61,20 +70,20 @@ export const select = (attributes, choices, chosen) =>
 /** A select or a search box that stands for one parameter of the URL. */
 export function filter(name, label, choices) {
   const value = query()[name] ?? "";
-  const apply = () => go(here({ [name]: node.value.trim(), page: null }), { replace: !choices });
-  let typing;
+  const apply = () => navigate(currentUrlWith({ [name]: node.value.trim(), page: null }), { replace: !choices });
+  let debounceTimer;
   const oninput = () => {
-    clearTimeout(typing);
-    typing = setTimeout(() => node.isConnected && apply(), 250);
+    clearTimeout(debounceTimer);
+    debounceTimer = setTimeout(() => node.isConnected && apply(), 250);
   };
-  const known = choices && (choices.some(([one]) => one === value) ? choices : [...choices, [value, value]]);
-  const node = known
-    ? select({ "aria-label": label, "data-filter": name, onchange: apply }, known, value)
+  const options = choices && (choices.some(([one]) => one === value) ? choices : [...choices, [value, value]]);
+  const node = options
+    ? select({ "aria-label": label, "data-filter": name, onchange: apply }, options, value)
     : h("input", { type: "search", "aria-label": label, "data-filter": name, placeholder: label, value, oninput });
-  return known ? node : h(".search", icon("search"), node);
+  return options ? node : h(".search", icon("search"), node);
 }
 
-/** After Back or a link has changed the URL under them. */
+/** Sets the filters to what the URL says, after Back or a link has changed it. */
 export function refreshFilters(root) {
   for (const node of root.querySelectorAll("[data-filter]")) {
     const wanted = query()[node.dataset.filter] ?? "";
@@ -82,6 +91,7 @@ export function refreshFilters(root) {
   }
 }
 
+/** The choices of a `since` filter. */
 export const PERIODS = [
   ["", "All time"],
   ["1h", "Last hour"],
@@ -90,12 +100,18 @@ export const PERIODS = [
   ["30d", "Last 30 days"],
 ];
 
+/** The page that the URL names, starting at 1. */
 export const pageNumber = () => Math.max(parseInt(query().page, 10) || 1, 1);
 
+/** Links to the previous page and, if there is `more`, the next. Null if there is only one page. */
 export function pager(more) {
   const page = pageNumber();
-  const link = (to, able, ...face) =>
-    h("a.button", able ? { href: here({ page: to > 1 ? to : null }) } : { "aria-disabled": true }, face);
+  const link = (to, enabled, ...content) =>
+    h(
+      "a.button",
+      enabled ? { href: currentUrlWith({ page: to > 1 ? to : null }) } : { "aria-disabled": true },
+      content,
+    );
   if (page === 1 && !more) return null;
   return h(
     "nav.pager",
@@ -106,14 +122,14 @@ export function pager(more) {
   );
 }
 
-/** `columns` are headings; one that starts with `>` holds numbers. */
+/** A table. `columns` are its headings, and one that starts with `>` holds numbers. */
 export function table(label, columns, rows) {
-  const look = (index) => (columns[index].startsWith(">") ? "figure" : "");
-  const head = columns.map((name, index) => h(`th.${look(index)}`, { scope: "col" }, name.replace(">", "")));
+  const variant = (index) => (columns[index].startsWith(">") ? "figure" : "");
+  const head = columns.map((name, index) => h(`th.${variant(index)}`, { scope: "col" }, name.replace(">", "")));
   const body = rows.map((cells) =>
     h(
       "tr",
-      cells.map((cell, index) => h(`td.${look(index)}`, cell)),
+      cells.map((cell, index) => h(`td.${variant(index)}`, cell)),
     ),
   );
   return h(".table", h("table", { "aria-label": label }, h("thead", h("tr", head)), h("tbody", body)));

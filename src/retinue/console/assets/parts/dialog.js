@@ -2,23 +2,23 @@
 
 import { fill, h } from "../lib/dom.js";
 import { button, iconButton } from "./controls.js";
-import { sentence } from "./labels.js";
+import { withInlineCode } from "./labels.js";
 
-/** `submit` gets the named fields that are filled in. What it throws is shown, and the form stays as it was. */
-export function form({ content, verb, look = "primary", submit, cancel }) {
-  const complaint = h("p.complaint", { role: "alert" });
-  const send = h(`button.button.${look}`, verb);
+/** A form whose `submit` gets the named fields that are filled in. If that throws, the form shows the error. */
+export function form({ content, verb, variant = "primary", submit, cancel }) {
+  const errorText = h("p.form-error", { role: "alert" });
+  const submitButton = h(`button.button.${variant}`, verb);
   async function onsubmit(event) {
     event.preventDefault();
-    if (send.ariaDisabled) return;
-    send.ariaDisabled = "true";
-    fill(complaint);
+    if (submitButton.ariaDisabled) return;
+    submitButton.ariaDisabled = "true";
+    fill(errorText);
     try {
       await submit(Object.fromEntries([...new FormData(node)].filter(([, value]) => value.trim())));
     } catch (error) {
-      fill(complaint, sentence(error.message)).scrollIntoView({ block: "nearest" });
+      fill(errorText, withInlineCode(error.message)).scrollIntoView({ block: "nearest" });
     }
-    send.ariaDisabled = null;
+    submitButton.ariaDisabled = null;
   }
   function onkeydown(event) {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) node.requestSubmit();
@@ -28,12 +28,13 @@ export function form({ content, verb, look = "primary", submit, cancel }) {
     "form.stack",
     { onsubmit, onkeydown },
     content,
-    complaint,
-    h(".row.end", button(null, "Close", cancel), send),
+    errorText,
+    h(".row.end", button(null, "Close", cancel), submitButton),
   );
   return node;
 }
 
+/** Opens a modal dialog, and returns it. */
 export function dialog(title, content) {
   const head = h(
     "header.row",
@@ -47,7 +48,8 @@ export function dialog(title, content) {
   return node;
 }
 
-export function ask(title, { submit, ...options }) {
+/** Opens a `form` in a dialog, which closes once `submit` has succeeded. */
+export function formDialog(title, { submit, ...options }) {
   const cancel = () => node.close();
-  const node = dialog(title, form({ ...options, cancel, submit: (given) => submit(given).then(cancel) }));
+  const node = dialog(title, form({ ...options, cancel, submit: (values) => submit(values).then(cancel) }));
 }

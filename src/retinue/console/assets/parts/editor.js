@@ -5,34 +5,35 @@ import { fill, h } from "../lib/dom.js";
 import { isObject } from "../lib/format.js";
 import { button, field, select } from "./controls.js";
 
-function resolve(schema, top) {
+/** The schema with its `$ref` followed, and with an `anyOf` of one type and null reduced to that type. */
+function resolveSchema(schema, rootSchema) {
   const target = schema?.$ref
     ?.split("/")
     .slice(1)
-    .reduce((part, name) => part?.[name], top);
+    .reduce((part, name) => part?.[name], rootSchema);
   const others = schema?.anyOf?.filter((one) => one.type !== "null");
-  return { ...(target ?? (others?.length === 1 ? resolve(others[0], top) : {})), ...schema };
+  return { ...(target ?? (others?.length === 1 ? resolveSchema(others[0], rootSchema) : {})), ...schema };
 }
 
 /** A control, and a function that reads it. An untouched control gives back the very value that it was given. */
-function control(name, value, schema, required) {
+function valueControl(name, value, schema, required) {
   const choices = schema.enum ?? ((schema.type ?? typeof value) === "boolean" ? [true, false] : null);
   const isText = value == null ? schema.type === "string" : typeof value === "string";
-  const spelled = (one) => (one === undefined ? "" : isText ? (one ?? "") : JSON.stringify(one, null, 2));
-  const offered = choices && [...new Set([value, ...choices])];
+  const toText = (one) => (one === undefined ? "" : isText ? (one ?? "") : JSON.stringify(one, null, 2));
+  const options = choices && [...new Set([value, ...choices])];
   const hint =
-    schema.default === undefined ? schema.type && !isText && `${schema.type}, as JSON` : spelled(schema.default);
-  const node = offered
+    schema.default === undefined ? schema.type && !isText && `${schema.type}, as JSON` : toText(schema.default);
+  const node = options
     ? select(
         { required },
-        offered.map((one) => [spelled(one), spelled(one)]),
-        spelled(value),
+        options.map((one) => [toText(one), toText(one)]),
+        toText(value),
       )
     : h(`textarea.${isText ? "" : "mono"}`, { required, placeholder: hint || null, spellcheck: String(isText) });
-  node.value = spelled(value);
-  const untouched = node.value;
+  node.value = toText(value);
+  const initialText = node.value;
   function read() {
-    if (node.value === untouched) return value;
+    if (node.value === initialText) return value;
     if (isText) return node.value;
     try {
       return node.value.trim() ? parse(node.value) : undefined;
@@ -44,13 +45,13 @@ function control(name, value, schema, required) {
   return { node, read };
 }
 
-function byField(value, schema, top) {
+function fieldControls(value, schema, rootSchema) {
   const names = [...new Set([...Object.keys(value ?? {}), ...Object.keys(schema.properties ?? {})])];
   const controls = names.map((name) => {
-    const own = resolve(schema.properties?.[name], top);
+    const fieldSchema = resolveSchema(schema.properties?.[name], rootSchema);
     const given = value && Object.hasOwn(value, name) ? value[name] : undefined;
     const required = given === undefined && Boolean(schema.required?.includes(name));
-    return { name, hint: own.description, ...control(name, given, own, required) };
+    return { name, hint: fieldSchema.description, ...valueControl(name, given, fieldSchema, required) };
   });
   return {
     node: controls.map(({ name, node, hint }) => field(name, node, hint)),
@@ -58,16 +59,18 @@ function byField(value, schema, top) {
   };
 }
 
+/** Returns the editor's `node`, and `read`, which gives the edited value or throws if it is not valid JSON. */
 export function editor(label, value, given) {
-  const [node, schema] = [h(".stack.editor"), resolve(given, given)];
+  const [node, schema] = [h(".stack.editor"), resolveSchema(given, given)];
   let current;
-  function draw(shown, whole) {
+  function draw(shown, asJson) {
     const fields = Object.keys(isObject(shown) ? shown : {}).length + Object.keys(schema.properties ?? {}).length;
-    const splits = fields > 0 && fields < 80 && (shown === undefined || isObject(shown));
-    const swap =
-      splits && button("code", whole ? "Edit by field" : "Edit as JSON", () => draw(current.read(), !whole), "link");
-    current = splits && !whole ? byField(shown, schema, given) : control(label, shown, schema, false);
-    fill(node, splits && !whole ? current.node : field(label, current.node), swap);
+    const hasFields = fields > 0 && fields < 80 && (shown === undefined || isObject(shown));
+    const switchButton =
+      hasFields &&
+      button("code", asJson ? "Edit by field" : "Edit as JSON", () => draw(current.read(), !asJson), "link");
+    current = hasFields && !asJson ? fieldControls(shown, schema, given) : valueControl(label, shown, schema, false);
+    fill(node, hasFields && !asJson ? current.node : field(label, current.node), switchButton);
   }
   draw(value, false);
   return { node, read: () => current.read() };

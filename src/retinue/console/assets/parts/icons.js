@@ -46,5 +46,6 @@ const PATHS = {
   leave: "M6.5 2.5h-4v11h4M6.5 8H14M11 5l3 3-3 3",
 };
 
+/** A decorative icon, which screen readers skip. */
 export const icon = (name) =>
   svg("svg.icon", { viewBox: "0 0 16 16", "aria-hidden": true, "data-icon": name }, svg("path", { d: PATHS[name] }));

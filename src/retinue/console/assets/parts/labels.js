@@ -1,9 +1,10 @@
 // Statuses, times and short facts.
 
 import { h } from "../lib/dom.js";
-import { ago, moment, words } from "../lib/format.js";
+import { ago, dateTime, humanize } from "../lib/format.js";
 import { icon } from "./icons.js";
 
+/** The statuses of runs and tasks, in the order in which they are listed. */
 export const STATUSES = [
   "pending",
   "running",
@@ -19,26 +20,35 @@ export const STATUSES = [
 
 const ICONS = { needs_review: "person", retrying: "again", interrupted: "warning", suspended: "paused" };
 
+/** A status as a coloured icon. */
 export const statusIcon = (status) =>
-  h("span.status", { "data-status": status, role: "img", "aria-label": words(status) }, icon(ICONS[status] ?? status));
-
-export const statusPill = (status) =>
-  h("span.pill", { "data-status": status }, icon(ICONS[status] ?? status), words(status));
-
-export const when = (time) => h("time", { datetime: time, title: moment(time) }, ago(time));
-
-/** From `{ label: value }`, leaving out what has no value. */
-export const facts = (given) =>
   h(
-    "dl.facts",
-    Object.entries(given).map(([name, value]) => value && h("", h("dt", name), h("dd", value))),
+    "span.status",
+    { "data-status": status, role: "img", "aria-label": humanize(status) },
+    icon(ICONS[status] ?? status),
   );
 
+/** A status as an icon with its name. */
+export const statusPill = (status) =>
+  h("span.pill", { "data-status": status }, icon(ICONS[status] ?? status), humanize(status));
+
+/** `5 min. ago`, with the exact time as a tooltip. */
+export const relativeTime = (time) => h("time", { datetime: time, title: dateTime(time) }, ago(time));
+
+/** A list of labels and values, from `{ label: value }`. It leaves out the labels that have no value. */
+export const facts = (values) =>
+  h(
+    "dl.facts",
+    Object.entries(values).map(([name, value]) => value && h("", h("dt", name), h("dd", value))),
+  );
+
+/** Content under a heading. */
 export const section = (title, ...content) => h("section.part", h("h3", title), content);
 
-/** `tone` is the status whose colour it takes. */
-export const notice = (tone, symbol, ...content) =>
-  h(".notice", { "data-status": tone }, icon(symbol), h(".grow", content));
+/** A coloured message box. `tone` is the status whose colour it takes. */
+export const notice = (tone, iconName, ...content) =>
+  h(".notice", { "data-status": tone }, icon(iconName), h(".grow", content));
 
-/** A server's sentence, with what it puts in backticks as code. */
-export const sentence = (text) => text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
+/** A message from the server, with the parts in backticks shown as code. */
+export const withInlineCode = (text) =>
+  text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));

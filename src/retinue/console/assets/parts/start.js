@@ -1,14 +1,15 @@
 // The dialog that starts a team.
 
-import { get, may, post, runPath } from "../lib/api.js";
+import { get, hasRole, post, runPath } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { go } from "../lib/router.js";
+import { navigate } from "../lib/router.js";
 import { button, field, select } from "./controls.js";
-import { ask, dialog } from "./dialog.js";
+import { dialog, formDialog } from "./dialog.js";
 import { editor } from "./editor.js";
-import { notice, sentence } from "./labels.js";
-import { empty, failure, loading } from "./states.js";
+import { notice, withInlineCode } from "./labels.js";
+import { emptyState, errorState, loading } from "./states.js";
 
+/** The folded options of a new run. It asks for a run id only if `id` is set. */
 export const runOptions = ({ id }, ...more) =>
   h(
     "details.fold",
@@ -22,40 +23,44 @@ export const runOptions = ({ id }, ...more) =>
     ),
   );
 
-function askForTeam(teams) {
-  const about = h(".stack");
+function openTeamForm(teams) {
+  const teamDetails = h(".stack");
   let input;
   function choose() {
     const team = teams.find(({ name }) => name === picker.value);
     input = editor("Input", undefined, team.input);
     const described = team.description && h("p.muted", team.description);
-    fill(about, team.error ? notice("failed", "warning", h(".text", sentence(team.error))) : [described, input.node]);
+    fill(
+      teamDetails,
+      team.error ? notice("failed", "warning", h(".text", withInlineCode(team.error))) : [described, input.node],
+    );
   }
   const picker = select(
     { name: "team", onchange: choose },
     teams.map(({ name }) => [name, name]),
   );
   choose();
-  ask("Start a run", {
-    content: [field("Team", picker), about, runOptions({ id: true })],
+  formDialog("Start a run", {
+    content: [field("Team", picker), teamDetails, runOptions({ id: true })],
     verb: "Start",
-    submit: async (given) => go(runPath((await post("/runs", { ...given, input: input.read() })).run_id)),
+    submit: async (values) => navigate(runPath((await post("/runs", { ...values, input: input.read() })).run_id)),
   });
 }
 
 async function start() {
   const body = h("", loading());
-  const waiting = dialog("Start a run", body);
+  const loadingDialog = dialog("Start a run", body);
   try {
     const teams = await get("/teams");
     if (!teams.length)
-      return fill(body, empty("runs", "This project has no teams", "`retinue init` writes three to start from."));
-    if (!waiting.open) return;
-    waiting.close();
-    askForTeam(teams);
+      return fill(body, emptyState("runs", "This project has no teams", "`retinue init` writes three to start from."));
+    if (!loadingDialog.open) return;
+    loadingDialog.close();
+    openTeamForm(teams);
   } catch (error) {
-    fill(body, failure(error));
+    fill(body, errorState(error));
   }
 }
 
-export const startButton = () => may("operator") && button("plus", "Start a run", start, "primary");
+/** The button that opens the dialog, for operators only. */
+export const startButton = () => hasRole("operator") && button("plus", "Start a run", start, "primary");

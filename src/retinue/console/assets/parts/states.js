@@ -1,24 +1,33 @@
-// What a page shows when it has nothing else to show.
+// Placeholders for content that is loading, absent or failed, and toasts.
 
 import { h } from "../lib/dom.js";
 import { icon } from "./icons.js";
-import { sentence } from "./labels.js";
+import { withInlineCode } from "./labels.js";
 
+/** Stands in for content that is on its way. */
 export const loading = () => h(".loading", { role: "status", "aria-label": "Loading" }, h("i"), h("i"), h("i"));
 
-export const empty = (symbol, title, text, ...actions) =>
-  h(".empty", h(".emblem", icon(symbol)), h("h2", title), text && h("p", sentence(text)), actions);
+/** Says that there is nothing to show, and what to do about it. */
+export const emptyState = (iconName, title, text, ...actions) =>
+  h(".empty", h(".empty-icon", icon(iconName)), h("h2", title), text && h("p", withInlineCode(text)), actions);
 
-export function failure(error, retry) {
+/** Shows an error, with a button that calls `retry` if that could help. */
+export function errorState(error, retry) {
   const missing = error.status === 404;
   const again = retry && !missing && h("button.button", { onclick: () => retry() }, "Try again");
-  const node = empty(missing ? "search" : "warning", missing ? "Not found" : "That did not work", error.message, again);
+  const node = emptyState(
+    missing ? "search" : "warning",
+    missing ? "Not found" : "That did not work",
+    error.message,
+    again,
+  );
   node.setAttribute("role", "alert");
   return node;
 }
 
-export function toast(symbol, ...content) {
-  const [shelf, node] = [document.getElementById("toasts"), h(".toast", icon(symbol), h("span", content))];
-  shelf.replaceChildren(node);
+/** Shows a message for a few seconds, in place of the previous one. */
+export function toast(iconName, ...content) {
+  const [container, node] = [document.getElementById("toasts"), h(".toast", icon(iconName), h("span", content))];
+  container.replaceChildren(node);
   setTimeout(() => node.remove(), 6000);
 }

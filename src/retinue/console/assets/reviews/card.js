@@ -1,26 +1,27 @@
 // One review: what is proposed and why, and the means to decide it.
 
-import { address, may, post, runPath } from "../lib/api.js";
+import { hasRole, post, runPath, withQuery } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { asText, percent } from "../lib/format.js";
-import { here } from "../lib/router.js";
+import { currentUrlWith } from "../lib/router.js";
 import { button, field } from "../parts/controls.js";
 import { form } from "../parts/dialog.js";
 import { editor } from "../parts/editor.js";
 import { icon } from "../parts/icons.js";
-import { facts, notice, section, sentence, when } from "../parts/labels.js";
+import { facts, notice, relativeTime, section, withInlineCode } from "../parts/labels.js";
 import { longText, valueView } from "../parts/value.js";
 import { DECISIONS, outcomeOf } from "./outcome.js";
 
+/** The label of each kind of review. */
 export const KINDS = { output: "Output", tool: "Tool call", unknown_effect: "Unknown effect" };
 
 const reasonField = (label, required) => field(label, h("textarea", { name: "reason", required }));
 
-/** The form that each choice opens. Those not listed act at once. */
+/** The form that a choice opens, or null if the choice takes effect at once. */
 function formFor(choice, review) {
   const { kind, proposal, edit_schema } = review;
   if (choice === "revise") return { content: reasonField("What should it change?", true) };
-  if (choice === "reject") return { content: reasonField("Reason (optional)"), look: "danger" };
+  if (choice === "reject") return { content: reasonField("Reason (optional)"), variant: "danger" };
   if (choice === "retry")
     return {
       content: [
@@ -44,49 +45,49 @@ function formFor(choice, review) {
 function controls(review, onDecided) {
   const node = h("footer");
   let sent = false;
-  async function decide(decision, given) {
+  async function decide(decision, values) {
     if (sent) return;
     sent = true;
     try {
-      await onDecided(await post(`/reviews/${review.review_id}/decision`, { decision, ...given }));
+      await onDecided(await post(`/reviews/${review.review_id}/decision`, { decision, ...values }));
     } finally {
       sent = false;
     }
   }
   function choose(choice) {
-    const [asked, decision] = [formFor(choice, review), choice === "edit" ? "approve" : choice];
-    if (!asked) return decide(decision);
-    const submit = (given) => decide(decision, { ...given, output: asked.output?.() });
+    const [spec, decision] = [formFor(choice, review), choice === "edit" ? "approve" : choice];
+    if (!spec) return decide(decision);
+    const submit = (values) => decide(decision, { ...values, output: spec.output?.() });
     fill(
       node,
       form({
-        ...asked,
-        verb: asked.verb ?? DECISIONS[decision].verb,
+        ...spec,
+        verb: spec.verb ?? DECISIONS[decision].verb,
         submit,
-        cancel: () => offer().firstChild.querySelector(`[data-choice=${choice}]`).focus(),
+        cancel: () => showChoices().firstChild.querySelector(`[data-choice=${choice}]`).focus(),
       }),
     );
     node.querySelector("textarea, select").focus();
   }
   function choiceButton(choice, index) {
-    const { verb, symbol, key } = DECISIONS[choice] ?? { verb: "Edit", symbol: "edit", key: "e" };
-    const made = button(
-      symbol,
+    const { verb, iconName, key } = DECISIONS[choice] ?? { verb: "Edit", iconName: "edit", key: "e" };
+    const element = button(
+      iconName,
       [verb, h("kbd", { "aria-hidden": true }, key.toUpperCase())],
       () => choose(choice),
       index ? "" : "primary",
     );
-    made.dataset.choice = choice;
-    return Object.assign(made, { ariaKeyShortcuts: key });
+    element.dataset.choice = choice;
+    return Object.assign(element, { ariaKeyShortcuts: key });
   }
   const choices = review.decisions.flatMap((one) => (one === "approve" ? [one, "edit"] : [one]));
-  const offer = () => fill(node, h(".row.wrap", choices.map(choiceButton)));
-  return offer();
+  const showChoices = () => fill(node, h(".row.wrap", choices.map(choiceButton)));
+  return showChoices();
 }
 
 const confidence = (share) => h("span.tally", h("meter", { value: share, "aria-hidden": true }), percent(share));
 
-/** `reveal` is null once nothing more can be revealed. */
+/** Draws a review. `reveal` unmasks its text, and is null if that has been done. */
 export function reviewCard(review, onDecided, reveal) {
   const { kind, tool, run_id, task_key, decision, deadline_at, otherwise } = review;
   const closed = () =>
@@ -95,7 +96,7 @@ export function reviewCard(review, onDecided, reveal) {
       "person",
       h("strong", outcomeOf(review)),
       " ",
-      when(review.decided_at),
+      relativeTime(review.decided_at),
       review.reason && longText(review.reason),
     );
   return h(
@@ -105,29 +106,30 @@ export function reviewCard(review, onDecided, reveal) {
       "header.row",
       h(
         "a.button.quiet.square.narrow-only",
-        { href: here({ review: null }), "aria-label": "Back to the list" },
+        { href: currentUrlWith({ review: null }), "aria-label": "Back to the list" },
         icon("left"),
       ),
-      h("h2.grow", sentence(review.question || KINDS[kind])),
-      reveal && may("operator") && button("eye", "Reveal", reveal, "quiet"),
+      h("h2.grow", withInlineCode(review.question || KINDS[kind])),
+      reveal && hasRole("operator") && button("eye", "Reveal", reveal, "quiet"),
     ),
     facts({
-      Task: h("a", { href: address(runPath(run_id), { task: task_key }) }, task_key),
+      Task: h("a", { href: withQuery(runPath(run_id), { task: task_key }) }, task_key),
       Run: h("a", { href: runPath(run_id) }, run_id),
       Confidence: review.confidence != null && confidence(review.confidence),
-      Opened: when(review.opened_at),
-      Deadline: !decision && (deadline_at ? [when(deadline_at), h("span.muted", `, then ${otherwise}`)] : "None"),
+      Opened: relativeTime(review.opened_at),
+      Deadline:
+        !decision && (deadline_at ? [relativeTime(deadline_at), h("span.muted", `, then ${otherwise}`)] : "None"),
     }),
     h(
       ".scroll.stack",
       { tabindex: 0 },
       asText(review.input) !== asText(review.proposal) && section("Input", h(".box", valueView(review.input))),
       section(tool ? ["Call of ", h("code", tool)] : "Proposed output", h(".box.proposal", valueView(review.proposal))),
-      review.reasoning && section("Reasoning", h(".thought", longText(review.reasoning))),
+      review.reasoning && section("Reasoning", h(".reasoning", longText(review.reasoning))),
     ),
     decision
       ? h("footer", closed())
-      : may("reviewer")
+      : hasRole("reviewer")
         ? controls(review, onDecided)
         : h("footer.muted", "Deciding needs the reviewer role."),
   );

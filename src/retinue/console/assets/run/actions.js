@@ -2,16 +2,16 @@
 
 import { post, runPath } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { asText, counted } from "../lib/format.js";
-import { latest } from "../lib/live.js";
-import { go } from "../lib/router.js";
+import { asText, pluralize } from "../lib/format.js";
+import { latestOnly } from "../lib/live.js";
+import { navigate } from "../lib/router.js";
 import { checkbox, field } from "../parts/controls.js";
-import { ask } from "../parts/dialog.js";
+import { formDialog } from "../parts/dialog.js";
 import { editor } from "../parts/editor.js";
 import { runOptions } from "../parts/start.js";
 import { toast } from "../parts/states.js";
 
-const DONE = {
+const CONFIRMATIONS = {
   pause: "Paused. Calls in flight finish first.",
   resume: "Resumed.",
   cancel: "Cancelled.",
@@ -20,92 +20,100 @@ const DONE = {
 
 const reason = () => field("Reason", h("input", { name: "reason", placeholder: "For the record; optional" }));
 
-const redoOptions = (id) =>
+const rerunOptions = (id) =>
   runOptions({ id }, checkbox("latest", "Take the team file as it is now"), checkbox("refresh", "Do read tools again"));
 
-export async function steer(view, verb, given) {
-  await post(`${view.path}/${verb}`, given);
-  toast("check", DONE[verb]);
+/** Pauses, resumes, cancels or fails the run or one task, and refreshes the page. */
+export async function controlRun(view, verb, values) {
+  await post(`${view.path}/${verb}`, values);
+  toast("check", CONFIRMATIONS[verb]);
   await view.refresh(true);
 }
 
+/** Asks before it cancels the task, or without a key the whole run. */
 export const cancel = (view, key) =>
-  ask(key ? `Cancel ${key}?` : "Cancel this run?", {
+  formDialog(key ? `Cancel ${key}?` : "Cancel this run?", {
     content: [
       h("p.muted", "Its subagents are stopped. What has finished stays on record, and a rerun reuses it."),
       reason(),
     ],
     verb: key ? "Cancel the task" : "Cancel the run",
-    look: "danger",
-    submit: (given) => steer(view, "cancel", { ...given, key }),
+    variant: "danger",
+    submit: (values) => controlRun(view, "cancel", { ...values, key }),
   });
 
+/** Asks before it marks a task's output as wrong. */
 export const markWrong = (view, key) =>
-  ask(`Mark ${key} as wrong?`, {
+  formDialog(`Mark ${key} as wrong?`, {
     content: [h("p.muted", "The next rerun does it afresh, and then whatever depends on its output."), reason()],
     verb: "Mark as wrong",
-    look: "danger",
-    submit: (given) => steer(view, "fail", { ...given, key }),
+    variant: "danger",
+    submit: (values) => controlRun(view, "fail", { ...values, key }),
   });
 
+/** Asks for a higher budget, and resumes the run with it. */
 export const raiseBudget = (view) =>
-  ask("Resume with a higher budget", {
+  formDialog("Resume with a higher budget", {
     content: field("New ceiling", h("input", { name: "budget", required: true, placeholder: "Like 200k, or 2usd" })),
     verb: "Resume",
-    submit: (given) => steer(view, "resume", given),
+    submit: (values) => controlRun(view, "resume", values),
   });
 
+/** Shows what a rerun would reuse, and asks before it starts one. */
 export function rerun(view) {
-  const [forecast, options] = [h("p.forecast", "Working out what can be reused…"), redoOptions(false)];
-  const foresee = latest(
+  const [forecast, options] = [h("p.forecast", "Working out what can be reused…"), rerunOptions(false)];
+  const loadForecast = latestOnly(
     () => post(`${view.path}/rerun`, { dry_run: true }),
     ({ reused, to_run }) => {
       const named = to_run.slice(0, 8).join(", ") + (to_run.length > 8 ? ", …" : "");
       fill(
         forecast,
-        `As it stands, that reuses ${counted(reused.length, "task")} and runs ${to_run.length ? named : "none"}.`,
+        `As it stands, that reuses ${pluralize(reused.length, "task")} and runs ${to_run.length ? named : "none"}.`,
       );
     },
     (error) => fill(forecast, error.message),
   );
-  foresee();
-  ask("Rerun", {
+  loadForecast();
+  formDialog("Rerun", {
     content: [h("p.muted", "Runs what failed, was never reached, or now has a different input."), forecast, options],
     verb: "Rerun",
-    submit: (given) => post(`${view.path}/rerun`, given).then(() => view.refresh(true)),
+    submit: (values) => post(`${view.path}/rerun`, values).then(() => view.refresh(true)),
   });
 }
 
-function askToFork(view, title, edit, changes) {
-  ask(title, {
+function openForkForm(view, title, edit, changes) {
+  formDialog(title, {
     content: [
       h("p.muted", "Starts a new run that reuses all that the change leaves as it was."),
       edit.node,
-      redoOptions(true),
+      rerunOptions(true),
     ],
     verb: "Fork",
-    submit: async (given) =>
-      go(runPath((await post(`${view.path}/fork`, { ...given, ...changes(edit.read()) })).run_id)),
+    submit: async (values) =>
+      navigate(runPath((await post(`${view.path}/fork`, { ...values, ...changes(edit.read()) })).run_id)),
   });
 }
 
+/** Asks for another input, and forks the run with it. */
 export async function fork(view) {
-  const { input } = await view.lens.get(view.path, { limit: 0 });
-  askToFork(view, "Fork this run", editor("Input", input), (edit) =>
+  const { input } = await view.reader.get(view.path, { limit: 0 });
+  openForkForm(view, "Fork this run", editor("Input", input), (edit) =>
     asText(edit) === asText(input) ? {} : { input: edit },
   );
 }
 
+/** Asks for another output of the task, and forks the run with it. */
 export function forkOutput(view, task) {
   const edit = editor("Output", task.output ?? undefined, task.definition?.output);
-  askToFork(view, `Fork with another output of ${task.key}`, edit, (output) => ({
+  openForkForm(view, `Fork with another output of ${task.key}`, edit, (output) => ({
     outputs: { [task.key]: output ?? null },
   }));
 }
 
+/** Asks for other instructions for the task's subagent, and forks the run with them. */
 export function forkInstructions(view, task) {
   const edit = editor("Instructions", task.definition.instructions ?? "");
-  askToFork(view, `Fork with other instructions for ${task.agent}`, edit, (text) => ({
+  openForkForm(view, `Fork with other instructions for ${task.agent}`, edit, (text) => ({
     instructions: { [task.agent]: text },
   }));
 }

@@ -1,15 +1,15 @@
 // A run's files, and the one that the URL names.
 
-import { address, request } from "../lib/api.js";
+import { request, withQuery } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { number } from "../lib/format.js";
-import { latest } from "../lib/live.js";
-import { here } from "../lib/router.js";
+import { latestOnly } from "../lib/live.js";
+import { currentUrlWith } from "../lib/router.js";
 import { icon } from "../parts/icons.js";
-import { empty, failure, loading } from "../parts/states.js";
-import { longText, rendered } from "../parts/value.js";
+import { emptyState, errorState, loading } from "../parts/states.js";
+import { longText, markdownView } from "../parts/value.js";
 
-const LARGEST_SHOWN = 2 ** 21;
+const MAX_PREVIEW_BYTES = 2 ** 21;
 
 const size = (bytes) =>
   bytes < 1000
@@ -19,7 +19,7 @@ const size = (bytes) =>
       : `${number(+(bytes / 1e6).toFixed(1))} MB`;
 
 function preview(view, { name, version, is_text, size }) {
-  const path = address(`${view.path}/artifact`, { name, version, reveal: view.lens.revealed || null });
+  const path = withQuery(`${view.path}/artifact`, { name, version, reveal: view.reader.revealed || null });
   const body = h(".box", loading());
   async function save(event) {
     event.preventDefault();
@@ -27,14 +27,14 @@ function preview(view, { name, version, is_text, size }) {
     h("a", { href, download: name.split("/").at(-1) }).click();
     URL.revokeObjectURL(href);
   }
-  const fail = (error) => fill(body, failure(error));
-  const read = latest(
+  const fail = (error) => fill(body, errorState(error));
+  const read = latestOnly(
     async () => (await request(path)).text(),
-    (text) => fill(body, /\.(md|markdown)$/i.test(name) ? rendered(text) : h(".mono", longText(text))),
+    (text) => fill(body, /\.(md|markdown)$/i.test(name) ? markdownView(text) : h(".mono", longText(text))),
     fail,
   );
-  if (is_text && size <= LARGEST_SHOWN) read();
-  else fill(body, empty("file", "No preview", is_text ? "It is too large to show here." : "It is not text."));
+  if (is_text && size <= MAX_PREVIEW_BYTES) read();
+  else fill(body, emptyState("file", "No preview", is_text ? "It is too large to show here." : "It is not text."));
   const download = h(
     "a.button",
     { href: `/api${path}`, download: "", onclick: (event) => save(event).catch(fail) },
@@ -44,14 +44,15 @@ function preview(view, { name, version, is_text, size }) {
   return [h(".row", h("h3.grow", name), download), body];
 }
 
+/** The list of files, and a preview of the named one or else the last. */
 export function artifacts(view, files, name) {
   if (!files.length)
-    return empty("file", "No artifacts", "Files that subagents write, or that a run is given, appear here.");
+    return emptyState("file", "No artifacts", "Files that subagents write, or that a run is given, appear here.");
   const chosen = files.find((file) => file.name === name) ?? files.at(-1);
   const link = (file) =>
     h(
       "a",
-      { href: here({ artifact: file.name }), "aria-current": file === chosen ? "true" : null },
+      { href: currentUrlWith({ artifact: file.name }), "aria-current": file === chosen ? "true" : null },
       icon("file"),
       h("b.clip", file.name),
       h("span.muted.small.grow.figure.clip", `${file.task_key || "input"} · v${file.version} · ${size(file.size)}`),

@@ -1,8 +1,8 @@
 // What a subagent was given, thought, called and answered, in order.
 
-import { address } from "../lib/api.js";
+import { withQuery } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { compact, dollars, elapsed, oneLine, words } from "../lib/format.js";
+import { compact, dollars, elapsed, humanize, oneLine } from "../lib/format.js";
 import { icon } from "../parts/icons.js";
 import { notice, section, statusPill } from "../parts/labels.js";
 import { longText, valueView } from "../parts/value.js";
@@ -25,37 +25,41 @@ const ROLES = {
   call: "Calls",
   thinking: "Thinking",
 };
-const FOLDED = ["instructions", "system", "tool"];
-const MOST_UNFOLDED = 60;
+const FOLDED_ROLES = ["instructions", "system", "tool"];
+const MAX_UNFOLDED = 60;
 
 const isEmpty = (value) => value == null || (typeof value === "object" && !Object.keys(value).length);
-const said = (label, value) => !isEmpty(value) && h(".message", h("h4", label), valueView(value));
+const labelledValue = (label, value) => !isEmpty(value) && h(".message", h("h4", label), valueView(value));
 
-const thought = (text) => text && h(".thought", h("h4", "Reasoning"), longText(text));
+const reasoningView = (text) => text && h(".reasoning", h("h4", "Reasoning"), longText(text));
 
 function message({ role, content, tool }) {
-  const label = [ROLES[role] ?? words(role), tool && " ", tool && h("code", tool)];
-  if (role === "thinking") return h(".thought", h("h4", label), valueView(content));
-  if (!FOLDED.includes(role)) return h(".message", { "data-role": role }, h("h4", label), valueView(content));
-  return h("details.message", h("summary", h("h4", label), h("span.glimpse", oneLine(content))), valueView(content));
+  const label = [ROLES[role] ?? humanize(role), tool && " ", tool && h("code", tool)];
+  if (role === "thinking") return h(".reasoning", h("h4", label), valueView(content));
+  if (!FOLDED_ROLES.includes(role)) return h(".message", { "data-role": role }, h("h4", label), valueView(content));
+  return h("details.message", h("summary", h("h4", label), h("span.preview", oneLine(content))), valueView(content));
 }
 
-function body(view, call) {
+function callBody(view, call) {
   const child =
-    call.child_key && h("a", { href: address(view.path, { task: call.child_key }) }, `Open ${call.child_key}`);
-  const spoken = call.messages.length > 0;
+    call.child_key && h("a", { href: withQuery(view.path, { task: call.child_key }) }, `Open ${call.child_key}`);
+  const hasMessages = call.messages.length > 0;
   return [
-    spoken
+    hasMessages
       ? call.messages.map(message)
-      : [thought(call.reasoning), said("Arguments", call.arguments), said("Result", call.result)],
+      : [
+          reasoningView(call.reasoning),
+          labelledValue("Arguments", call.arguments),
+          labelledValue("Result", call.result),
+        ],
     call.error && notice("failed", "warning", longText(call.error)),
-    said("Standard error", call.stderr || null),
+    labelledValue("Standard error", call.stderr || null),
     child && h(".message", child),
   ];
 }
 
 function callView(view, call, unfolded) {
-  const [symbol, verb] = KINDS[call.kind] ?? KINDS.library;
+  const [iconName, verb] = KINDS[call.kind] ?? KINDS.library;
   const { input_tokens, output_tokens, total_tokens, usd } = call.usage;
   const figures = [
     total_tokens && `${compact(input_tokens)} in, ${compact(output_tokens)} out`,
@@ -64,11 +68,11 @@ function callView(view, call, unfolded) {
   ];
   const head = h(
     "summary",
-    h("span.symbol", { "data-kind": call.error ? "error" : call.kind }, icon(symbol)),
+    h("span.symbol", { "data-kind": call.error ? "error" : call.kind }, icon(iconName)),
     h("span.grow.clip", h("span.muted", `${verb} `), h("b", call.name)),
     h("span.muted.small", figures.filter(Boolean).join(" · ")),
   );
-  const unfold = () => node.children.length === 1 && node.append(h(".said", body(view, call)));
+  const unfold = () => node.children.length === 1 && node.append(h(".call-body", callBody(view, call)));
   const node = h("details.call", { open: unfolded, ontoggle: unfold }, head);
   if (unfolded) unfold();
   return node;
@@ -86,17 +90,17 @@ function reviewView(review) {
   );
 }
 
-function ending({ status, output, error, reasoning }) {
+function outcomeView({ status, output, error, reasoning }) {
   const answer = output != null && section("Output", h(".box", valueView(output)));
-  return h(".stack", thought(reasoning), answer, error && notice(status, "warning", longText(error)));
+  return h(".stack", reasoningView(reasoning), answer, error && notice(status, "warning", longText(error)));
 }
 
-/** Entries for `patch`. */
+/** The task's input, calls, reviews and outcome, as entries for `patch`. */
 export function conversation(view, task) {
-  const prompted = task.calls[0]?.kind === "model" && task.kind !== "function";
+  const inputIsInPrompt = task.calls[0]?.kind === "model" && task.kind !== "function";
   const entries = [
     task.reason && ["reason", task.reason, (text) => section("Why it was asked", longText(text))],
-    !prompted && ["input", task.input, (value) => section("Input", h(".box", valueView(value)))],
+    !inputIsInPrompt && ["input", task.input, (value) => section("Input", h(".box", valueView(value)))],
   ];
   // The built-in `read` looks for an artifact before a file. That it found none is no failure.
   const calls = task.calls.filter(
@@ -108,12 +112,12 @@ export function conversation(view, task) {
       const label = call.attempt ? `Attempt ${call.attempt}` : "Taken over from earlier work";
       entries.push([`attempt ${index}`, status, () => h("h3.divider", label, status && statusPill(status))]);
     }
-    entries.push([`call ${index}`, call, () => callView(view, call, index < MOST_UNFOLDED)]);
+    entries.push([`call ${index}`, call, () => callView(view, call, index < MAX_UNFOLDED)]);
   });
   const { status, output, error, reasoning, ended_at } = task;
   return [
     ...entries,
     ...task.reviews.map((review) => [review.review_id, review, reviewView]),
-    ["end", { status, output, error, reasoning }, ended_at ? ending : () => h("p.row.muted", statusPill(status))],
+    ["end", { status, output, error, reasoning }, ended_at ? outcomeView : () => h("p.row.muted", statusPill(status))],
   ];
 }

@@ -27,6 +27,7 @@ function eventView({ timestamp, event_type, task_key, status, attempt, reasoning
   return node;
 }
 
+/** The events that have been loaded for a run, or for its task `key`. */
 export class Events {
   #events = [];
   #wanted = PAGE;
@@ -35,16 +36,21 @@ export class Events {
     Object.assign(this, { path, key });
   }
 
-  async readOn() {
+  /** Fetches newer events, up to the number that the reader has asked to see. */
+  async loadMore() {
     const [count, limit] = [this.#events.length, this.#wanted - this.#events.length];
     if (!limit) return;
     const page = await get(`${this.path}/events`, { key: this.key, after: this.#events.at(-1)?.number, limit });
     if (count === this.#events.length) this.#events.push(...page);
   }
 
-  /** For `patch`. */
+  /** The events and a "Show more" button, as entries for `patch`. */
   entries(refresh) {
-    const more = () => button(null, "Show more", () => ((this.#wanted += PAGE), refresh()));
+    const showMore = () => {
+      this.#wanted += PAGE;
+      return refresh();
+    };
+    const more = () => button(null, "Show more", showMore);
     return [
       ...this.#events.map((event) => [event.number, null, () => eventView(event)]),
       this.#events.length === this.#wanted && ["more", null, more],

@@ -1,24 +1,27 @@
 // The top of a run's page: its name, status, figures and actions.
 
-import { address, may, runPath } from "../lib/api.js";
+import { hasRole, runPath, withQuery } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { ago, dollars, elapsed, number, tokens, words } from "../lib/format.js";
+import { ago, dollars, elapsed, humanize, number, tokens } from "../lib/format.js";
 import { button, menu } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
-import { STATUSES, facts, statusIcon, statusPill, when } from "../parts/labels.js";
-import { cancel, fork, rerun, steer } from "./actions.js";
+import { facts, relativeTime, STATUSES, statusIcon, statusPill } from "../parts/labels.js";
+import { cancel, controlRun, fork, rerun } from "./actions.js";
 import { verify } from "./verify.js";
 
 function actions(view) {
-  const { run, lens } = view;
-  const [operator, open] = [may("operator"), !run.ended_at];
-  const reveal = () => ((lens.revealed = !lens.revealed), view.refresh(true));
+  const { run, reader } = view;
+  const [operator, open] = [hasRole("operator"), !run.ended_at];
+  const toggleReveal = () => {
+    reader.revealed = !reader.revealed;
+    return view.refresh(true);
+  };
   const pair = run.forked_from ? { a: run.forked_from, b: run.run_id } : { a: run.run_id };
   return h(
     ".row.actions",
-    lens.revealed && button("eye", "Mask again", reveal),
-    operator && open && run.status !== "paused" && button("pause", "Pause", () => steer(view, "pause")),
-    operator && run.status === "paused" && button("play", "Resume", () => steer(view, "resume"), "primary"),
+    reader.revealed && button("eye", "Mask again", toggleReveal),
+    operator && open && run.status !== "paused" && button("pause", "Pause", () => controlRun(view, "pause")),
+    operator && run.status === "paused" && button("play", "Resume", () => controlRun(view, "resume"), "primary"),
     operator && open && button("cancelled", "Cancel", () => cancel(view)),
     operator && !open && button("again", "Rerun", () => rerun(view), run.status === "succeeded" ? "" : "primary"),
     operator && button("fork", "Fork", () => fork(view)),
@@ -29,22 +32,23 @@ function actions(view) {
       icon("more"),
       h(
         "a.button",
-        { href: address("/diff", pair) },
+        { href: withQuery("/diff", pair) },
         icon("diff"),
         run.forked_from ? "Compare with its origin" : "Compare with another",
       ),
       button("shield", "Verify the record", () => verify(view)),
-      operator && !lens.revealed && button("eye", "Reveal masked text", reveal),
+      operator && !reader.revealed && button("eye", "Reveal masked text", toggleReveal),
     ),
   );
 }
 
 function figures(run) {
-  const count = (status) => h("span.tally", { title: words(status) }, statusIcon(status), number(run.counts[status]));
+  const count = (status) =>
+    h("span.tally", { title: humanize(status) }, statusIcon(status), number(run.counts[status]));
   const tallies = STATUSES.filter((status) => run.counts[status]).map(count);
   return facts({
-    Team: h("a", { href: address("/runs", { team: run.team }) }, run.team),
-    Started: when(run.started_at ?? run.created_at),
+    Team: h("a", { href: withQuery("/runs", { team: run.team }) }, run.team),
+    Started: relativeTime(run.started_at ?? run.created_at),
     Time: elapsed(run),
     Tasks: tallies.length ? tallies : "0",
     Tokens: tokens(run.usage),
@@ -55,13 +59,13 @@ function figures(run) {
   });
 }
 
-/** Entries for `patch`. */
+/** The header, as entries for `patch`. */
 export function header(view) {
-  const { run, lens } = view;
+  const { run, reader } = view;
   const title = () => h(".title", h("h1", run.run_id), statusPill(run.status));
   return [
     ["title", run.status, title],
-    ["actions", [!run.ended_at, ["paused", "succeeded"].indexOf(run.status), lens.revealed], () => actions(view)],
+    ["actions", [!run.ended_at, ["paused", "succeeded"].indexOf(run.status), reader.revealed], () => actions(view)],
     ["figures", [run, elapsed(run), ago(run.created_at)], () => figures(run)],
   ];
 }

@@ -2,11 +2,11 @@
 
 import { get } from "../lib/api.js";
 import { fill, h, patch } from "../lib/dom.js";
-import { latest } from "../lib/live.js";
+import { latestOnly } from "../lib/live.js";
 import { query } from "../lib/router.js";
 import { tabs } from "../parts/controls.js";
 import { notice, section } from "../parts/labels.js";
-import { empty, failure } from "../parts/states.js";
+import { emptyState, errorState } from "../parts/states.js";
 import { longText, valueView } from "../parts/value.js";
 import { artifacts } from "./artifacts.js";
 import { conversation } from "./conversation.js";
@@ -24,83 +24,90 @@ const TASK_TABS = {
   events: "Events",
 };
 
+/** The pane's element is `node`, and `refresh` draws what the URL names into it. */
 export class Pane {
   node = h("section.card.pane", { "aria-label": "Details" });
   #body = h(".scroll.stack", { tabindex: 0 });
-  #content = {};
-  #place;
+  #cached = {};
+  #viewKey;
 
   constructor(view) {
     this.view = view;
-    this.refresh = latest(
+    this.refresh = latestOnly(
       (all) => this.#load(all),
       (loaded) => this.#draw(loaded),
-      (error) => fill(this.node, failure(error, this.refresh)),
+      (error) => fill(this.node, errorState(error, this.refresh)),
     );
   }
 
-  /** It may be large, so it is fetched again only if it can have changed. */
-  async #subject(key, all) {
-    const { run, path, lens } = this.view;
-    const stage = JSON.stringify([key, run.revision, run.ended_at, lens.revealed]);
-    const known = this.#content;
-    if (!all && known.stage === stage && (!key || known.value.ended_at)) return known.value;
-    const value = await (key ? lens.get(`${path}/task`, { key }) : lens.get(path, { limit: 0 }));
-    this.#content = { stage, value };
+  /** The run, or its task `key`. It may be large, so it is fetched again only if it can have changed. */
+  async #runOrTask(key, all) {
+    const { run, path, reader } = this.view;
+    const cacheKey = JSON.stringify([key, run.revision, run.ended_at, reader.revealed]);
+    const known = this.#cached;
+    if (!all && known.cacheKey === cacheKey && (!key || known.value.ended_at)) return known.value;
+    const value = await (key ? reader.get(`${path}/task`, { key }) : reader.get(path, { limit: 0 }));
+    this.#cached = { cacheKey, value };
     return value;
   }
 
   async #load(all) {
     const { view } = this;
-    const { task: key, tab: asked, why, artifact } = query();
+    const { task: key, tab: requestedTab, why, artifact } = query();
     const labels = key ? TASK_TABS : RUN_TABS;
-    const tab = Object.hasOwn(labels, asked) ? asked : Object.keys(labels)[0];
-    const place = JSON.stringify([key, tab, why, artifact]);
-    const subject = await this.#subject(key, all);
-    if (tab === "events" && this.events?.place !== place)
-      this.events = Object.assign(new Events(view.path, key), { place });
-    if (tab === "events") await this.events.readOn();
+    const tab = Object.hasOwn(labels, requestedTab) ? requestedTab : Object.keys(labels)[0];
+    const viewKey = JSON.stringify([key, tab, why, artifact]);
+    const runOrTask = await this.#runOrTask(key, all);
+    if (tab === "events" && this.events?.viewKey !== viewKey)
+      this.events = Object.assign(new Events(view.path, key), { viewKey });
+    if (tab === "events") await this.events.loadMore();
     const files = tab === "artifacts" ? await get(`${view.path}/artifacts`) : null;
-    return { key, labels, tab, place, subject, files, why, artifact };
+    return { key, labels, tab, viewKey, runOrTask, files, why, artifact };
   }
 
   #draw(loaded) {
-    const { key, labels, tab, place, subject, why } = loaded;
+    const { key, labels, tab, viewKey, runOrTask, why } = loaded;
     patch(this.node, [
-      ...(key ? taskHead(this.view, subject) : []),
+      ...(key ? taskHead(this.view, runOrTask) : []),
       ["tabs", [tab, location.search], () => tabs(labels, tab)],
       ["body", null, () => this.#body],
     ]);
-    if (place !== this.#place) fill(this.#body);
-    if (place !== this.#place && !why) this.view.tree.light([]);
-    this.#place = place;
+    if (viewKey !== this.#viewKey) fill(this.#body);
+    if (viewKey !== this.#viewKey && !why) this.view.tree.highlight([]);
+    this.#viewKey = viewKey;
     patch(this.#body, this.#entries(loaded));
   }
 
-  #entries({ key, tab, subject, files, why, artifact }) {
+  #entries({ key, tab, runOrTask, files, why, artifact }) {
     const { view } = this;
-    const { revealed } = view.lens;
+    const { revealed } = view.reader;
     if (tab === "events") return this.events.entries(() => this.refresh());
-    if (subject.forgotten)
-      return [["gone", null, () => empty("shield", "Forgotten", "Its content was erased. Its events remain.")]];
-    if (tab === "calls") return conversation(view, subject);
-    if (tab === "attempts") return [[tab, [subject.attempts, subject.traceback], () => attempts(subject)]];
-    if (tab === "definition") return [[tab, subject.definition, () => definition(subject)]];
-    if (tab === "input") return [[tab, subject.input, (value) => h("", valueView(value))]];
+    if (runOrTask.forgotten)
+      return [["gone", null, () => emptyState("shield", "Forgotten", "Its content was erased. Its events remain.")]];
+    if (tab === "calls") return conversation(view, runOrTask);
+    if (tab === "attempts") return [[tab, [runOrTask.attempts, runOrTask.traceback], () => attempts(runOrTask)]];
+    if (tab === "definition") return [[tab, runOrTask.definition, () => definition(runOrTask)]];
+    if (tab === "input") return [[tab, runOrTask.input, (value) => h("", valueView(value))]];
     if (tab === "artifacts") return [[tab, [files, revealed], () => artifacts(view, files, artifact)]];
-    return [[tab, [subject.ended_at, subject.status, subject.error, revealed], () => this.#outcome(subject, key, why)]];
+    return [
+      [
+        tab,
+        [runOrTask.ended_at, runOrTask.status, runOrTask.error, revealed],
+        () => this.#outcome(runOrTask, key, why),
+      ],
+    ];
   }
 
-  #outcome(subject, key, why) {
-    const { status, error, traceback, ended_at } = subject;
-    if (!ended_at) return empty("pending", "No output yet", "It appears here as soon as the work is done.");
-    if (subject.output == null && status !== "succeeded") {
+  #outcome(runOrTask, key, why) {
+    const { status, error, traceback, ended_at } = runOrTask;
+    if (!ended_at) return emptyState("pending", "No output yet", "It appears here as soon as the work is done.");
+    if (runOrTask.output == null && status !== "succeeded") {
       return h(
         ".stack",
         notice(status, "warning", longText(error ?? "It ended with no output.")),
         traceback && section("Traceback", h("pre", traceback)),
       );
     }
-    return output(this.view, subject.output, key, why);
+    return output(this.view, runOrTask.output, key, why);
   }
 }

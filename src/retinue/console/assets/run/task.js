@@ -1,20 +1,20 @@
 // A task's heading, its attempts and its definition.
 
-import { may } from "../lib/api.js";
+import { hasRole } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { dollars, elapsed, moment, percent, tokens } from "../lib/format.js";
+import { dateTime, dollars, elapsed, percent, tokens } from "../lib/format.js";
 import { button, menu } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
 import { facts, section, statusPill } from "../parts/labels.js";
-import { empty } from "../parts/states.js";
+import { emptyState } from "../parts/states.js";
 import { longText, valueView } from "../parts/value.js";
-import { cancel, forkInstructions, forkOutput, markWrong, rerun, steer } from "./actions.js";
+import { cancel, controlRun, forkInstructions, forkOutput, markWrong, rerun } from "./actions.js";
 
 function actions(view, task) {
   const { key, status, ended_at } = task;
   const items = [
-    !ended_at && button("pause", "Pause", () => steer(view, "pause", { key })),
-    !ended_at && button("play", "Resume", () => steer(view, "resume", { key })),
+    !ended_at && button("pause", "Pause", () => controlRun(view, "pause", { key })),
+    !ended_at && button("play", "Resume", () => controlRun(view, "resume", { key })),
     !ended_at && button("cancelled", "Cancel", () => cancel(view, key)),
     ["succeeded", "failed"].includes(status) && button("failed", "Mark as wrong", () => markWrong(view, key)),
     ended_at && button("fork", "Fork with another output", () => forkOutput(view, task)),
@@ -26,13 +26,13 @@ function actions(view, task) {
   return [failed && button("again", "Rerun", () => rerun(view)), menu("Actions on this task", icon("more"), items)];
 }
 
-/** Entries for `patch`. */
+/** The task's title, actions and figures, as entries for `patch`. */
 export function taskHead(view, task) {
   const title = () =>
     h(
       "header.row",
       h(".title.grow", h("h2", task.key), statusPill(task.status)),
-      may("operator") && actions(view, task),
+      hasRole("operator") && actions(view, task),
     );
   const figures = {
     Subagent: task.agent,
@@ -43,14 +43,15 @@ export function taskHead(view, task) {
     Confidence: task.confidence != null && percent(task.confidence),
   };
   return [
-    ["title", [task.task_id, task.status, view.run.ended_at, view.lens.revealed], title],
+    ["title", [task.task_id, task.status, view.run.ended_at, view.reader.revealed], title],
     ["figures", figures, facts],
   ];
 }
 
+/** The task's attempts, with their errors and the traceback. */
 export function attempts(task) {
   if (!task.attempts.length) {
-    return empty(
+    return emptyState(
       "again",
       "No attempts",
       task.reused ? "Its output was reused from earlier work." : "It has not been run.",
@@ -63,7 +64,7 @@ export function attempts(task) {
         ".row",
         h("strong", `Attempt ${one.number}`),
         statusPill(one.status),
-        h("span.muted.grow.figure", moment(one.started_at), one.ended_at && ` · ${elapsed(one)}`),
+        h("span.muted.grow.figure", dateTime(one.started_at), one.ended_at && ` · ${elapsed(one)}`),
       ),
       one.error && longText(one.error),
     );
@@ -78,6 +79,7 @@ export function attempts(task) {
   );
 }
 
+/** The subagent's definition, as it was when the task ran. */
 export function definition(task) {
   const isSet = ([, value]) => value != null && value !== "" && value.length !== 0;
   return h(

@@ -2,8 +2,8 @@
 
 import { get, now } from "../lib/api.js";
 import { h, patch, setStyle } from "../lib/dom.js";
-import { elapsed, number, words } from "../lib/format.js";
-import { go, here, query } from "../lib/router.js";
+import { elapsed, humanize, number } from "../lib/format.js";
+import { currentUrlWith, navigate, query } from "../lib/router.js";
 import { filter } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
 import { STATUSES, statusIcon } from "../parts/labels.js";
@@ -11,20 +11,21 @@ import { toast } from "../parts/states.js";
 import { Levels, PAGE } from "./levels.js";
 import { axis, legend, runBar, taskBars, ticks } from "./waterfall.js";
 
-const MOST_MATCHES = 1000;
+const MAX_MATCHES = 1000;
 const filters = () => ({ text: query().find, status: query().status });
 const isFiltered = () => Object.values(filters()).some(Boolean);
 
+/** The tree's element is `node`. `view` is what the parts of a run's page share. */
 export class Tree {
   #rows = h(".rows", { role: "tree", "aria-label": "Tasks", onkeydown: (event) => this.#onKey(event) });
   #axis = h(".line.scale", { "aria-hidden": true });
   #matches = { limit: PAGE, tasks: [] };
-  #lit = new Map();
+  #traceRoles = new Map();
 
   constructor(view) {
     this.view = view;
-    this.forget();
-    const statuses = [["", "Any status"], ...STATUSES.map((one) => [one, words(one)])];
+    this.reset();
+    const statuses = [["", "Any status"], ...STATUSES.map((one) => [one, humanize(one)])];
     const tools = h(".filters", filter("find", "Find a task"), filter("status", "Status of tasks", statuses));
     this.node = h(
       "section.card.tree",
@@ -35,29 +36,32 @@ export class Tree {
     );
   }
 
-  forget() {
+  /** Drops the loaded tasks, as a rerun has replaced them. */
+  reset() {
     this.levels = new Levels(this.view.path);
   }
 
+  /** Fetches again what can still change, or with `all` everything that is shown, and draws it. */
   async refresh(all) {
     await (isFiltered() ? this.#search() : this.levels.refresh(all));
-    await this.#uncover([query().task]);
+    await this.#expandTo([query().task]);
     if (all) this.scrollToSelected();
   }
 
-  /** After a change of the URL. */
-  async follow() {
-    const changed = JSON.stringify(filters()) !== (this.#matches.asked ?? "{}");
+  /** Applies the filters and the selected task that the URL now names. */
+  async followUrl() {
+    const changed = JSON.stringify(filters()) !== (this.#matches.filtersUsed ?? "{}");
     if (changed) this.#matches = { limit: PAGE, tasks: [] };
-    await this.#attempt(changed ? this.refresh() : this.#uncover([query().task]));
+    await this.#drawAfter(changed ? this.refresh() : this.#expandTo([query().task]));
   }
 
-  /** Lights up the tasks on a path, given from the output back to the source. */
-  async light(keys) {
-    this.#lit = new Map(keys.map((key) => [key, key === keys.at(-1) ? "source" : "path"]));
-    await this.#uncover(keys);
+  /** Highlights the tasks on a traced path, given from the output back to the source. */
+  async highlight(keys) {
+    this.#traceRoles = new Map(keys.map((key) => [key, key === keys.at(-1) ? "source" : "path"]));
+    await this.#expandTo(keys);
   }
 
+  /** Scrolls the selected task into view, if it is not there already. */
   scrollToSelected() {
     const [row, area] = [this.#rows.querySelector("[aria-selected=true]"), this.#rows.parentNode];
     const top = row?.offsetTop - area.scrollTop;
@@ -66,28 +70,28 @@ export class Tree {
 
   async #search() {
     const matches = this.#matches;
-    matches.asked = JSON.stringify(filters());
+    matches.filtersUsed = JSON.stringify(filters());
     matches.tasks = await get(`${this.view.path}/tasks`, { ...filters(), limit: matches.limit });
   }
 
-  async #uncover(keys) {
+  async #expandTo(keys) {
     for (const key of isFiltered() ? [] : keys.filter(Boolean)) {
-      await this.levels.uncover(key).catch(() => {}); // the pane says that there is no such task
+      await this.levels.expandTo(key).catch(() => {}); // the pane says that there is no such task
     }
     this.#draw();
   }
 
-  #attempt(work) {
+  #drawAfter(work) {
     return work.then(
       () => this.#draw(),
       (error) => toast("warning", error.message),
     );
   }
 
-  #listed() {
+  #visibleRows() {
     if (!isFiltered()) return this.levels.rows();
     const { tasks, limit } = this.#matches;
-    const more = tasks.length === limit && limit < MOST_MATCHES ? [{ more: "", depth: 1 }] : [];
+    const more = tasks.length === limit && limit < MAX_MATCHES ? [{ more: "", depth: 1 }] : [];
     return [...tasks.map((task) => ({ task, label: task.key, depth: 1, unfolded: null })), ...more];
   }
 
@@ -96,7 +100,7 @@ export class Tree {
     const origin = Date.parse(run.started_at ?? run.created_at);
     const span = Math.max((run.ended_at ? Date.parse(run.ended_at) : now()) - origin, 10);
     setStyle(this.node, { "--now": span });
-    this.node.classList.toggle("tracing", this.#lit.size > 0);
+    this.node.classList.toggle("tracing", this.#traceRoles.size > 0);
     const marks = ticks(span, Math.max(Math.floor(this.node.clientWidth / 115), 2));
     patch(this.#axis, [
       ["name", null, () => h("span", "Task")],
@@ -104,35 +108,45 @@ export class Tree {
       ["time", null, () => h("span.figure", "Time")],
     ]);
 
-    const rows = this.#listed();
+    const rows = this.#visibleRows();
     const chosen = rows.some(({ task }) => task && task.key === query().task) ? query().task : "";
-    const dress = (row, key) => ({
+    const rowData = (row, key) => ({
       ...row,
       origin,
       time: elapsed(row.task),
       selected: key === chosen,
-      lit: this.#lit.get(key),
+      traceRole: this.#traceRoles.get(key),
     });
-    const whole = { task: { ...run, key: "" }, label: run.team, depth: 0, unfolded: null };
-    const none = isFiltered()
+    const runRow = { task: { ...run, key: "" }, label: run.team, depth: 0, unfolded: null };
+    const emptyText = isFiltered()
       ? "No task matches."
       : run.ended_at
         ? "This run had no tasks."
         : "No task has been created yet.";
     patch(this.#rows, [
-      ...[whole, ...rows].map((row) =>
+      ...[runRow, ...rows].map((row) =>
         row.task
-          ? [`task ${row.task.key}`, dress(row, row.task.key), (data) => this.#row(data)]
+          ? [`task ${row.task.key}`, rowData(row, row.task.key), (data) => this.#row(data)]
           : [`more ${row.more}`, row, () => this.#more(row)],
       ),
-      !rows.length && ["none", none, () => h("p.muted.nothing", { role: "none" }, none)],
+      !rows.length && ["none", emptyText, () => h("p.muted.nothing", { role: "none" }, emptyText)],
     ]);
   }
 
-  #row({ task, label, depth, unfolded, origin, time, selected, lit }) {
-    const twist = (event) => (event.stopPropagation(), this.#attempt(this.levels.fold(task.key, !unfolded)));
+  #row({ task, label, depth, unfolded, origin, time, selected, traceRole }) {
+    const toggle = (event) => {
+      event.stopPropagation();
+      this.#drawAfter(this.levels.setUnfolded(task.key, !unfolded));
+    };
     const onclick = () =>
-      go(here({ task: task.key, tab: task.key && query().task ? query().tab : null, why: null, artifact: null }));
+      navigate(
+        currentUrlWith({
+          task: task.key,
+          tab: task.key && query().task ? query().tab : null,
+          why: null,
+          artifact: null,
+        }),
+      );
     const state = {
       "aria-level": depth + 1,
       "aria-selected": selected,
@@ -141,11 +155,11 @@ export class Tree {
     };
     return h(
       ".line",
-      { role: "treeitem", ...state, "data-key": task.key, "data-lit": lit, onclick },
+      { role: "treeitem", ...state, "data-key": task.key, "data-trace": traceRole, onclick },
       h(
         ".label",
         { style: { "--depth": depth } },
-        depth > 0 && (unfolded == null ? h("span.twist") : h("span.twist", { onclick: twist }, icon("right"))),
+        depth > 0 && (unfolded == null ? h("span.toggle") : h("span.toggle", { onclick: toggle }, icon("right"))),
         statusIcon(task.status),
         h(
           "span.clip",
@@ -154,24 +168,28 @@ export class Tree {
           depth > 0 && !label.startsWith(task.agent) && h("span.muted", ` ${task.agent}`),
         ),
         task.retry_count > 0 && h("span.tag", { title: "Retries" }, icon("again"), task.retry_count),
-        lit && h("span.tag.lit", lit === "source" ? "source" : "on the path"),
+        traceRole && h("span.tag.highlight", traceRole === "source" ? "source" : "on the path"),
       ),
       h(".track", { "aria-hidden": true }, depth ? taskBars(task, origin) : runBar(task, origin)),
       h("span.figure.muted", task.reused ? "reused" : time),
     );
   }
 
-  #more({ more, depth, left }) {
-    const next = () => (isFiltered() ? ((this.#matches.limit += PAGE), this.#search()) : this.levels.more(more));
+  #more({ more, depth, remaining }) {
+    const next = () => {
+      if (!isFiltered()) return this.levels.loadNextPage(more);
+      this.#matches.limit += PAGE;
+      return this.#search();
+    };
     const label = h(
       ".label",
       { style: { "--depth": depth } },
-      h("span.twist"),
-      left ? `Show more (${number(left)} left)` : "Show more",
+      h("span.toggle"),
+      remaining ? `Show more (${number(remaining)} left)` : "Show more",
     );
     return h(
       ".line.more",
-      { role: "treeitem", "aria-level": depth + 1, tabindex: -1, onclick: () => this.#attempt(next()) },
+      { role: "treeitem", "aria-level": depth + 1, tabindex: -1, onclick: () => this.#drawAfter(next()) },
       label,
     );
   }
@@ -179,20 +197,20 @@ export class Tree {
   #onKey(event) {
     const row = event.target.closest(".line");
     const all = [...this.#rows.querySelectorAll(".line")];
-    const [place, twist] = [all.indexOf(row), () => row.querySelector(".twist").click()];
+    const [place, toggle] = [all.indexOf(row), () => row.querySelector(".toggle").click()];
     const parent = () => all.slice(0, place).findLast((one) => +one.ariaLevel < +row.ariaLevel);
-    const act = {
+    const action = {
       ArrowDown: () => all[place + 1]?.focus(),
       ArrowUp: () => all[place - 1]?.focus(),
       Home: () => all[0].focus(),
       End: () => all.at(-1).focus(),
-      ArrowRight: () => (row.ariaExpanded === "false" ? twist() : row.ariaExpanded && all[place + 1]?.focus()),
-      ArrowLeft: () => (row.ariaExpanded === "true" ? twist() : parent()?.focus()),
+      ArrowRight: () => (row.ariaExpanded === "false" ? toggle() : row.ariaExpanded && all[place + 1]?.focus()),
+      ArrowLeft: () => (row.ariaExpanded === "true" ? toggle() : parent()?.focus()),
       Enter: () => row.click(),
       " ": () => row.click(),
     }[event.key];
-    if (!act || event.altKey || event.metaKey) return;
+    if (!action || event.altKey || event.metaKey) return;
     event.preventDefault();
-    act();
+    action();
   }
 }

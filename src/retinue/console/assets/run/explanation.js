@@ -1,0 +1,48 @@
+// What `explain` says of a run, when there is something to say.
+
+import { hasRole, withQuery } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { pluralize } from "../lib/format.js";
+import { button } from "../parts/controls.js";
+import { notice, withInlineCode } from "../parts/labels.js";
+import { raiseBudget } from "./actions.js";
+
+function finding(view, { task_key, message, detail }) {
+  const link = task_key && h("a.key", { href: withQuery(view.path, { task: task_key }) }, task_key);
+  const at = link ? ` ${message}`.lastIndexOf(` ${task_key}`) : -1;
+  const [before, after] = at < 0 ? [`${message} `, ""] : [message.slice(0, at), message.slice(at + task_key.length)];
+  return h("li", withInlineCode(before), link, withInlineCode(after), detail && h(".evidence", detail));
+}
+
+/** A notice with the cause of a failure, what the run waits for, and other findings. Null if there is none. */
+export function explanation(view, { status, summary, cause, findings, waiting: all }) {
+  const waiting = all.filter(({ topic }) => topic !== "work");
+  const waitsFor = (topic) => waiting.some((one) => one.topic === topic);
+  const first = cause ? [cause] : waiting.slice(0, 1);
+  const rest = [...waiting.filter((one) => !first.includes(one)), ...findings];
+  const unsuccessful = ["failed", "timed_out", "cancelled"].includes(status);
+  if (!unsuccessful && !first.length && !rest.length) return null;
+  const list = (items) =>
+    items.length > 0 &&
+    h(
+      "ul.findings",
+      items.map((one) => finding(view, one)),
+    );
+  const node = notice(
+    unsuccessful || waitsFor("review") ? status : "retrying",
+    waitsFor("review") ? "person" : "warning",
+    cause || !first.length
+      ? [h("strong", withInlineCode(summary)), list(first)]
+      : h("ul.findings.leading", finding(view, first[0])),
+    rest.length > 0 &&
+      h(
+        "details.fold",
+        h("summary", `${pluralize(rest.length, first.length ? "more thing" : "thing")} to look at`),
+        list(rest),
+      ),
+  );
+  if (waitsFor("review"))
+    node.append(h("a.button", { href: withQuery("/reviews", { run: view.run.run_id }) }, "Open reviews"));
+  if (waitsFor("budget") && hasRole("operator")) node.append(button(null, "Raise the budget", () => raiseBudget(view)));
+  return node;
+}
