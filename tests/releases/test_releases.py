@@ -1,72 +1,143 @@
-"""What each release stored still opens, and the runs that it left open still finish. `record.py` makes the folders."""
+"""What each release stored still opens, its open runs still finish, and all that it offered is still there.
 
-import gzip
+`record.py` makes the folders. `0.1.0` is from before `scenario.py`, and has runs and tests of its own.
+"""
+
+import functools
+import json
 import subprocess
+import sys
+from contextlib import ExitStack
 from pathlib import Path
-from urllib.parse import unquote
 
 import pytest
-from lab import attempts, open_lab
-from temporalio.client import WorkflowHistory
-from temporalio.worker import Replayer
+from lab import attempts
+from releases import scenario, surface
 
-from retinue import Plugin
-from retinue.embedded import Stack
+FIRST = Path(__file__).with_name("0.1.0")
+LATER = sorted(path.parent for path in Path(__file__).parent.glob("*/expected.json"))
 
-RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/postgres.dump"))
+every_release = pytest.mark.parametrize("release", [FIRST, *LATER], ids=lambda path: path.name)
+later_releases = pytest.mark.parametrize("release", LATER, ids=lambda path: path.name)
 
 
-@pytest.fixture(scope="module", params=RELEASES, ids=lambda path: path.name)
-def release(request):
-    return request.param
+def expected(release):
+    return json.loads((release / "expected.json").read_text())
+
+
+def unverified(lab):
+    return [run.run_id for run in lab.do.runs() if not lab.do.verify(run.run_id).ok]
 
 
 @pytest.fixture(scope="module")
-def restored(release, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("restored")
-    (folder / "servers/temporal").mkdir(parents=True)
-    (folder / "servers/temporal/temporal.db").write_bytes(gzip.decompress((release / "temporal.db.gz").read_bytes()))
-    servers = Stack(folder / "servers")
-    try:
-        with open_lab(folder, servers, source=release, env={"RETINUE_TASK_QUEUE": "retinue"}) as lab:
-            restore = [servers.program("pg_restore"), "--no-owner", "--dbname", lab.env["RETINUE_DATABASE_URL"]]
-            subprocess.run([*restore, release / "postgres.dump"], check=True)
-            lab.cli("migrate")
-            yield lab
-    finally:
-        servers.down()
-
-
-async def test_histories_replay(release, restored, monkeypatch):
-    monkeypatch.setenv("RETINUE_DATABASE_URL", restored.env["RETINUE_DATABASE_URL"])
-    plugin, paths = Plugin(restored.project), sorted((release / "histories").iterdir())
-    replayer = Replayer(workflows=[], plugins=[plugin])
-    assert len(paths) >= 9
-    for path in paths:
-        workflow_id = unquote(path.name.removesuffix(".json.gz"))
-        await replayer.replay_workflow(
-            WorkflowHistory.from_json(workflow_id, gzip.decompress(path.read_bytes()).decode())
+def restored(tmp_path_factory):
+    """Gives a release's lab, which all of these tests share."""
+    with ExitStack() as labs:
+        yield functools.cache(
+            lambda release: labs.enter_context(scenario.restore(release, tmp_path_factory.mktemp("restored")))
         )
-    await plugin._store.db.close()
 
 
-def test_open_runs_finish_and_finished_ones_are_reused(restored):
-    lab = restored
+@pytest.fixture(scope="module")
+def carried_on(restored):
+    """Finishes a release's open runs, once, and gives its lab and what happened."""
+    return functools.cache(lambda release: (restored(release), scenario.carry_on(restored(release), release)))
+
+
+@pytest.fixture(scope="module")
+def first(restored):
+    """The first folder's lab, with a worker. The file `hold` keeps the run of 501 tasks from going on."""
+    lab = restored(FIRST)
     lab.model.script = lambda ask: ask.news[0]
+    (lab.project / "hold").touch()
     lab.start_worker()
-    lab.do.resume("paused")
-    for review in lab.do.reviews():
-        lab.do.decide(review.review_id, "approve")
-    outputs = {"in-review": "paid 5", "mid-call": "value of busy", "paused": "paused", "sharded": str(500 * 501)}
-    assert {run: lab.wait(run, timeout=180).output for run in outputs} == outputs
-    assert attempts(lab.do.show("mid-call").tasks[1]) == ["interrupted", "succeeded"]
-    assert all(task.reused for task in lab.wait(lab.do.rerun("finished")).tasks)
-    assert [ask.turn for ask in lab.model.asks] == [2] * 4
-    assert [run.run_id for run in lab.do.runs() if not lab.do.verify(run.run_id).ok] == []
+    return lab
 
 
+@every_release
+def test_histories_replay(release, restored):
+    """In a process of its own, as each release's project has modules of the same names."""
+    lab = restored(release)
+    assert len(list((release / "histories").iterdir())) >= 9
+    command = [sys.executable, Path(__file__).with_name("replay.py"), release / "histories"]
+    subprocess.run(command, cwd=lab.project, env=lab.env, check=True)
+
+
+@every_release
 def test_the_export_verifies_and_imports(release, new_lab):
     lab = new_lab()
     lab.cli("verify", release / "export.jsonl")
     lab.cli("import", release / "export.jsonl")
-    assert lab.do.show("finished").output == "value of done"
+    output = "value of done" if release == FIRST else expected(release)["before"]["exported output"]
+    assert lab.do.show("finished").output == output
+
+
+def test_the_first_open_runs_finish_and_finished_ones_are_reused(first):
+    lab = first
+    lab.do.resume("paused")
+    for review in lab.do.reviews():
+        lab.do.decide(review.review_id, "approve")
+    outputs = {"in-review": "paid 5", "mid-call": "value of busy", "paused": "paused"}
+    assert {run: lab.wait(run).output for run in outputs} == outputs
+    assert attempts(lab.do.show("mid-call").tasks[1]) == ["interrupted", "succeeded"]
+    assert all(task.reused for task in lab.wait(lab.do.rerun("finished")).tasks)
+    assert [ask.turn for ask in lab.model.asks] == [2] * 4
+    assert unverified(lab) == []
+
+
+@pytest.mark.slow
+def test_the_first_sharded_run_finishes(first):
+    (first.project / "hold").unlink()
+    assert first.wait("sharded", timeout=180).output == str(500 * 501)
+    assert first.do.verify("sharded").ok
+
+
+@later_releases
+def test_open_runs_finish_with_no_call_repeated(release, carried_on):
+    """The tool calls hold their idempotency keys, so those are compared too."""
+    _, happened = carried_on(release)
+    before, after = expected(release)["before"], expected(release)["after"]
+    assert happened["outputs"] == after["outputs"]
+    for calls in ("tool calls", "model calls"):
+        assert happened[calls] == after[calls]
+        assert len({*before[calls], *happened[calls]}) == len(before[calls]) + len(happened[calls])
+
+
+@later_releases
+def test_a_resumed_agent_sends_its_model_the_conversation_that_the_release_would(release, carried_on):
+    assert carried_on(release)[1]["resumed requests"] == expected(release)["after"]["resumed requests"]
+
+
+@later_releases
+@pytest.mark.parametrize("rows", ["tasks", "journals", "effects", "reviews"])
+def test_identities_versions_keys_and_review_ids_are_those_of_the_release(release, carried_on, rows):
+    assert carried_on(release)[1][rows] == expected(release)["after"][rows]
+
+
+@later_releases
+def test_finished_runs_rerun_with_no_call_and_all_verify(release, carried_on):
+    lab, _ = carried_on(release)
+    calls = len(lab.model.asks), scenario.tool_calls(lab)
+    outputs = {run: lab.do.show(run).output for run in (*scenario.FINISHED, "in-function", "in-revision")}
+    for run in outputs:
+        lab.do.rerun(run)
+    for run, output in outputs.items():
+        rerun = lab.wait(run)
+        assert (rerun.output, {task.reused for task in rerun.tasks}) == (output, {True}), run
+    assert (len(lab.model.asks), scenario.tool_calls(lab)) == calls
+    assert unverified(lab) == []
+
+
+@later_releases
+def test_nothing_has_left_the_public_surface(release, carried_on):
+    released = set((release / "surface.txt").read_text().splitlines())
+    assert surface.broken_promises(released, surface.list_surface(carried_on(release)[0])) == []
+
+
+def test_a_removal_and_a_new_requirement_break_a_promise_but_an_addition_does_not():
+    released = {"f: takes a", "f: requires a", "f: takes b"}
+    assert surface.broken_promises(released, {"f: takes a", "f: takes b", "f: takes c", "g: requires a"}) == []
+    assert surface.broken_promises(released, {"f: takes a", "f: takes c", "f: requires c"}) == [
+        "gone: f: takes b",
+        "new: f: requires c",
+    ]
