@@ -1,7 +1,7 @@
 import pytest
 
 from retinue.definitions.agent_file import MODEL_ALIASES, load_agent_file
-from retinue.definitions.team_file import Known, load_team
+from retinue.definitions.team_file import ProjectNames, load_team
 from retinue.types.errors import RetinueError
 from retinue.types.specs import BUILT_IN_TOOLS
 
@@ -91,10 +91,10 @@ def test_alone_and_in_a_team(tmp_path):
     (tmp_path / "workflows").mkdir()
     path = tmp_path / "workflows/editor.md"
     path.write_bytes("\ufeff---\r\nname: copy-editor\r\n---\r\n\r\n修改\r\n---\r\n${{ x }}\r\n".encode())
-    alone = load_team(path, tmp_path, Known((), ())).spec
+    alone = load_team(path, tmp_path, ProjectNames((), ())).spec
     assert (alone.name, alone.allow.folders, alone.input["required"]) == ("copy-editor", ["."], ["prompt"])
     assert [(step.input, step.as_text) for step in alone.steps] == [("${{ input.prompt }}", True)]
     assert alone.agents["copy-editor"].instructions == "修改\n---\n${{ x }}"
     for entry in ("editor.md", "workflows/editor.md"):
         (tmp_path / "workflows/team.yaml").write_text(f"agents: [{entry}]")
-        assert load_team(tmp_path / "workflows/team.yaml", tmp_path, Known((), ())).spec.agents == alone.agents
+        assert load_team(tmp_path / "workflows/team.yaml", tmp_path, ProjectNames((), ())).spec.agents == alone.agents

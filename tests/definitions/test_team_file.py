@@ -1,11 +1,11 @@
 import pytest
 
 from retinue.definitions.expressions import render
-from retinue.definitions.team_file import Known, load_team, team_name
+from retinue.definitions.team_file import ProjectNames, load_team, team_name
 from retinue.types.errors import RetinueError
 from retinue.types.specs import TeamSpec
 
-KNOWN = Known(subagents={"collector"}, tools={"send_mail"})
+KNOWN = ProjectNames(subagents={"collector"}, tools={"send_mail"})
 A = "agents: [{name: a}]\n"
 
 

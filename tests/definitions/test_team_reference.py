@@ -9,7 +9,7 @@ import pytest
 from retinue.definitions.agent_file import load_agent_file
 from retinue.definitions.documents import Document
 from retinue.definitions.schemas import schema_errors
-from retinue.definitions.team_file import Known, load_team, team_json_schema
+from retinue.definitions.team_file import ProjectNames, load_team, team_json_schema
 from retinue.definitions.team_format import AgentEntry, StepEntry, TeamFile
 from retinue.types.options import McpServer
 
@@ -25,7 +25,7 @@ def test_example_loads_and_fits_the_schema(tmp_path, name):
     (tmp_path / ".claude/agents").mkdir(parents=True)
     (tmp_path / ".claude/agents/editor.md").write_text("---\nname: editor\n---\nEdit.")
     (tmp_path / name).write_text(EXAMPLES[name])
-    loaded = load_team(tmp_path / name, tmp_path, Known({"collector"}, {"lookup_policy", "send_mail"}))
+    loaded = load_team(tmp_path / name, tmp_path, ProjectNames({"collector"}, {"lookup_policy", "send_mail"}))
     assert loaded.warnings == []
     assert schema_errors(team_json_schema(), Document(EXAMPLES[name], name).data()) is None
 

@@ -1,1 +1,1 @@
-"""Definitions: decorators, team files, agent files and the project that holds them."""
+"""Reads what users define: team files, agent files, the decorators, and the project that holds them."""

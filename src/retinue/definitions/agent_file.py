@@ -11,7 +11,7 @@ from typing import Annotated
 from pydantic import BaseModel, BeforeValidator, Field
 
 from retinue.definitions.documents import MAX_DOCUMENT_BYTES, Document
-from retinue.definitions.team_format import safe_name
+from retinue.definitions.team_format import validate_name
 from retinue.definitions.text_files import read_text
 from retinue.types.errors import RetinueError, suggest
 from retinue.types.specs import BUILT_IN_TOOLS, SubagentSpec
@@ -25,7 +25,7 @@ _TOOLS = {"Read": "read", "Glob": "glob", "Grep": "grep", "WebFetch": "fetch"}
 _KEYS = ("name", "description", "tools", "disallowedTools", "model", "maxTurns")
 
 _FRONT_MATTER = re.compile(r"(\s*+---[ \t]*\n.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
-# Commas or spaces part the names, but not inside `Bash(git add, git commit)`.
+# Commas or spaces separate the names, but not inside `Bash(git add, git commit)`.
 _Names = Annotated[
     list[str] | None,
     BeforeValidator(lambda v: re.findall(r"[^\s,(]+(?:\([^()]*\))?", v) if isinstance(v, str) else v),
@@ -42,18 +42,22 @@ class _FrontMatter(BaseModel, extra="allow", defer_build=True):
 
 
 def load_agent_file(
-    path: Path, shown: str, *, tools: Collection[str] = (), servers: Collection[str] = ()
+    path: Path, display_path: str, *, tools: Collection[str] = (), servers: Collection[str] = ()
 ) -> tuple[SubagentSpec, list[str]]:
-    """The subagent, and warnings about what it asks for in vain. `tools` and `servers` are the team's."""
-    parts = _FRONT_MATTER.match(read_text(path, shown, MAX_DOCUMENT_BYTES))
+    """Returns the file's subagent, and a warning for each key, tool or model in it that cannot be used.
+
+    `tools` and `servers` are the names of the project's tools and of the team's MCP servers.
+    """
+    parts = _FRONT_MATTER.match(read_text(path, display_path, MAX_DOCUMENT_BYTES))
     if not parts:
         raise RetinueError(
-            f"{shown}:1: an agent file starts with front matter: a line `---`, `name: ...`, and another line `---`"
+            f"{display_path}:1: an agent file starts with front matter: "
+            "a line `---`, `name: ...`, and another line `---`"
         )
-    document = _read_front_matter(parts[1], shown)
+    document = _read_front_matter(parts[1], display_path)
     front = document.validate(_FrontMatter)
     try:
-        name = safe_name("-".join((front.name or path.stem).split()))
+        name = validate_name("-".join((front.name or path.stem).split()))
     except ValueError as error:
         raise document.error(("name",), str(error)) from None
 
@@ -62,9 +66,9 @@ def load_agent_file(
         for key in front.model_extra or {}
         if (close := ["tools"] if key == "allowed-tools" else get_close_matches(key.lower(), _KEYS, 1, cutoff=0.75))
     ]
-    granted, lacking = _grant(front, tools, servers)
-    if lacking:
-        warnings.append(f"{document.where(('tools',))}: {name} runs without {', '.join(lacking)}: no such tool here")
+    granted, missing = _map_tools(front, tools, servers)
+    if missing:
+        warnings.append(f"{document.where(('tools',))}: {name} runs without {', '.join(missing)}: no such tool here")
     if (model := _model(front.model)) is None:
         warnings.append(
             f"{document.where(('model',))}: '{front.model}' is no alias or PROVIDER:NAME, so {name} inherits its model."
@@ -82,18 +86,18 @@ def load_agent_file(
     return spec, warnings
 
 
-def _read_front_matter(text: str, shown: str) -> Document:
-    """Many agent files in use are not YAML: their descriptions hold `: ` and whole dialogues, unquoted."""
+def _read_front_matter(text: str, display_path: str) -> Document:
+    """Parses the front matter, leniently: in many agent files the description is not valid YAML."""
     try:
-        document = Document(text, shown)
+        document = Document(text, display_path)
         document.validate(_FrontMatter)
     except RetinueError:
-        return Document("".join(map(_as_yaml, re.split(r"(?m)^(?=[\w-]+ *:)", text))), shown)
+        return Document("".join(map(_as_yaml, re.split(r"(?m)^(?=[\w-]+ *:)", text))), display_path)
     return document
 
 
 def _as_yaml(entry: str) -> str:
-    """One key and its lines, as valid YAML of as many lines. A key that is not ours cannot break the file."""
+    """Rewrites one key and its value as valid YAML, keeping the line count. Keys that we ignore are blanked."""
     key, colon, value = entry.partition(":")
     padding = "\n" * entry.count("\n")
     if key.strip() == "description":
@@ -104,31 +108,31 @@ def _as_yaml(entry: str) -> str:
     return padding if colon and re.fullmatch(r"[\w-]+ *", key) and key.strip() not in _KEYS else entry
 
 
-def _grant(front: _FrontMatter, tools: Collection[str], servers: Collection[str]) -> tuple[list[str], list[str]]:
-    """Our names for the tools that it may use, and its names for those it must do without."""
+def _map_tools(front: _FrontMatter, tools: Collection[str], servers: Collection[str]) -> tuple[list[str], list[str]]:
+    """Returns Retinue's names for the tools that the agent gets, and the file's names for those it cannot have."""
 
-    def ours(name: str) -> str | None:
+    def translate(name: str) -> str | None:
         if mcp := re.fullmatch(r"mcp__(.+?)(?:__(.+))?", name):
             return f"{mcp[1]}.{mcp[2] or '*'}" if mcp[1] in servers else None
         return name if name in tools or name in BUILT_IN_TOOLS else _TOOLS.get(name)
 
     asked = BUILT_IN_TOOLS if front.tools in (None, ["*"]) else front.tools or []
-    # A rule for some arguments only, like Read(.env), cannot be kept. So it grants nothing, and denies the whole tool.
-    denied = [tool for name in front.disallowed_tools or [] if (tool := ours(name.partition("(")[0]))]
-    granted, lacking = [], []
+    # A rule about arguments, like Read(.env), cannot be enforced. So it grants nothing, and it denies the whole tool.
+    denied = [tool for name in front.disallowed_tools or [] if (tool := translate(name.partition("(")[0]))]
+    granted, missing = [], []
     for name in asked:
-        tool = ours(name)
+        tool = translate(name)
         if tool and any(fnmatchcase(tool, pattern) for pattern in denied):
             continue
         if tool and not any(fnmatchcase(other, tool) for other in denied):
             granted.append(tool)
         else:
-            lacking.append(name)
-    return list(dict.fromkeys(granted)), lacking
+            missing.append(name)
+    return list(dict.fromkeys(granted)), missing
 
 
 def _model(name: str) -> list[str] | None:
-    """As a subagent's `model`, or None if the name means nothing to us."""
+    """Converts the file's `model` to a subagent's list of models, or returns None if the name is unknown."""
     bare = name.strip().lower().removesuffix("[1m]")
     if bare in ("inherit", "default", ""):
         return []

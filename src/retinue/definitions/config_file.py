@@ -13,12 +13,15 @@ _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
 
 
 def load_config(folder: Path) -> ProjectConfig:
-    """`${NAME}` is left as it is, for `expand` at the moment of use, so that no secret is frozen or recorded."""
+    """Reads the folder's `retinue.yaml`, or returns the defaults if there is none.
+
+    `${NAME}` is left as it is. Callers `expand` a value when they use it, so that no secret is stored with a run.
+    """
     if not (folder / CONFIG_FILE).exists():
         if (folder / "retinue.yml").exists():  # ignoring it would silently drop its masks and limits
             raise RetinueError(f"retinue.yml is not read. Rename it to {CONFIG_FILE}")
         return ProjectConfig()
-    from retinue.definitions.documents import Document  # every command starts here, and most projects need no parser
+    from retinue.definitions.documents import Document  # late, to spare commands the YAML parser
 
     return Document.read(folder / CONFIG_FILE, CONFIG_FILE).validate(ProjectConfig)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from jinja2 import nodes
 
-from retinue.definitions.sandbox import GLOBALS, compile_expression, plain
+from retinue.definitions.sandbox import GLOBALS, compile_expression, to_data
 from retinue.types.errors import RetinueError, suggest
 from retinue.types.values import Json, as_text
 
@@ -18,25 +18,28 @@ _STRING_OR_BRACE = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[{}]""",
 
 @dataclass(frozen=True)
 class Expression:
+    """One compiled `${{ }}` expression."""
+
     source: str
     function: Callable[[Mapping[str, Json]], Any]
     names: frozenset[str]
-    """What it needs in its scope."""
+    """The variables that it uses."""
     mentions: tuple[tuple[str, str | None], ...]
     """Each use of a name, with the key taken from it: `steps.a` is `("steps", "a")`, `steps[x]` `("steps", None)`."""
 
     def evaluate(self, scope: Mapping[str, Json], where: str) -> Json:
+        """Returns its value, given the variables in `scope`. An error's message starts with `where`."""
         try:
             for name in self.names:
                 if name not in scope:
                     raise NameError(f"there is no '{name}' here.{suggest(name, scope)}")
-            return plain(self.function(scope))
+            return to_data(self.function(scope))
         except Exception as error:  # an expression can raise whatever Python's operators and Jinja's filters can
             raise RetinueError(f"{where}: {_problem(self.source, error)}") from None
 
 
 def render(template: Json, scope: Mapping[str, Json], *, where: str) -> Json:
-    """The template with its expressions evaluated. What they give is data, and is never evaluated in turn."""
+    """Returns the template with its expressions evaluated. Their results are data, and are never evaluated in turn."""
     if isinstance(template, dict):
         return {key: render(item, scope, where=where) for key, item in template.items()}
     if isinstance(template, list):
@@ -50,12 +53,12 @@ def render(template: Json, scope: Mapping[str, Json], *, where: str) -> Json:
 
 
 def holds(template: Json, scope: Mapping[str, Json], *, where: str) -> bool:
-    """Whether a `when` is met. False, null, zero and anything empty are not."""
+    """Whether a `when` condition is true. False, null, zero and anything empty count as false."""
     return bool(render(template, scope, where=where))
 
 
 def parse(text: str, *, where: str) -> tuple[str | Expression, ...]:
-    """The literal parts and the expressions, in order. Space around a lone expression is dropped."""
+    """Splits text into its literal parts and its expressions. Space around a single expression is dropped."""
     try:
         return _parse(text)
     except RetinueError as error:
@@ -67,7 +70,7 @@ def _parse(text: str) -> tuple[str | Expression, ...]:
     parts: list[str | Expression] = []
     position = 0
     while (start := text.find(_OPEN, position)) >= 0:
-        end = _closing(text, start + len(_OPEN))
+        end = _find_closing_braces(text, start + len(_OPEN))
         parts += [text[position:start], _compile(text[start + len(_OPEN) : end].strip())]
         position = end + 2
     parts.append(text[position:])
@@ -76,8 +79,8 @@ def _parse(text: str) -> tuple[str | Expression, ...]:
     return tuple(parts)
 
 
-def _closing(text: str, start: int) -> int:
-    """Where the `}}` is that belongs to no string or object of the expression."""
+def _find_closing_braces(text: str, start: int) -> int:
+    """Returns the index of the `}}` that ends the expression, skipping those in its strings and objects."""
     depth = 0
     for token in _STRING_OR_BRACE.finditer(text, start):
         if depth == 0 and text.startswith("}}", token.start()):

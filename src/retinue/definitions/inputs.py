@@ -29,7 +29,9 @@ _JSON_TYPES = {
 
 
 @dataclass
-class Given:
+class RunInput:
+    """A run's input, and the files that come with it."""
+
     value: Json
     artifacts: dict[str, bytes]
     """The content of the files that `value` names."""
@@ -37,14 +39,18 @@ class Given:
 
 def read_input(
     pairs: Sequence[str], file: Path | None, *, base: Json = None, schema: dict[str, Json] | None = None
-) -> Given:
-    """`file` replaces `base`, and the pairs are set on top. The schema only guides the reading: it is not enforced."""
+) -> RunInput:
+    """Builds a run's input from `--input FILE` and the `-i` pairs.
+
+    `file` replaces `base`, and the pairs are set on top. `schema` only decides whether a value is read as text or as
+    JSON: it is not enforced here.
+    """
     value = _whole_input(file) if file else {} if base is None else base
     if not pairs:
-        return Given(value, {})
+        return RunInput(value, {})
     if not isinstance(value, dict):
         raise RetinueError("-i sets a field, but this input is not an object. Give all of it with --input")
-    given = Given(dict(value), {})
+    given = RunInput(dict(value), {})
     for pair in pairs:
         key, equals, text = pair.partition("=")
         if not equals or not (key := key.strip()):
@@ -83,7 +89,8 @@ def _from_text(text: str, types: set[str]) -> Json:
     return text if "string" in types and not types & _JSON_TYPES.get(type(value), set()) else value
 
 
-def _from_file(key: str, name: str, types: set[str], given: Given) -> Json:
+def _from_file(key: str, name: str, types: set[str], given: RunInput) -> Json:
+    """Returns the value of `-i KEY=@FILE`: the file's text, its parsed data, or a reference to it."""
     path = Path(os.path.expanduser(name))  # a shell leaves the ~ in `k=@~/file` alone
     if not name or not os.path.exists(path):
         raise RetinueError(f"-i {key}: there is no file '{name}'. For text that starts with @, write {key}=@@{name}")
@@ -107,7 +114,7 @@ def _from_file(key: str, name: str, types: set[str], given: Given) -> Json:
 
 
 def _types(schema: Json, root: dict[str, Json], key: str | None, depth: int = 0) -> set[str]:
-    """The JSON types that the schema names for its field `key`, or with None for itself."""
+    """Returns the JSON types that the schema allows for its field `key`, or for the value itself if `key` is None."""
     if not isinstance(schema, dict) or depth > 8:
         return set()
     if key is None:
@@ -127,7 +134,7 @@ def _types(schema: Json, root: dict[str, Json], key: str | None, depth: int = 0)
 
 
 def _json(text: str, name: str, line: int = 0) -> Json:
-    """Standard JSON only. Python's reader would also take NaN, and the last of a repeated key."""
+    """Parses standard JSON only. Python's parser would also accept NaN, and a key that is given twice."""
     try:
         return json.loads(text, parse_constant=_finite, parse_float=_finite, object_pairs_hook=_object)
     except json.JSONDecodeError as error:

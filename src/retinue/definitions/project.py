@@ -6,11 +6,11 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from retinue.definitions.python_teams import Team
+from retinue.definitions.python_teams import PythonTeam
 from retinue.definitions.schemas import schema_errors
 from retinue.definitions.signatures import BadInput
 from retinue.definitions.subagents import Subagent
-from retinue.definitions.team_file import Known, Loaded, load_team, team_name
+from retinue.definitions.team_file import LoadedTeam, ProjectNames, load_team, team_name
 from retinue.definitions.tools import tool_of
 from retinue.types.errors import NotFound, RetinueError, suggest
 from retinue.types.messages import RunOptions, TaskRequest
@@ -21,21 +21,21 @@ _FOLDERS = ("activities", "workflows")
 
 
 class Project:
-    """Python files are imported once. Team files are read each time that they are asked for."""
+    """The definitions in a project's folder. Python files are imported once; team files are read on each `load`."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
         self.subagents: dict[str, Subagent[Any]] = {}
         self.tools: dict[str, Any] = {}
-        """The decorated functions."""
+        """The functions that `@tool` decorates, by tool name."""
         self.broken: dict[str, str] = {}
         """What is wrong with each Python file that did not load."""
-        self._teams: dict[str, Team] = {}
+        self._teams: dict[str, PythonTeam] = {}
         self._specs: dict[str, TeamSpec] = {}
-        self._names: dict[Path, tuple[int, str]] = {}
-        self._put_on_path()
-        self._loaded = self._python_files()
-        for path in self._loaded:
+        self._team_name_cache: dict[Path, tuple[int, str]] = {}
+        self._add_to_sys_path()
+        self._imported_at = self._python_files()
+        for path in self._imported_at:
             source = path.relative_to(root)
             try:
                 self._collect(source)
@@ -46,13 +46,14 @@ class Project:
         return {path: path.lstat().st_mtime_ns for folder in _FOLDERS for path in self._files(folder, ".py")}
 
     def staleness(self) -> str:
-        """A sentence on the Python files that have changed since they were imported, or nothing."""
-        changed = [path for path, time in self._python_files().items() if self._loaded.get(path) != time]
+        """Returns a warning that names the Python files changed since they were imported, or "" if none has."""
+        changed = [path for path, time in self._python_files().items() if self._imported_at.get(path) != time]
         names = ", ".join(str(path.relative_to(self.root)) for path in changed[:5])
         return names and f"{names} changed after the worker started. Restart it."
 
-    def _put_on_path(self) -> None:
-        for name, module in list(sys.modules.items()):  # another project's, in a process that loads several
+    def _add_to_sys_path(self) -> None:
+        """Makes the project importable, and unloads the modules of any other that this process has loaded."""
+        for name, module in list(sys.modules.items()):
             places = [getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), "")]
             if name.partition(".")[0] in _FOLDERS and not Path(places[0]).is_relative_to(self.root):
                 del sys.modules[name]
@@ -64,41 +65,47 @@ class Project:
         return [path for path in found if not any(p[0] == "." for p in path.relative_to(self.root).parts)]
 
     def _collect(self, source: Path) -> None:
+        """Imports one file, and registers its subagents, teams and tools."""
         module = ".".join(source.with_suffix("").parts).removesuffix(".__init__")
         for attribute, found in list(vars(importlib.import_module(module)).items()):
             if isinstance(found, Subagent):
-                found._spec  # noqa: B018 - built now, so that its faults are this file's
+                found._spec  # noqa: B018 - built now, so that its errors are reported for this file
                 _register(self.subagents, found.name, found, "subagent")
-            elif isinstance(found, Team) and found._signature.function.__module__ == module:
+            elif isinstance(found, PythonTeam) and found._signature.function.__module__ == module:
                 _register(self._teams, found.name, found, "team")
-                self._specs[found.name] = found._freeze(str(source), module, attribute)
+                self._specs[found.name] = found._build_spec(str(source), module, attribute)
             elif spec := tool_of(found):
                 _register(self.tools, spec.name, found, "tool")
 
     def _explain(self, source: Path, error: BaseException) -> str:
+        """Describes an import's error, at the last line of the project's own code in its traceback."""
         places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
         what = str(error) if isinstance(error, RetinueError) else f"{type(error).__name__}: {error}"
         if isinstance(error, SyntaxError):
             places, what = [(error.filename or "", error.lineno)], f"SyntaxError: {error.msg}"
-        ours = [
+        in_project = [
             (Path(file), line) for file, line in places if any(self.root / f in Path(file).parents for f in _FOLDERS)
         ]
-        return f"{ours[-1][0].relative_to(self.root)}:{ours[-1][1]}: {what}" if ours else f"{source}: {what}"
+        if not in_project:
+            return f"{source}: {what}"
+        path, number = in_project[-1]
+        return f"{path.relative_to(self.root)}:{number}: {what}"
 
     def _team_files(self) -> dict[str, list[Path]]:
         found: dict[str, list[Path]] = {}
         for path in self._files("workflows", ".yaml", ".yml"):
             changed = path.lstat().st_mtime_ns
-            if self._names.get(path, (None,))[0] != changed:
-                self._names[path] = (changed, team_name(path))
-            found.setdefault(self._names[path][1], []).append(path)
+            if self._team_name_cache.get(path, (None,))[0] != changed:
+                self._team_name_cache[path] = (changed, team_name(path))
+            found.setdefault(self._team_name_cache[path][1], []).append(path)
         return found
 
     def team_names(self) -> list[str]:
+        """Returns the names of all teams, from Python and from team files."""
         return sorted({*self._specs, *self._team_files()})
 
-    def load(self, name: str) -> Loaded:
-        """The team as it is now, by its name or by the path of a team file or an agent file."""
+    def load(self, name: str) -> LoadedTeam:
+        """Returns a team as it is defined now, given its name or the path of a team file or an agent file."""
         is_path = Path(name).suffix.lower() in (".yaml", ".yml", ".md")
         paths = [self.root / name] if is_path else self._team_files().get(name, [])
         sources = [str(path.relative_to(self.root)) for path in paths if not is_path]
@@ -106,15 +113,16 @@ class Project:
         if len(sources) > 1:
             raise RetinueError(f"Team {name!r} is defined in {' and in '.join(sources)}. Rename one.")
         if name in self._specs:
-            return Loaded(self._specs[name], [])
+            return LoadedTeam(self._specs[name], [])
         if not paths:
             raise self.missing("team", name, self.team_names())
         try:
-            return load_team(paths[0], self.root, Known(self.subagents, self.tools))
+            return load_team(paths[0], self.root, ProjectNames(self.subagents, self.tools))
         except RetinueError as error:
             raise RetinueError(f"{error}{self._broken_note()}") from None
 
     def missing(self, what: str, name: str, known: Any) -> NotFound:
+        """Returns the error for an unknown name, with a suggestion and a note on any file that did not load."""
         hint = suggest(name, known) or (" `retinue init` writes a project to start from." if what == "team" else "")
         return NotFound(f"This project has no {what} {name!r}.{hint}{self._broken_note()}")
 
@@ -123,12 +131,13 @@ class Project:
         return "".join(f"\n{note}" for note in [*notes, self.staleness()] if note)
 
     def subagent(self, name: str) -> Subagent[Any]:
+        """Returns the Python subagent of that name, or raises `NotFound`."""
         if name not in self.subagents:
             raise self.missing("subagent", name, self.subagents)
         return self.subagents[name]
 
     def resolve(self, team: TeamSpec, request: TaskRequest) -> SubagentSpec:
-        """The definition that a request of this team runs with."""
+        """Returns the definition that runs a team's request, with the request's review and the team's delegates."""
         if request.kind != "subagent":
             return SubagentSpec(name=request.agent, kind=request.kind, review=request.review)
         spec = team.agents.get(request.agent) or self.subagent(request.agent)._spec
@@ -139,7 +148,10 @@ class Project:
         return spec.model_copy(update=changes) if changes else spec
 
     def model_for(self, spec: SubagentSpec, team: TeamSpec, options: RunOptions) -> str:
-        """Its fallbacks, joined by `FALLBACK_MARK`. Empty for the kinds that call no model."""
+        """Returns a subagent's model and its fallbacks, joined by `FALLBACK_MARK`, or "" if it can call no model.
+
+        The run's options come first, then the subagent's choice, its Agent's, the team's and the default.
+        """
         if spec.kind not in ("declared", "agent", "function"):
             return ""
         own = getattr(self.subagents[spec.name]._agent, "model", None) if spec.kind == "agent" else None
@@ -147,12 +159,14 @@ class Project:
         names = [chosen] if chosen else spec.model or ([getattr(own, "model_id", own)] if own else team.model)
         return FALLBACK_MARK.join(names or [options.default_model or "local"])
 
-    def python_team(self, name: str) -> Team:
+    def python_team(self, name: str) -> PythonTeam:
+        """Returns the Python team of that name, or raises `NotFound`."""
         if name not in self._teams:
             raise self.missing("Python team", name, self._teams)
         return self._teams[name]
 
     def check_input(self, team: TeamSpec, value: Json) -> None:
+        """Raises `BadInput` unless the value fits the team's parameters or its input schema."""
         what = f"The input of team {team.name}"
         if team.module:
             self.python_team(team.name)._signature.arguments(value, what)

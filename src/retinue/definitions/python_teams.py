@@ -15,7 +15,9 @@ from retinue.types.specs import TeamSpec
 TeamFunction = Callable[..., Awaitable[Any]]
 
 
-class Options(TypedDict, total=False):
+class TeamKeywords(TypedDict, total=False):
+    """The keyword arguments of `@team`."""
+
     name: str
     description: str
     model: str | Sequence[str]
@@ -25,10 +27,10 @@ class Options(TypedDict, total=False):
     allow: dict[str, list[str]]
 
 
-class Team:
+class PythonTeam:
     """What `@team` returns. Start it by its name."""
 
-    def __init__(self, function: TeamFunction, given: Options) -> None:
+    def __init__(self, function: TeamFunction, given: TeamKeywords) -> None:
         rest: dict[str, Any] = dict(given)
         self.name = check_name(rest.pop("name", function.__name__), "team")
         self._signature = Signature(function, "Run")
@@ -40,7 +42,7 @@ class Team:
         except ValidationError as error:
             raise RetinueError(f"team {self.name}: {field_errors(error)}") from None
 
-    def _freeze(self, source: str, module: str, attribute: str) -> TeamSpec:
+    def _build_spec(self, source: str, module: str, attribute: str) -> TeamSpec:
         signature = self._signature
         return TeamSpec(
             **dict(self._options),
@@ -54,12 +56,12 @@ class Team:
 
 
 @overload
-def team(function: TeamFunction, /) -> Team: ...
+def team(function: TeamFunction, /) -> PythonTeam: ...
 @overload
-def team(**options: Unpack[Options]) -> Callable[[TeamFunction], Team]: ...
-def team(function: Any = None, /, **options: Unpack[Options]) -> Any:
+def team(**options: Unpack[TeamKeywords]) -> Callable[[TeamFunction], PythonTeam]: ...
+def team(function: Any = None, /, **options: Unpack[TeamKeywords]) -> Any:
     """Makes an async function a team: a Temporal workflow whose type is the team's name.
 
     The function is workflow code, so it must be deterministic. Files, clocks and randomness belong in tools.
     """
-    return (lambda later: Team(later, options)) if function is None else Team(function, options)
+    return (lambda decorated: PythonTeam(decorated, options)) if function is None else PythonTeam(function, options)

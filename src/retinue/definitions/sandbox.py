@@ -19,7 +19,7 @@ from retinue.types.values import MAX_VALUE_BYTES, Json, as_text
 _MAX_BITS = 10_000
 _MAX_WIDTH = 100_000
 
-# Lists of what is allowed: Jinja's and Python's others make HTML, draw random numbers or allocate without bound.
+# Only these are allowed. The other filters and methods make HTML, draw random numbers or allocate without bound.
 _JINJA_FILTERS = (
     "abs", "capitalize", "count", "d", "default", "dictsort", "first", "float", "groupby", "int", "items", "last",
     "length", "list", "lower", "map", "max", "min", "reject", "rejectattr", "reverse", "select", "selectattr", "sort",
@@ -31,10 +31,12 @@ METHODS = (
     "removeprefix", "removesuffix", "replace", "rsplit", "rstrip", "split", "splitlines", "startswith", "strip",
     "title", "upper", "values",
 )  # fmt: skip
-_CALL_METHOD = "call method"  # a filter that no expression can spell
+_CALL_METHOD = "call method"  # the space keeps an expression from naming this filter
 
 
 class _Missing(StrictUndefined):
+    """The value of a key that does not exist. Using it raises an error that suggests the nearest key."""
+
     @property
     def _undefined_message(self) -> str:
         owner, name = self._undefined_obj, self._undefined_name
@@ -46,55 +48,55 @@ class _Missing(StrictUndefined):
         return f"there is no {name!r} in {kind.get(type(owner), 'a number or boolean')}"
 
 
-def plain(value: Any) -> Json:
-    """The value as JSON data. What filters leave lazy is run, and a missing value raises its error."""
+def to_data(value: Any) -> Json:
+    """Converts an expression's result to JSON data. Lazy filters are run, and a missing value raises its error."""
     if value is None or isinstance(value, bool | int | float):
         return value
     if isinstance(value, str | Undefined):
         return str(value)
     if isinstance(value, Mapping):
-        return {key if type(key) is str else _text(key): plain(item) for key, item in value.items()}
+        return {key if type(key) is str else _text(key): to_data(item) for key, item in value.items()}
     if isinstance(value, Iterable):
-        return [plain(item) for item in value]
+        return [to_data(item) for item in value]
     raise TypeError(f"a {type(value).__name__} is not JSON data")
 
 
 def _text(value: Any) -> str:
-    return as_text(plain(value))
+    return as_text(to_data(value))
 
 
-def _bound(size: float, limit: int = MAX_VALUE_BYTES) -> None:
+def _check_size(size: float, limit: int = MAX_VALUE_BYTES) -> None:
     if size > limit:
         raise ValueError("the result would be too large")
 
 
 def _replace(text: Any, old: Any, new: Any, count: int = -1) -> str:
     whole, old, new = _text(text), _text(old), _text(new)
-    _bound(whole.count(old) * (len(new) - len(old)))
+    _check_size(whole.count(old) * (len(new) - len(old)))
     return whole.replace(old, new, count)
 
 
 def _join(items: Iterable[Any], d: str = "", attribute: str | int | None = None) -> str:
     parts = [_text(item) for item in map(make_attrgetter(_SANDBOX, attribute), items)]
-    _bound(len(parts) * len(d))
+    _check_size(len(parts) * len(d))
     return d.join(parts)
 
 
 def _format(text: str, *values: Any, **named: Any) -> str:
     if re.search(r"%(?:\([^)]*\))?[-+ #.\d]{0,16}(?:\*|\d{4})", text):
         raise ValueError("the result would be too large")
-    return str(text % (plain(named) or tuple(plain(values))))
+    return str(text % (to_data(named) or tuple(to_data(values))))
 
 
 def _to_json(value: Any, indent: int | None = None) -> str:
-    _bound(indent or 0, 16)
-    return json.dumps(plain(value), ensure_ascii=False, indent=indent)
+    _check_size(indent or 0, 16)
+    return json.dumps(to_data(value), ensure_ascii=False, indent=indent)
 
 
-def _sized(function: Callable[..., Any]) -> Callable[..., Any]:
+def _with_size_check(function: Callable[..., Any]) -> Callable[..., Any]:
     def checked(value: Any, *args: Any, **kwargs: Any) -> Any:
         for size in (*args, *kwargs.values()):
-            _bound(abs(size) if isinstance(size, int) else 0, _MAX_WIDTH)
+            _check_size(abs(size) if isinstance(size, int) else 0, _MAX_WIDTH)
         return function(value, *args, **kwargs)
 
     return checked
@@ -116,7 +118,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         self.globals = {"range": safe_range, "dict": dict, "null": None}
         self.filters = {
             **{name: self.filters[name] for name in _JINJA_FILTERS},
-            **{name: _sized(self.filters[name]) for name in _JINJA_FILTERS_WITH_A_SIZE},
+            **{name: _with_size_check(self.filters[name]) for name in _JINJA_FILTERS_WITH_A_SIZE},
             "format": _format,
             "join": _join,
             "replace": _replace,
@@ -144,11 +146,13 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         if operator == "%" and isinstance(left, str):
             return _format(left, *(right if isinstance(right, tuple) else [right]))
         if isinstance(left, int) and isinstance(right, int):
-            _bound(left.bit_length() * right if operator == "**" else left.bit_length() + right.bit_length(), _MAX_BITS)
+            _check_size(
+                left.bit_length() * right if operator == "**" else left.bit_length() + right.bit_length(), _MAX_BITS
+            )
         elif operator == "*" and (isinstance(left, int) or isinstance(right, int)):
             times, repeated = (left, right) if isinstance(left, int) else (right, left)
             if isinstance(repeated, str | list | tuple):
-                _bound(times * len(_text(repeated)))
+                _check_size(times * len(_text(repeated)))
         return super().call_binop(context, operator, left, right)
 
 
@@ -157,7 +161,10 @@ GLOBALS = frozenset(_SANDBOX.globals)
 
 
 class _Dialect(NodeTransformer):
-    """Refuses what is not allowed now, and not when the expression is first evaluated."""
+    """Checks the syntax tree, so that an unknown filter or method is refused when the team is loaded.
+
+    It also rewrites `~` and method calls to filters of ours, which write values as JSON and limit sizes.
+    """
 
     def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
         node = super().generic_visit(node)
@@ -176,7 +183,7 @@ class _Dialect(NodeTransformer):
 
 
 def compile_expression(source: str) -> tuple[Callable[[Mapping[str, Json]], Any], nodes.Node]:
-    """A function of the scope, and the syntax tree."""
+    """Returns a function that evaluates the expression in a scope, and the expression's syntax tree."""
     parser = Parser(_SANDBOX, source, state="variable")
     expression = parser.parse_expression()
     if not parser.stream.eos:

@@ -24,7 +24,7 @@ _ANNOTATIONS = (
 
 
 def schema_errors(schema: dict[str, Json], value: Json) -> str | None:
-    """What is wrong with the value, field by field, or None."""
+    """Describes what is wrong with the value, field by field, or returns None if it fits the schema."""
     # With no registry of its own, jsonschema would download what a `$ref` points to.
     validator = validator_for(schema, default=Draft202012Validator)(schema, registry=Registry())
     try:
@@ -33,12 +33,14 @@ def schema_errors(schema: dict[str, Json], value: Json) -> str | None:
         return f"the schema's $ref '{error.ref}' does not point into the schema"
     except RecursionError:
         return "the value is nested too deeply, or the schema's $ref points to itself"
-    lines = [f"{'.'.join(map(str, error.absolute_path))[:100] or 'the value'}: {_brief(error)}" for error in errors]
+    lines = [
+        f"{'.'.join(map(str, error.absolute_path))[:100] or 'the value'}: {_short_message(error)}" for error in errors
+    ]
     return "; ".join(lines[:_MAX_ERRORS] + ["and more"] * (len(lines) > _MAX_ERRORS)) or None
 
 
-def schema_fault(schema: dict[str, Json]) -> tuple[tuple[str | int, ...], str] | None:
-    """Where the schema itself is wrong and how, or None."""
+def find_schema_problem(schema: dict[str, Json]) -> tuple[tuple[str | int, ...], str] | None:
+    """Returns the path and a description of a mistake in the schema itself, or None if there is none."""
     if not isinstance(schema.get("$schema", ""), str):
         return ("$schema",), "$schema should be text"
     try:
@@ -47,7 +49,7 @@ def schema_fault(schema: dict[str, Json]) -> tuple[tuple[str | int, ...], str] |
         place = tuple(error.absolute_path)
         if place[-1:] == ("type",) and isinstance(error.instance, str):
             return place, f"there is no type '{error.instance}'.{suggest(error.instance, _TYPES)}"
-        return place, f"{'.'.join(map(str, place))}: {_brief(error)}"
+        return place, f"{'.'.join(map(str, place))}: {_short_message(error)}"
     root = Resource.from_contents(schema, default_specification=DRAFT202012)
     resolver = Registry().resolver_with_root(root)
     for part in _parts(root):
@@ -60,7 +62,7 @@ def schema_fault(schema: dict[str, Json]) -> tuple[tuple[str | int, ...], str] |
 
 
 def unknown_keywords(schema: dict[str, Json]) -> list[str]:
-    """JSON Schema ignores a keyword that it does not know, so a misspelt one checks nothing."""
+    """Returns a warning for each unknown keyword. JSON Schema ignores those, so a misspelt one checks nothing."""
     known = {*validator_for(schema, default=Draft202012Validator).VALIDATORS, *_ANNOTATIONS}
     return [
         f"'{word}' is not a JSON Schema keyword, so it checks nothing.{suggest(word, known)}"
@@ -77,7 +79,7 @@ def _parts(resource: Resource[Any]) -> Iterator[dict[str, Json]]:
             yield from _parts(inner)
 
 
-def _brief(error: ValidationError | SchemaError) -> str:
+def _short_message(error: ValidationError | SchemaError) -> str:
     shown = repr(error.instance)
     message = error.message.replace(shown, "it") if len(shown) > 40 else error.message
     return message if len(message) <= 200 else message[:199] + "…"

@@ -18,6 +18,7 @@ class BadInput(RetinueError):
 
 
 def parse(annotation: Any, value: Json, what: str) -> Any:
+    """Converts JSON data to the type, or raises `BadInput` with a message that calls the value `what`."""
     try:
         return from_json(annotation, value)
     except ValidationError as error:
@@ -25,7 +26,7 @@ def parse(annotation: Any, value: Json, what: str) -> Any:
 
 
 def json_schema(annotation: Any) -> dict[str, Json] | None:
-    """None for a type that admits anything, or that JSON Schema cannot describe."""
+    """Returns the type's JSON Schema, or None if the type admits anything or has no schema."""
     try:
         return adapter(annotation).json_schema(by_alias=False) or None
     except PydanticUserError:
@@ -33,7 +34,10 @@ def json_schema(annotation: Any) -> dict[str, Json] | None:
 
 
 def source_digest(function: Callable[..., Any]) -> str:
-    """Comments, layout and decorators do not count, so a new timeout does not make it a new subagent."""
+    """Returns a digest of the function's source, without its comments, layout and decorators.
+
+    So a new timeout in a decorator does not stop finished tasks being reused.
+    """
     try:
         definition = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
     except (OSError, TypeError, SyntaxError):  # built in, made at run time, or a lambda amid other code
@@ -44,7 +48,10 @@ def source_digest(function: Callable[..., Any]) -> str:
 
 
 class Signature:
-    """A function that may take a context (`Task` or `Run`) first, and then takes JSON input."""
+    """Describes a user's function, and turns JSON input into its arguments.
+
+    `context` is the class name, `Task` or `Run`, of a first parameter that Retinue fills in if the function has it.
+    """
 
     def __init__(self, function: Callable[..., Any], context: str | None = None) -> None:
         self.function = function
@@ -62,6 +69,7 @@ class Signature:
 
     @property
     def returns(self) -> Any:
+        """The function's return type, or `Any`."""
         return self._hints.get("return", Any)
 
     @cached_property
@@ -80,7 +88,7 @@ class Signature:
 
     @property
     def input_type(self) -> Any:
-        """One parameter takes the whole input; several take its fields."""
+        """The type of the function's input. One parameter takes the whole input; several take its fields."""
         if len(self.parameters) > 1:
             return self.fields
         return self._hints.get(self.parameters[0].name, Any) if self.parameters else Any
@@ -94,20 +102,23 @@ class Signature:
         return all(one.get("type", "object") != "object" for one in schema.get("anyOf", [schema]))
 
     def arguments(self, value: Json, what: str) -> dict[str, Any]:
+        """Converts the input to the function's arguments, by name, or raises `BadInput`."""
         if len(self.parameters) > 1 or (isinstance(value, dict) and self.takes_fields):
             return dict(parse(self.fields, value, what))
         return {found.name: parse(self.input_type, value, what) for found in self.parameters}
 
     def name_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Json]:
+        """Converts the arguments of a Python call to JSON data, by parameter name."""
         named = dict(self._signature.bind(*args, **kwargs).arguments)
         named |= named.pop(self._rest, {}) if self._rest else {}
         return {name: to_json(value) for name, value in named.items()}
 
     def call_with_input(self, context: object, value: Json, what: str) -> Callable[[], Any]:
-        """Checks the input now, and returns the call."""
+        """Checks the input now, and returns a function of no arguments that makes the call."""
         return self.call_with_fields(self.arguments(value, what), *[context] * self.takes_context)
 
     def call_with_fields(self, named: dict[str, Any], *first: object) -> Callable[[], Any]:
+        """Returns a function of no arguments that makes the call with `first` and then the `named` arguments."""
         named = dict(named)
         positional = [named.pop(p.name) for p in self.parameters if p.kind is p.POSITIONAL_ONLY and p.name in named]
         return lambda: self.function(*first, *positional, **named)

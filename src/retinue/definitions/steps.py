@@ -1,10 +1,10 @@
-"""Spells every kind of team out as steps, and checks their expressions and their graph."""
+"""Builds the steps of a team file, and checks their expressions and their dependencies."""
 
 import json
 from collections.abc import Collection, Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from retinue.definitions.documents import Document, Place
+from retinue.definitions.documents import Document, KeyPath
 from retinue.definitions.expressions import Expression, parse
 from retinue.definitions.team_format import StepEntry
 from retinue.types.errors import suggest
@@ -13,27 +13,29 @@ from retinue.types.specs import StepSpec
 from retinue.types.values import Json
 
 RUN_NAMES = ("input", "steps", "tasks", "run")
+"""The variables that the expressions of every step, and of the team's output, may use."""
 _ITEM_NAMES = (*RUN_NAMES, "item", "index")
 _REVIEW_NAMES = ("output", "input", "confidence")
 _RUN_KEYS = ("id", "started_at", "previous")
 
 
-def output_of(step: str) -> str:
-    """The template for a step's output, whatever characters its id has."""
+def output_template(step: str) -> str:
+    """Returns the template that gives a step's output, whatever characters its id has."""
     return f"${{{{ steps[{json.dumps(step, ensure_ascii=False)}] }}}}"
 
 
-def pipeline(agents: Sequence[str]) -> list[StepSpec]:
-    """The agents in order, each seeing the input and all earlier outputs."""
+def sequential_steps(agents: Sequence[str]) -> list[StepSpec]:
+    """Returns steps that run the agents in order, each seeing the input and all earlier outputs."""
     steps = []
     for index, agent in enumerate(agents):
-        outputs = {earlier: output_of(earlier) for earlier in agents[:index]}
+        outputs = {earlier: output_template(earlier) for earlier in agents[:index]}
         given = {"input": "${{ input }}", "outputs": outputs} if outputs else "${{ input }}"
         steps.append(StepSpec(id=agent, agent=agent, needs=list(outputs), input=given))
     return steps
 
 
-def written_steps(document: Document, entries: Sequence[StepEntry]) -> list[StepSpec]:
+def explicit_steps(document: Document, entries: Sequence[StepEntry]) -> list[StepSpec]:
+    """Returns the steps that the file lists under `steps`, after checking them, and that they form no cycle."""
     ids = [entry.id for entry in entries]
     steps = [_step(document, index, entry, ids) for index, entry in enumerate(entries)]
     try:
@@ -48,7 +50,7 @@ def written_steps(document: Document, entries: Sequence[StepEntry]) -> list[Step
 
 
 def _step(document: Document, index: int, entry: StepEntry, ids: list[str]) -> StepSpec:
-    at: Place = ("steps", index)
+    at: KeyPath = ("steps", index)
     if entry.id in ids[:index]:
         raise document.error((*at, "id"), f"two steps have the id '{entry.id}'. Rename one")
     for position, name in enumerate(entry.after):
@@ -57,7 +59,11 @@ def _step(document: Document, index: int, entry: StepEntry, ids: list[str]) -> S
     _check_condition(document, (*at, "when"), entry.when)
     check_review(document, (*at, "review"), entry.review)
     fans_out = entry.for_each is not None
-    if fans_out and not isinstance(entry.for_each, list) and not _is_lone(document, (*at, "for_each"), entry.for_each):
+    if (
+        fans_out
+        and not isinstance(entry.for_each, list)
+        and not _is_single_expression(document, (*at, "for_each"), entry.for_each)
+    ):
         raise document.error((*at, "for_each"), "`for_each` takes a list, or one expression like ${{ input.posts }}")
 
     needs = set(entry.after)
@@ -87,16 +93,20 @@ def _step(document: Document, index: int, entry: StepEntry, ids: list[str]) -> S
     )
 
 
-def check_review(document: Document, at: Place, review: ReviewPolicy | None) -> None:
+def check_review(document: Document, at: KeyPath, review: ReviewPolicy | None) -> None:
+    """Checks the `when` expression of a review, if it has one."""
     if review and review.when is not None:
         _check_condition(document, (*at, "when"), review.when)
         mentioned_steps(document, (*at, "when"), review.when, _REVIEW_NAMES, ())
 
 
 def mentioned_steps(
-    document: Document, at: Place, template: Json, names: Collection[str], ids: Collection[str]
+    document: Document, at: KeyPath, template: Json, names: Collection[str], ids: Collection[str]
 ) -> set[str | None]:
-    """Checks a template's expressions. None among the steps stands for a use of `steps` or `tasks` as a whole."""
+    """Checks that a template uses only the variables `names` and the steps `ids`, and returns the steps it uses.
+
+    None in the result means that it uses `steps` or `tasks` as a whole.
+    """
     steps = set()
     for place, expression in _expressions(document, at, template):
         for name, key in expression.mentions:
@@ -116,7 +126,7 @@ def mentioned_steps(
     return steps
 
 
-def _expressions(document: Document, at: Place, template: Json) -> Iterator[tuple[Place, Expression]]:
+def _expressions(document: Document, at: KeyPath, template: Json) -> Iterator[tuple[KeyPath, Expression]]:
     if isinstance(template, str):
         yield from ((at, part) for part in parse(template, where=document.where(at)) if isinstance(part, Expression))
     elif isinstance(template, dict | list):
@@ -124,12 +134,12 @@ def _expressions(document: Document, at: Place, template: Json) -> Iterator[tupl
             yield from _expressions(document, (*at, key), item)
 
 
-def _check_condition(document: Document, at: Place, condition: Json) -> None:
-    """Text is always true, whatever it says, so `when: a > 1` and `${{ a }} > 1` would never skip anything."""
-    if not isinstance(condition, bool) and not _is_lone(document, at, condition):
+def _check_condition(document: Document, at: KeyPath, condition: Json) -> None:
+    """Refuses a `when` that gives text, as `a > 1` and `${{ a }} > 1` do. Text would always count as true."""
+    if not isinstance(condition, bool) and not _is_single_expression(document, at, condition):
         raise document.error(at, "`when` takes one expression, all of it inside ${{ }}, like ${{ input.count > 1 }}")
 
 
-def _is_lone(document: Document, at: Place, template: Json) -> bool:
+def _is_single_expression(document: Document, at: KeyPath, template: Json) -> bool:
     parts = parse(template, where=document.where(at)) if isinstance(template, str) else ()
     return len(parts) == 1 and isinstance(parts[0], Expression)

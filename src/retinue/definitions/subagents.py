@@ -23,12 +23,15 @@ Out_co = TypeVar("Out_co", covariant=True)
 
 
 def check_name(name: object, what: str) -> str:
+    """Returns the name of a Python subagent or team, or raises an error if it cannot be one."""
     if not isinstance(name, str) or not re.fullmatch(r"\w[\w-]{0,99}", name):
         raise RetinueError(f"A {what} needs a name of letters, digits, _ and -, not {name!r}. Pass name=.")
     return name
 
 
-class Options(TypedDict, total=False):
+class SubagentKeywords(TypedDict, total=False):
+    """The keyword arguments of `subagent`."""
+
     name: str
     version: str | int
     explain: bool
@@ -47,7 +50,9 @@ class Options(TypedDict, total=False):
 class Subagent(Generic[Out_co]):
     """What `subagent` returns. Pass it to `Run.call`, `Run.map` or `Task.delegate`."""
 
-    def __init__(self, target: Any, given: Options) -> None:
+    # Users hold this object, so the members that only Retinue's other modules need start with an underscore.
+
+    def __init__(self, target: Any, given: SubagentKeywords) -> None:
         rest: dict[str, Any] = dict(given)
         is_function = not hasattr(target, "output_type")
         own_name = getattr(target, "__name__" if is_function else "name", None)
@@ -70,6 +75,7 @@ class Subagent(Generic[Out_co]):
     if not TYPE_CHECKING:
 
         def __call__(self, *args, **kwargs):
+            """Explains that a subagent is not called directly. It is hidden so that type checkers refuse that too."""
             raise RetinueError(
                 f"Run a subagent with `run.call({self.name}, ...)` or `task.delegate({self.name}, ...)`."
             )
@@ -79,6 +85,7 @@ class Subagent(Generic[Out_co]):
 
     @cached_property
     def _output_type(self) -> Any:
+        """The Python type that its output is converted back to."""
         if self._signature:
             return self._signature.returns
         from retinue.definitions.existing_agents import output_type
@@ -87,6 +94,7 @@ class Subagent(Generic[Out_co]):
 
     @cached_property
     def _spec(self) -> SubagentSpec:
+        """Its definition, as a run stores it."""
         if self._signature:
             code = source_digest(self._signature.function)
         else:
@@ -111,14 +119,14 @@ class _Decorator(Protocol):
 
 
 @overload
-def subagent(target: "Agent[Any, Out]", /, **options: Unpack[Options]) -> Subagent[Out]: ...
+def subagent(target: "Agent[Any, Out]", /, **options: Unpack[SubagentKeywords]) -> Subagent[Out]: ...
 @overload
-def subagent(target: Callable[..., Awaitable[Out]], /, **options: Unpack[Options]) -> Subagent[Out]: ...
+def subagent(target: Callable[..., Awaitable[Out]], /, **options: Unpack[SubagentKeywords]) -> Subagent[Out]: ...
 @overload
-def subagent(target: Callable[..., Out], /, **options: Unpack[Options]) -> Subagent[Out]: ...
+def subagent(target: Callable[..., Out], /, **options: Unpack[SubagentKeywords]) -> Subagent[Out]: ...
 @overload
-def subagent(**options: Unpack[Options]) -> _Decorator: ...
-def subagent(target: Any = None, /, **options: Unpack[Options]) -> Any:
+def subagent(**options: Unpack[SubagentKeywords]) -> _Decorator: ...
+def subagent(target: Any = None, /, **options: Unpack[SubagentKeywords]) -> Any:
     """Makes a function, sync or async, or a pydantic-ai `Agent` a subagent.
 
     It takes the options of an agent in a team file, and also:
@@ -126,4 +134,4 @@ def subagent(target: Any = None, /, **options: Unpack[Options]) -> Any:
         explain: Asks an Agent for its reasoning and confidence, as a declared agent is asked.
         deps: An Agent's dependencies.
     """
-    return (lambda later: Subagent(later, options)) if target is None else Subagent(target, options)
+    return (lambda decorated: Subagent(decorated, options)) if target is None else Subagent(target, options)

@@ -14,8 +14,11 @@ _Rows: TypeAlias = list[tuple[int, list[str]]]
 """The line on which each row starts, and its cells."""
 
 
-def read_table(text: str, name: str, *, usual: str = ",") -> list[dict[str, str]]:
-    """The rows under the header. `usual` is the separator that the file's suffix promises."""
+def read_table(text: str, name: str, *, default_separator: str = ",") -> list[dict[str, str]]:
+    """Returns the rows below the header, by column name.
+
+    The separator is detected from the header. `default_separator` is the one that the file's suffix implies.
+    """
     csv.field_size_limit(MAX_VALUE_BYTES)  # the default refuses a cell of 128 KB
     if text.startswith("```"):
         raise RetinueError(f"{name}:1: remove the Markdown fence, ```, above and below the table")
@@ -40,22 +43,22 @@ def read_table(text: str, name: str, *, usual: str = ",") -> list[dict[str, str]
         return tables.popitem()[1]
     if errors:
         raise errors[0]
-    return _records(_one_column(text, usual, name), name)
+    return _records(_one_column(text, default_separator, name), name)
 
 
-def _one_column(text: str, usual: str, name: str) -> _Rows:
-    """A header with no separator is one column's name, unless all below it looks like a table of its own."""
+def _one_column(text: str, default_separator: str, name: str) -> _Rows:
+    """Reads a table whose header has no separator, unless that line looks like a title above the real header."""
     top, *rest = text.strip().split("\n")
     if rest and any(
         all(separator in line for line in rest if line.strip())
-        for separator in _SEPARATORS.replace(usual, "")
+        for separator in _SEPARATORS.replace(default_separator, "")
         if not rest[0].startswith('"') or f'"{separator}' in rest[0]
     ):
         raise RetinueError(
             f"{name}:1: {top[:40]!r} looks like a title above the header. Remove it; or if the file has one column, "
-            f"add a first line sep={usual}"
+            f"add a first line sep={default_separator}"
         )
-    return _rows(text, usual, name)
+    return _rows(text, default_separator, name)
 
 
 def _rows(text: str, separator: str, name: str) -> _Rows:

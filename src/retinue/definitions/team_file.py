@@ -1,4 +1,4 @@
-"""Loads a YAML team, or a lone agent file, refusing now whatever could only fail later."""
+"""Loads a team file, or an agent file as a team of one. Whatever would fail in a run is refused here instead."""
 
 import os
 from collections.abc import Collection
@@ -8,21 +8,28 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from retinue.definitions.agent_file import load_agent_file
-from retinue.definitions.documents import Document, Place
-from retinue.definitions.steps import RUN_NAMES, check_review, mentioned_steps, output_of, pipeline, written_steps
-from retinue.definitions.team_format import AgentEntry, Name, TeamFile, safe_name, team_json_schema
+from retinue.definitions.documents import Document, KeyPath
+from retinue.definitions.steps import (
+    RUN_NAMES,
+    check_review,
+    explicit_steps,
+    mentioned_steps,
+    output_template,
+    sequential_steps,
+)
+from retinue.definitions.team_format import AgentEntry, Name, TeamFile, team_json_schema, validate_name
 from retinue.types.errors import RetinueError, suggest
 from retinue.types.options import Allow, TeamOptions
 from retinue.types.specs import BUILT_IN_TOOLS, StepSpec, SubagentSpec, TeamSpec
 from retinue.types.values import Json
 
-__all__ = ["Known", "Loaded", "load_team", "team_json_schema", "team_name"]
+__all__ = ["LoadedTeam", "ProjectNames", "load_team", "team_json_schema", "team_name"]
 
-_FOR_MODELS = ("instructions", "tools", "model", "max_turns", "delegates")
+_MODEL_ONLY_KEYS = ("instructions", "tools", "model", "max_turns", "delegates")
 
 
 @dataclass(frozen=True)
-class Known:
+class ProjectNames:
     """The names that the project's `activities/` defines."""
 
     subagents: Collection[str]
@@ -30,7 +37,9 @@ class Known:
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedTeam:
+    """A team's definition, and warnings about its file."""
+
     spec: TeamSpec
     warnings: list[str]
 
@@ -39,15 +48,15 @@ class _Named(BaseModel, defer_build=True):
     name: Name | None = None
 
 
-def load_team(path: Path, root: Path, known: Known) -> Loaded:
-    """Raises `RetinueError` with the file, the line and the fix. `root` is the project's folder."""
+def load_team(path: Path, root: Path, known: ProjectNames) -> LoadedTeam:
+    """Loads the file, or raises `RetinueError` with the file, the line and the fix. `root` is the project's folder."""
     if _is_agent_file(path.name):
-        return _lone_agent(path, root, known)
+        return _single_agent_team(path, root, known)
     return _Loader(path, root, known).load()
 
 
 def team_name(path: Path) -> str:
-    """The name that the file's team has, or would have if the rest of the file were right."""
+    """Returns the name of the file's team, even if the rest of the file has mistakes."""
     try:
         if _is_agent_file(path.name):
             return load_agent_file(path, path.name)[0].name
@@ -60,13 +69,13 @@ def _is_agent_file(name: str) -> bool:
     return name.lower().endswith(".md")
 
 
-def _shown(path: Path, root: Path) -> str:
+def _display_path(path: Path, root: Path) -> str:
     whole, folder = Path(os.path.abspath(path)), os.path.abspath(root)
     return str(whole.relative_to(folder) if whole.is_relative_to(folder) else whole)
 
 
-def _lone_agent(path: Path, root: Path, known: Known) -> Loaded:
-    source = _shown(path, root)
+def _single_agent_team(path: Path, root: Path, known: ProjectNames) -> LoadedTeam:
+    source = _display_path(path, root)
     agent, warnings = load_agent_file(path, source, tools=known.tools)
     spec = TeamSpec(
         name=agent.name,
@@ -77,26 +86,26 @@ def _lone_agent(path: Path, root: Path, known: Known) -> Loaded:
         agents={agent.name: agent},
         members=[agent.name],
         steps=[StepSpec(id=agent.name, agent=agent.name, input="${{ input.prompt }}", as_text=True)],
-        output=output_of(agent.name),
+        output=output_template(agent.name),
         output_needs=[agent.name],
     )
-    return Loaded(spec, warnings)
+    return LoadedTeam(spec, warnings)
 
 
 class _Loader:
-    def __init__(self, path: Path, root: Path, known: Known) -> None:
+    def __init__(self, path: Path, root: Path, known: ProjectNames) -> None:
         self._path, self._root, self._known = path, root, known
-        self._document = Document.read(path, _shown(path, root))
+        self._document = Document.read(path, _display_path(path, root))
         self._file = self._document.validate(TeamFile)
         self._error = self._document.error
         self._members: list[str] = []
         self._agents: dict[str, SubagentSpec] = {}
         self._warnings: list[str] = []
 
-    def load(self) -> Loaded:
+    def load(self) -> LoadedTeam:
         file = self._file
         try:
-            name = file.name or safe_name(self._path.stem)
+            name = file.name or validate_name(self._path.stem)
         except ValueError as error:
             raise self._error((), f"{error}. Rename the file, or add `name:`") from None
         self._check_schema(("input",), file.input)
@@ -104,7 +113,7 @@ class _Loader:
         self._read_agents()
         steps = self._steps()
         ids = [step.id for step in steps]
-        output = output_of(ids[-1]) if file.output is None else file.output
+        output = output_template(ids[-1]) if file.output is None else file.output
         mentioned = mentioned_steps(self._document, ("output",), output, RUN_NAMES, ids)
         spec = TeamSpec(
             **{option: getattr(file, option) for option in TeamOptions.model_fields},
@@ -118,7 +127,7 @@ class _Loader:
             output=output,
             output_needs=[step for step in ids if step in mentioned or None in mentioned],
         )
-        return Loaded(spec, self._warnings)
+        return LoadedTeam(spec, self._warnings)
 
     def _read_agents(self) -> None:
         for index, entry in enumerate(self._file.agents):
@@ -139,22 +148,22 @@ class _Loader:
             for position, delegate in enumerate(self._agents[name].delegates if name in self._agents else []):
                 self._check_agent(("agents", index, "delegates", position), delegate)
 
-    def _from_file(self, at: Place, entry: str) -> SubagentSpec:
+    def _from_file(self, at: KeyPath, entry: str) -> SubagentSpec:
         places = [folder / os.path.expanduser(entry) for folder in (self._root, self._path.parent)]
         path = next(filter(os.path.isfile, places), None)
         if path is None:
             raise self._error(at, f"there is no agent file '{entry}' in the project's folder or beside this file")
-        shown = _shown(path, self._root)
-        agent, warnings = load_agent_file(path, shown, tools=self._known.tools, servers=self._file.mcp)
+        display_path = _display_path(path, self._root)
+        agent, warnings = load_agent_file(path, display_path, tools=self._known.tools, servers=self._file.mcp)
         self._warnings += warnings
         return agent
 
-    def _declared(self, at: Place) -> SubagentSpec:
+    def _declared(self, at: KeyPath) -> SubagentSpec:
         entry = self._document.validate(AgentEntry, at)
         given = entry.model_fields_set
         if "command" in given and not (entry.command and entry.command[0]):
             raise self._error((*at, "command"), "`command` is empty. Name a program, like [ruff, check, .]")
-        for key in _FOR_MODELS if entry.command else ("effect",):
+        for key in _MODEL_ONLY_KEYS if entry.command else ("effect",):
             if key in given:
                 owner = "a model's agent, not a `command`" if entry.command else "a `command`"
                 raise self._error((*at, key), f"`{key}` is for {owner}. Remove it")
@@ -172,11 +181,11 @@ class _Loader:
             self._check_agent(("coordinator",), lead)
             if lead in self._agents and self._agents[lead].command:
                 raise self._error(("coordinator",), f"'{lead}' is a command, which cannot delegate. Name another")
-            return pipeline([lead])
+            return sequential_steps([lead])
         if not file.steps:
             if not self._members:
                 raise self._error((), "the team has nothing to run. Give it `agents` or `steps`")
-            return pipeline(self._members)
+            return sequential_steps(self._members)
         for index, step in enumerate(file.steps):
             if step.tool is None:
                 self._check_agent(("steps", index, "agent"), step.agent or "")
@@ -184,13 +193,13 @@ class _Loader:
                 raise self._error(("steps", index, "tool"), "a step calls one tool. Name it in full, with no pattern")
             else:
                 self._check_tool(("steps", index, "tool"), step.tool)
-        return written_steps(self._document, file.steps)
+        return explicit_steps(self._document, file.steps)
 
-    def _check_agent(self, at: Place, name: str) -> None:
+    def _check_agent(self, at: KeyPath, name: str) -> None:
         if name not in self._members and name not in self._known.subagents:
             raise self._error(at, f"unknown agent '{name}'.{suggest(name, {*self._members, *self._known.subagents})}")
 
-    def _check_tool(self, at: Place, name: str) -> None:
+    def _check_tool(self, at: KeyPath, name: str) -> None:
         server, _, pattern = name.partition(".")
         if name in self._known.tools or (pattern and server in self._file.mcp):
             return
@@ -209,15 +218,15 @@ class _Loader:
             if "/" in host:
                 raise self._error(("allow", "hosts", position), f"'{host}' is not a host. Write it like example.org")
 
-    def _check_schema(self, at: Place, schema: dict[str, Json] | None) -> None:
+    def _check_schema(self, at: KeyPath, schema: dict[str, Json] | None) -> None:
         if schema is None:
             return
-        from retinue.definitions.schemas import schema_fault, unknown_keywords  # jsonschema is slow to import
+        from retinue.definitions.schemas import find_schema_problem, unknown_keywords  # jsonschema is slow to import
 
-        if fault := schema_fault(schema):
-            raise self._error((*at, *fault[0]), f"not a valid JSON Schema: {fault[1]}")
+        if problem := find_schema_problem(schema):
+            raise self._error((*at, *problem[0]), f"not a valid JSON Schema: {problem[1]}")
         for message in unknown_keywords(schema):
             self._warn(at, message)
 
-    def _warn(self, at: Place, message: str) -> None:
+    def _warn(self, at: KeyPath, message: str) -> None:
         self._warnings.append(f"{self._document.where(at)}: {message}")

@@ -12,8 +12,11 @@ from retinue.types.values import Json
 MAX_NAME = 100
 
 
-def safe_name(name: str) -> str:
-    """A team's name is a Temporal workflow type, and a subagent's an activity type and a part of task keys."""
+def validate_name(name: str) -> str:
+    """Returns the name of a team or an agent, or raises `ValueError` if it cannot be one.
+
+    A team's name becomes a Temporal workflow type. A subagent's becomes an activity type and a part of task keys.
+    """
     if not 0 < len(name) <= MAX_NAME or not name.isprintable() or " " in name or "/" in name:
         raise ValueError(f"{name[:MAX_NAME]!r} cannot be a name. Use 1 to {MAX_NAME} characters, with no space or /")
     if name.startswith(("retinue.", "__temporal")):
@@ -31,7 +34,7 @@ def _split(command: object) -> object:
     return shlex.split(command) if isinstance(command, str) else command
 
 
-Name = Annotated[str, AfterValidator(safe_name)]
+Name = Annotated[str, AfterValidator(validate_name)]
 _TEXT_OR_LIST = WithJsonSchema({"type": ["string", "array"], "items": {"type": ["string", "number", "boolean"]}})
 _OneOrMore = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v), _TEXT_OR_LIST]
 
@@ -53,6 +56,8 @@ class AgentEntry(SubagentOptions):
 
 
 class StepEntry(Strict):
+    """One step: a call of a subagent or a tool, made once or for each item of a list."""
+
     id: Annotated[str, AfterValidator(_identifier)]
     agent: str | None = None
     """The subagent that does it."""
@@ -108,7 +113,10 @@ class TeamFile(TeamOptions):
 
 
 def team_json_schema() -> dict[str, Any]:
-    """For editors. `python -m retinue.definitions.team_format > docs/team.schema.json` publishes it."""
+    """Returns the JSON Schema of a team file, for editors.
+
+    `python -m retinue.definitions.team_format > docs/team.schema.json` publishes it.
+    """
     schema = TeamFile.model_json_schema()
     shapes = schema["$defs"]
     # The short forms that the models' own validators accept.

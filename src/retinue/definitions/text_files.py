@@ -7,7 +7,7 @@ from retinue.types.errors import RetinueError
 
 
 def read_bytes(path: Path, name: str, limit: int) -> bytes:
-    """At most one byte more than `limit`, so that the caller can tell a file that is too large."""
+    """Reads at most `limit` + 1 bytes, so that the caller can tell that a file is too large."""
     try:
         with path.open("rb") as file:
             return file.read(limit + 1)
@@ -16,7 +16,7 @@ def read_bytes(path: Path, name: str, limit: int) -> bytes:
 
 
 def to_text(content: bytes, name: str, limit: int) -> str:
-    """UTF-8, without a byte order mark, and with `\\n` for every kind of line end."""
+    """Decodes UTF-8, dropping a byte order mark and making every line end `\\n`. Refuses more than `limit` bytes."""
     if len(content) > limit:
         raise RetinueError(f"{name}: the file is larger than {limit // 2**20} MiB, the limit for its kind")
     try:
@@ -27,4 +27,5 @@ def to_text(content: bytes, name: str, limit: int) -> str:
 
 
 def read_text(path: Path, name: str, limit: int) -> str:
+    """Reads a text file of at most `limit` bytes. `name` is what error messages call it."""
     return to_text(read_bytes(path, name, limit), name, limit)

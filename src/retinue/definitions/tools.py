@@ -16,6 +16,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 @dataclass(frozen=True, eq=False)
 class Tool:
+    """What `@tool` knows of a function: its name, its effect, and whether a person must approve each call."""
+
     name: str
     effect: Effect
     approval: bool
@@ -23,21 +25,23 @@ class Tool:
 
 
 ROUTE: ContextVar[Callable[[Tool, dict[str, Any]], Any] | None] = ContextVar("retinue.route", default=None)
-"""Inside a task: sends a direct call of a tool through the journal."""
+"""Set inside a task or a team. A Python call of a tool goes to this function, and not straight to the tool's code."""
 
 ADMITTED: ContextVar[Tool | None] = ContextVar("retinue.admitted", default=None)
-"""The tool that the journal has already let through, and that pydantic-ai is about to call."""
+"""The tool whose next call skips `ROUTE`, because that call is already journaled and pydantic-ai is making it."""
 
 IDEMPOTENCY_KEY: ContextVar[str] = ContextVar("retinue.idempotency_key")
+"""The key of the tool call that is running."""
 
 
 def tool_of(function: object) -> Tool | None:
+    """Returns the `Tool` of a function that `@tool` decorates, or None for anything else."""
     found = vars(function).get("__retinue_tool__") if inspect.isfunction(function) else None
     return cast(Tool | None, found)
 
 
 def idempotency_key() -> str:
-    """Inside a tool: 32 hex digits, the same for this call in every attempt, rerun and fork."""
+    """Returns the running tool call's key: 32 hex digits, the same in every attempt, rerun and fork."""
     try:
         return IDEMPOTENCY_KEY.get()
     except LookupError:

@@ -21,31 +21,36 @@ MAX_DEPTH = 64
 MAX_ALIASED = 4 * 2**20
 """About how many bytes of JSON all the aliases of a file may stand for."""
 
-_WORDS = {
-    spelling: value
+_KEYWORDS = {
+    raw_text: value
     for word, value in {"null": None, "~": None, "": None, "true": True, "false": False}.items()
-    for spelling in (word, word.title(), word.upper())
+    for raw_text in (word, word.title(), word.upper())
 }
 _CORE_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("map", "seq", "str", "int", "float", "bool", "null")}
 
 
 @dataclass
 class Node:
+    """A YAML value and the line that it is on."""
+
     line: int
-    """In a mapping, the line of its key."""
+    """For a value in a mapping, this is the line of its key."""
     value: "dict[str, Node] | list[Node] | str | float | None"
-    spelling: str | None = None
-    """How a scalar was written."""
+    raw_text: str | None = None
+    """A scalar as it was written. None for a list or a mapping."""
     size: int = 8
+    """About how many bytes of JSON it stands for. With `height`, this limits what aliases can expand to."""
     height: int = 0
 
     def data(self) -> Json:
+        """Returns the value as JSON data."""
         if isinstance(self.value, dict):
             return {key: node.data() for key, node in self.value.items()}
         return [node.data() for node in self.value] if isinstance(self.value, list) else self.value
 
 
 def parse_yaml(text: str, name: str) -> Node:
+    """Parses one YAML document, or raises `RetinueError` with `name`, the line and a likely fix."""
     try:
         return _Builder(YAML(typ="safe", pure=True).parse(text), name).document()
     except MarkedYAMLError as error:
@@ -62,7 +67,7 @@ def parse_yaml(text: str, name: str) -> Node:
 
 
 def _hint(lines: list[str]) -> str:
-    """The likely fix for the last of these lines."""
+    """Returns the likely fix for a syntax error on the last of these lines."""
     line = lines[-1]
     if line.startswith("```"):
         return " Remove the Markdown fence, ```."
@@ -76,10 +81,10 @@ def _hint(lines: list[str]) -> str:
     return " Check the indentation, quotes and brackets."
 
 
-def _typed(text: str) -> str | float | None:
-    """An unquoted scalar by YAML 1.2's core schema, except that JSON has no infinity."""
-    if text in _WORDS:
-        return _WORDS[text]
+def _parse_scalar(text: str) -> str | float | None:
+    """Types an unquoted scalar by YAML 1.2's core schema, except that infinity stays text, as JSON has none."""
+    if text in _KEYWORDS:
+        return _KEYWORDS[text]
     if re.fullmatch(r"[-+]?[0-9]{1,1000}", text):
         return int(text)
     if re.fullmatch(r"0o[0-7]{1,1000}|0x[0-9a-fA-F]{1,1000}", text):
@@ -115,7 +120,7 @@ class _Builder:
             raise self._error(line, f"the tag {event.tag} is not supported. If this is text, put quotes around it")
         if isinstance(event, events.ScalarEvent):
             is_text = event.tag.endswith(":str") if event.tag else event.style
-            node = Node(line, event.value if is_text else _typed(event.value), event.value, 8 + len(event.value))
+            node = Node(line, event.value if is_text else _parse_scalar(event.value), event.value, 8 + len(event.value))
         else:
             children = []
             while not isinstance(child := next(self._stream), events.CollectionEndEvent):
@@ -139,11 +144,11 @@ class _Builder:
     def _mapping(self, children: list[Node]) -> dict[str, Node]:
         own: dict[str, Node] = {}
         for key, node in zip(children[::2], children[1::2], strict=True):
-            if key.spelling is None:
+            if key.raw_text is None:
                 raise self._error(key.line, "a key must be text. An expression is written ${{ ... }}, with the $")
-            if first := own.get(key.spelling):
-                raise self._error(key.line, f"'{key.spelling}' is given twice, first on line {first.line}. Remove one")
-            own[key.spelling] = replace(node, line=key.line)
+            if first := own.get(key.raw_text):
+                raise self._error(key.line, f"'{key.raw_text}' is given twice, first on line {first.line}. Remove one")
+            own[key.raw_text] = replace(node, line=key.line)
         if merge := own.pop("<<", None):
             for source in merge.value if isinstance(merge.value, list) else [merge]:
                 if not isinstance(source.value, dict):

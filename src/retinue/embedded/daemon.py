@@ -1,4 +1,4 @@
-"""What the embedded services share: starting detached, being found again, and stopping."""
+"""The base of the embedded services: starts a server in the background, finds it again later, and stops it."""
 
 import json
 import os
@@ -26,7 +26,7 @@ _LOG_BYTES = 10_000_000
 
 @dataclass(frozen=True)
 class ServiceStatus:
-    """One embedded service. `pid`, `address` and `web_url` are None unless it runs."""
+    """The state of one embedded service. `pid`, `address` and `web_url` are None unless it is running."""
 
     name: str
     running: bool
@@ -40,17 +40,17 @@ class ServiceStatus:
 class _State:
     ports: list[int] = field(default_factory=list)
     pid: int | None = None
-    """Written last, so a start that was cut short is never taken for a running service."""
+    """Written only once the server is ready, so that an interrupted start is never taken for a running service."""
 
 
 class Daemon(ABC):
-    """A server with a folder of its own in the home, which outlives the process that starts it."""
+    """A server that outlives the process that starts it. Its data, log and state are in its own folder of `home`."""
 
     name: ClassVar[str]
-    """Of the service, its folder and its program."""
-    usual_ports: ClassVar[tuple[int, ...]]
-    greeting: ClassVar[bytes] = b"GET / HTTP/1.0\r\n\r\n"
-    """Anything that the server replies to."""
+    """The name of the service, of its folder and of its program."""
+    default_ports: ClassVar[tuple[int, ...]]
+    probe: ClassVar[bytes] = b"GET / HTTP/1.0\r\n\r\n"
+    """A message that the server replies to, sent to check that it is up."""
 
     def __init__(self, home: Path, say: programs.Say) -> None:
         self.folder = home / self.name
@@ -58,31 +58,34 @@ class Daemon(ABC):
         self.say = say
 
     @abstractmethod
-    def launch(self, program: Path, chosen: list[int]) -> subprocess.Popen[bytes]:
+    def launch(self, program: Path, port_numbers: list[int]) -> subprocess.Popen[bytes]:
         """Starts the server with `spawn`."""
 
-    def is_ready(self, chosen: list[int]) -> bool:
-        return all(ports.answers(port, self.greeting) for port in chosen)
+    def is_ready(self, port_numbers: list[int]) -> bool:
+        """Whether the server responds on all of its ports."""
+        return all(ports.responds(port, self.probe) for port in port_numbers)
 
-    def configure(self, program: Path, chosen: list[int]) -> None:  # noqa: B027
-        """Runs after each start, before any caller gets the address."""
+    def configure(self, program: Path, port_numbers: list[int]) -> None:  # noqa: B027
+        """Sets the server up after each start, before any caller gets its address. By default, does nothing."""
 
-    def web_url(self, chosen: list[int]) -> str | None:
+    def web_url(self, port_numbers: list[int]) -> str | None:
+        """Returns the address of the server's web interface, if it has one."""
         return None
 
     def ensure(self) -> list[int]:
-        """Starts the service unless it runs, and returns its ports once it answers."""
+        """Starts the service unless it is running, and returns its ports once it responds."""
         self.folder.mkdir(mode=0o700, exist_ok=True)
         with self._lock():
             state = self._load()
-            if self._await_ready(state.ports, lambda: self._process(state.pid) is not None):
+            if self._wait_until_ready(state.ports, lambda: self._process(state.pid) is not None):
                 return state.ports
             program = programs.find(self.name, self.say)
             self._kill_leftovers()
-            ports.await_release(state.ports)
-            return self._start(program, state.ports or list(self.usual_ports))
+            ports.wait_until_free(state.ports)
+            return self._start(program, state.ports or list(self.default_ports))
 
     def status(self) -> ServiceStatus:
+        """Reports whether the service is running, and where."""
         state = self._load()
         if not self._process(state.pid):
             return ServiceStatus(self.name, False, None, None, None, self.log)
@@ -90,6 +93,7 @@ class Daemon(ABC):
         return ServiceStatus(self.name, True, state.pid, address, self.web_url(state.ports), self.log)
 
     def stop(self) -> None:
+        """Asks the server to shut down, and kills whatever is left of it after a while."""
         if not self.folder.exists():
             return
         with self._lock():
@@ -103,19 +107,20 @@ class Daemon(ABC):
             self._kill_leftovers()
 
     @property
-    def mark(self) -> str:
-        """Carried by each process of this service, because a pid alone may by now be a stranger's.
+    def process_tag(self) -> str:
+        """A string that marks each process of this service, because a stored pid may by now be another program's.
 
-        Made from the folder's inode, so that a moved project keeps its servers and a copied one gets its own.
+        It is made from the folder's inode, so that a moved project keeps its servers and a copied one gets its own.
         """
         folder = self.folder.stat()
         return f"retinue-{folder.st_dev:x}-{folder.st_ino:x}-"
 
     def environment(self) -> dict[str, str]:
-        """Built from nothing, so that no API key, and no setting meant for another server, is passed on."""
-        return {"PATH": os.defpath, "HOME": str(self.folder), "RETINUE_SERVICE": self.mark}
+        """Returns the server's environment. Ours is not inherited, so no API key or unrelated setting reaches it."""
+        return {"PATH": os.defpath, "HOME": str(self.folder), "RETINUE_SERVICE": self.process_tag}
 
     def spawn(self, command: list[str], **options: Any) -> subprocess.Popen[bytes]:
+        """Starts a command in the background, with its output going to the service's log."""
         if self.log.exists() and self.log.stat().st_size > _LOG_BYTES:
             self.log.replace(self.log.with_suffix(".old"))
         with self.log.open("ab") as log:
@@ -127,7 +132,7 @@ class Daemon(ABC):
                 start_new_session=True,  # out of reach of the terminal's Ctrl-C
                 **{"cwd": self.folder, "env": self.environment(), **options},
             )
-        threading.Thread(target=process.wait, daemon=True).start()  # leaves no zombie while we live
+        threading.Thread(target=process.wait, daemon=True).start()  # reaps it, so that it leaves no zombie
         return process
 
     def run(self, command: list[str], **options: Any) -> None:
@@ -139,27 +144,27 @@ class Daemon(ABC):
 
     def _start(self, program: Path, last_ports: list[int]) -> list[int]:
         with ExitStack() as reservations:
-            wishes = zip(last_ports, self.usual_ports, strict=True)
-            chosen = [reservations.enter_context(ports.reserve(last, usual)) for last, usual in wishes]
-            self._save(_State(chosen))
-            self.say(f"Starting {self.name} on {ports.LOOPBACK}:{chosen[0]}")
+            preferred = zip(last_ports, self.default_ports, strict=True)
+            port_numbers = [reservations.enter_context(ports.reserve(last, default)) for last, default in preferred]
+            self._save(_State(port_numbers))
+            self.say(f"Starting {self.name} on {ports.LOOPBACK}:{port_numbers[0]}")
             try:
-                process = self.launch(program, chosen)
-                if not self._await_ready(chosen, lambda: process.poll() is None):
+                process = self.launch(program, port_numbers)
+                if not self._wait_until_ready(port_numbers, lambda: process.poll() is None):
                     ending = "\n".join(self.log.read_text(errors="replace").splitlines()[-10:])
                     raise RetinueError(f"The embedded {self.name} stopped while starting. {self.log} ends:\n{ending}")
-                self.configure(program, chosen)
+                self.configure(program, port_numbers)
             except BaseException:
                 self._kill_leftovers()
                 raise
-            self._save(_State(chosen, process.pid))
-        return chosen
+            self._save(_State(port_numbers, process.pid))
+        return port_numbers
 
-    def _await_ready(self, chosen: list[int], alive: Callable[[], bool]) -> bool:
-        """Waits until the server answers. False if it is gone."""
+    def _wait_until_ready(self, port_numbers: list[int], alive: Callable[[], bool]) -> bool:
+        """Waits until the server responds. Returns False if its process has ended."""
         deadline = time.monotonic() + _START_SECONDS
         while alive():
-            if self.is_ready(chosen):
+            if self.is_ready(port_numbers):
                 return True
             if time.monotonic() > deadline:
                 raise RetinueError(
@@ -170,12 +175,12 @@ class Daemon(ABC):
         return False
 
     def _process(self, pid: int | None) -> psutil.Process | None:
-        """The live process of this service with that pid, if there is one."""
+        """Returns the process with that pid, if it is alive and belongs to this service."""
         with suppress(psutil.Error):
             if pid and (process := psutil.Process(pid)).name() == self.name:
-                # Postgres overwrites its environment with a title; the others have no argument for a mark.
-                marked = self.mark in " ".join(process.cmdline()) or self.mark in process.environ().values()
-                return process if marked else None
+                # The tag is in the environment, except for Postgres, which overwrites that with its process title.
+                tag = self.process_tag
+                return process if tag in " ".join(process.cmdline()) or tag in process.environ().values() else None
         return None
 
     def _kill_leftovers(self) -> None:

@@ -1,7 +1,7 @@
 """Installs one conda package: run with CHANNEL SPEC PREFIX DOWNLOADS, with progress on stdout.
 
-A process of its own, so that rattler's event loop and native threads stay out of the caller's, and so that
-it can have a umask of its own.
+It runs as a separate process, to keep rattler's event loop and native threads out of the caller's process, and to have
+a umask of its own.
 """
 
 import asyncio
@@ -11,15 +11,15 @@ from pathlib import Path
 
 import rattler
 
-from retinue.embedded.quarters import Quarters
+from retinue.embedded.progress import ProgressPrinter
 
 
-class _Progress(rattler.InstallerReporter):
+class _DownloadReporter(rattler.InstallerReporter):
     def __init__(self, total: int) -> None:
-        self._quarters = Quarters(total, lambda share: print(f"progress {share}", flush=True))
-        self._arrived: dict[int, int] = {}
+        self._printer = ProgressPrinter(total, lambda share: print(f"progress {share}", flush=True))
+        self._downloaded: dict[int, int] = {}
 
-    # rattler names a download by what these two return.
+    # What these two return is the id by which rattler later reports on the download.
     def on_populate_cache_start(self, operation: int, package_name: str) -> int:
         return operation
 
@@ -27,8 +27,8 @@ class _Progress(rattler.InstallerReporter):
         return cache_entry
 
     def on_download_progress(self, download_idx: int, progress: int, total: int | None) -> None:
-        self._quarters.add(progress - self._arrived.get(download_idx, 0))
-        self._arrived[download_idx] = progress
+        self._printer.add(progress - self._downloaded.get(download_idx, 0))
+        self._downloaded[download_idx] = progress
 
 
 async def _install(channel: str, spec: str, prefix: Path, downloads: Path) -> None:
@@ -40,7 +40,7 @@ async def _install(channel: str, spec: str, prefix: Path, downloads: Path) -> No
     )
     total = sum(record.size or 0 for record in records)
     print(f"progress {total / 1e6:.0f} MB to download", flush=True)
-    progress = _Progress(total)  # type: ignore[abstract]  # the other callbacks are optional
+    progress = _DownloadReporter(total)  # type: ignore[abstract]  # the other callbacks are optional
     await rattler.install(records, prefix, cache_dir=downloads / "packages", reporter=progress)
 
 

@@ -16,7 +16,7 @@ from filelock import FileLock
 from retinue.embedded import programs
 from retinue.embedded.daemon import Daemon
 from retinue.embedded.ports import LOOPBACK
-from retinue.embedded.weights import Source
+from retinue.embedded.weights import ModelSource
 from retinue.types.errors import RetinueError
 
 # A small model can ramble until its context is full, which takes minutes on a CPU.
@@ -25,17 +25,22 @@ _PARAMETERS = {"num_predict": 1024}
 
 @dataclass(frozen=True)
 class LocalModel:
+    """A model that the embedded Ollama serves."""
+
     base_url: str
-    """Of an OpenAI-compatible API; ends in /v1."""
+    """The address of an OpenAI-compatible API. It ends in /v1."""
     name: str
 
 
 class Ollama(Daemon):
+    """The Ollama server of one project. The models are in the cache that all projects share."""
+
     name = "ollama"
-    usual_ports = (11434,)
+    default_ports = (11434,)
 
     def model(self, text: str | None) -> LocalModel:
-        source = Source.parse(text)
+        """Serves the model in a folder or a Hugging Face repository, after importing it if this is the first time."""
+        source = ModelSource.parse(text)
         name = source.name(recipe=f"{_template()}{_PARAMETERS}")
         if not _is_imported(name):
             _models().mkdir(parents=True, exist_ok=True)
@@ -49,9 +54,10 @@ class Ollama(Daemon):
         (port,) = self.ensure()
         return LocalModel(f"http://{LOOPBACK}:{port}/v1", name)
 
-    def launch(self, program: Path, chosen: list[int]) -> subprocess.Popen[bytes]:
+    def launch(self, program: Path, port_numbers: list[int]) -> subprocess.Popen[bytes]:
+        """Starts the server, with its cloud features off."""
         settings = {
-            "OLLAMA_HOST": f"{LOOPBACK}:{chosen[0]}",
+            "OLLAMA_HOST": f"{LOOPBACK}:{port_numbers[0]}",
             "OLLAMA_MODELS": str(_models()),
             "OLLAMA_NO_CLOUD": "1",
             "OLLAMA_NOPRUNE": "1",  # or it would delete what another project is importing
@@ -60,14 +66,17 @@ class Ollama(Daemon):
         }
         return self.spawn([str(program), "serve"], env=self.environment() | settings)
 
-    def _import(self, source: Source, name: str, files: list[Path]) -> None:
-        """Uses the API, because `ollama create` refuses the links that Hugging Face's own cache is made of."""
+    def _import(self, source: ModelSource, name: str, files: list[Path]) -> None:
+        """Converts the files to an Ollama model.
+
+        It uses the API, because `ollama create` refuses the symbolic links that Hugging Face's cache is made of.
+        """
         (port,) = self.ensure()
         self.say(f"Converting {source.text} for Ollama, once")
         digests: dict[str, str] = {}
         parameters: dict[str, Any] = _PARAMETERS | {"num_thread": _threads()}
         request: dict[str, Any] = {"model": name, "files": digests, "parameters": parameters, "stream": False}
-        if _speaks_chatml(files):
+        if _uses_chatml(files):
             # The template that Ollama would choose drops tools. Other formats keep Ollama's choice.
             request["template"] = _template()
             parameters["stop"] = ["<|im_start|>", "<|im_end|>"]
@@ -93,12 +102,12 @@ def _models() -> Path:
 
 
 def _is_imported(name: str) -> bool:
-    # Read from disk, so that a wrong name is refused, and a download's size is said, before Ollama is fetched.
+    # Asking the server would mean fetching Ollama first, before a wrong model name could be refused.
     return any(_models().glob(f"manifests/*/*/{name.replace(':', '/')}"))
 
 
 def _threads() -> int:
-    """Half the cores. The threads spin while they wait for each other, so one that loses its core stalls them all."""
+    """Returns half the usable cores. The threads spin-wait for each other, so one that loses its core stalls all."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with suppress(OSError, ValueError):  # a container's quota, unless it is "max"
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
@@ -110,7 +119,7 @@ def _template() -> str:
     return Path(__file__).with_name("chatml.gotmpl").read_text()
 
 
-def _speaks_chatml(files: list[Path]) -> bool:
+def _uses_chatml(files: list[Path]) -> bool:
     templates = ("tokenizer_config.json", "chat_template.jinja")
     return any(b"<|im_start|>" in path.read_bytes() for path in files if path.name in templates)
 

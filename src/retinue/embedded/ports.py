@@ -11,7 +11,7 @@ from retinue.types.errors import RetinueError
 LOOPBACK = "127.0.0.1"
 
 # Below the ports that systems hand to outgoing connections, so that one is still free at the next start.
-_SPARE = range(20000, 32000)
+_SPARE_PORTS = range(20000, 32000)
 _RELEASE_SECONDS = 2
 
 
@@ -22,7 +22,7 @@ def reserve(*preferred: int) -> Iterator[int]:
     The reservation is the UDP port of the same number: a lock that all users share, that needs no file,
     and that the system releases if we die.
     """
-    for port in (*preferred, *random.SystemRandom().sample(_SPARE, 100)):
+    for port in (*preferred, *random.SystemRandom().sample(_SPARE_PORTS, 100)):
         with socket.socket(type=socket.SOCK_DGRAM) as reservation:
             try:
                 reservation.bind((LOOPBACK, port))
@@ -34,10 +34,10 @@ def reserve(*preferred: int) -> Iterator[int]:
     raise RetinueError(f"No port on {LOOPBACK} can be opened. Check that the loopback interface is up.")
 
 
-def await_release(last: list[int]) -> None:
-    """Gives a killed server a moment to let go of its ports, which it does only after it looks gone."""
+def wait_until_free(port_numbers: list[int]) -> None:
+    """Waits briefly for a killed server's ports, which stay bound for a moment after its process is gone."""
     deadline = time.monotonic() + _RELEASE_SECONDS
-    for port in last:
+    for port in port_numbers:
         while time.monotonic() < deadline:
             with suppress(OSError):
                 _try_tcp(port)
@@ -48,16 +48,16 @@ def await_release(last: list[int]) -> None:
 def _try_tcp(port: int) -> None:
     # macOS lets a loopback bind shadow a server on all addresses, so try both. Nothing listens here.
     for host in (LOOPBACK, ""):
-        with socket.socket() as probe:
-            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # as the servers do
-            probe.bind((host, port))
+        with socket.socket() as trial:
+            trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # as the servers do
+            trial.bind((host, port))
 
 
-def answers(port: int, greeting: bytes) -> bool:
-    """Whether a server replies. A bare connection proves nothing: the system accepts it even for a dying one."""
+def responds(port: int, probe: bytes) -> bool:
+    """Whether a server replies to `probe`. Connecting is not enough: that succeeds even while a server is dying."""
     try:
         with socket.create_connection((LOOPBACK, port), timeout=2) as connection:
-            connection.sendall(greeting)
+            connection.sendall(probe)
             return bool(connection.recv(4096))
     except OSError:
         return False

@@ -15,6 +15,7 @@ from filelock import FileLock
 from retinue.types.errors import RetinueError
 
 Say = Callable[[str], None]
+"""A function that shows the user one line of progress."""
 
 _USE_SERVERS = (
     "To use servers that you already have, set TEMPORAL_ADDRESS (host:7233) and "
@@ -25,12 +26,14 @@ _USE_MODEL = "To use another model, set RETINUE_MODEL or pass --model, such as a
 
 @dataclass(frozen=True)
 class Package:
+    """A conda package that holds the programs of one service."""
+
     title: str
     folder: str
-    """Its name in the cache. Change it with `spec`, or an older install goes on being used."""
+    """Its folder in the cache. Change it whenever `spec` changes, or the older install will still be used."""
     spec: str
-    instead: str
-    """What to do where it cannot be fetched."""
+    alternative: str
+    """The advice to give if it cannot be fetched."""
 
 
 # A data folder can be read only by the major version that made it.
@@ -40,7 +43,7 @@ OLLAMA = Package("Ollama", "ollama-0.24", "ollama 0.24.* cpu*", _USE_MODEL)
 
 
 def cache() -> Path:
-    """The folder of programs and models that all of this user's projects share."""
+    """Returns the folder of programs and models that all of this user's projects share."""
     chosen = os.environ.get("RETINUE_CACHE")
     return Path(chosen).expanduser().resolve() if chosen else platformdirs.user_cache_path("retinue")
 
@@ -63,13 +66,13 @@ def installed(package: Package, say: Say) -> Path:
 
 def _cache_for(package: Package) -> Path:
     folder = cache()
-    if package is POSTGRES and os.geteuid() == 0 and not _open_to_all(folder):
+    if package is POSTGRES and os.geteuid() == 0 and not _is_world_searchable(folder):
         # Root runs Postgres as another user, who must be able to reach the program.
         return platformdirs.site_cache_path("retinue")
     return folder
 
 
-def _open_to_all(folder: Path) -> bool:
+def _is_world_searchable(folder: Path) -> bool:
     return all(path.stat().st_mode & stat.S_IXOTH for path in (folder, *folder.parents) if path.exists())
 
 
@@ -82,7 +85,7 @@ def _install(package: Package, prefix: Path, say: Say) -> None:
             return
         channel = os.environ.get("RETINUE_CONDA_CHANNEL") or "conda-forge"
         say(f"Fetching {package.title} from {channel}, once, into {prefix}")
-        # Paths are written into the programs, so they are installed in place and marked when whole.
+        # The install writes its path into the programs, so it cannot be renamed into place. `.complete` marks its end.
         shutil.rmtree(prefix, ignore_errors=True)
         downloads = Path(f"{prefix}.downloads")
         command = [sys.executable, "-Pm", "retinue.embedded.fetch", channel, package.spec, str(prefix), str(downloads)]
@@ -96,7 +99,7 @@ def _install(package: Package, prefix: Path, say: Say) -> None:
         if job.returncode != 0:
             raise RetinueError(
                 f"Could not fetch {package.title} from {channel}: {''.join(problem).strip()}\n"
-                f"Check the network, or name a mirror in RETINUE_CONDA_CHANNEL. {package.instead}"
+                f"Check the network, or name a mirror in RETINUE_CONDA_CHANNEL. {package.alternative}"
             )
         (prefix / ".complete").touch()
         shutil.rmtree(downloads, ignore_errors=True)

@@ -18,9 +18,10 @@ def _to_stderr(line: str) -> None:
 
 
 class Stack:
-    """Starts each service when first asked for it. They outlive this process, and stop only with `down`.
+    """A project's embedded services. Each starts on first use, outlives this process, and stops only with `down`.
 
-    All methods block, and may be called from several threads and processes at once.
+    `home` is the folder for their data, and `say` is given each line of progress. All methods block, and may be
+    called from several threads and processes at once.
     """
 
     def __init__(self, home: Path, say: programs.Say = _to_stderr) -> None:
@@ -33,35 +34,35 @@ class Stack:
 
     def postgres(self) -> str:
         """Returns the URL, with its password, of the database `retinue`."""
-        with self._explained():
+        with self._explain_os_errors():
             self._make_home()
             return self._postgres.url()
 
     def temporal(self) -> TemporalAddress:
         """Returns the address of a Temporal whose namespace `default` is ready."""
-        with self._explained():
+        with self._explain_os_errors():
             self._make_home()
             return self._temporal.address()
 
     def local_model(self, source: str | None = None) -> LocalModel:
         """Serves the model in a folder or a Hugging Face repository; by default, a small one for trying out."""
-        with self._explained():
+        with self._explain_os_errors():
             self._make_home()
             return self._ollama.model(source)
 
     def program(self, name: str) -> Path:
         """Returns the path of `temporal`, `ollama`, or one of PostgreSQL's programs, such as `psql`."""
-        with self._explained():
+        with self._explain_os_errors():
             return programs.find(name, self._say)
 
     def status(self) -> list[ServiceStatus]:
         """Reports on each service. Starts, fetches and writes nothing."""
-        with self._explained():
+        with self._explain_os_errors():
             return [daemon.status() for daemon in self._daemons]
 
     def down(self) -> None:
         """Stops all services. Their data stays."""
-        with self._explained():
+        with self._explain_os_errors():
             for daemon in reversed(self._daemons):
                 daemon.stop()
 
@@ -72,7 +73,7 @@ class Stack:
             ignore.write_text("*\n")
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explain_os_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:

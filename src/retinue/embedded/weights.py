@@ -7,35 +7,39 @@ from pathlib import Path
 from typing import Any
 
 from retinue.embedded.programs import Say
-from retinue.embedded.quarters import Quarters
+from retinue.embedded.progress import ProgressPrinter
 from retinue.types.errors import RetinueError
 
-DEFAULT = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 _REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*")
-_FORMS = f"Use `local`, `local:OWNER/NAME` for a model on Hugging Face, such as {DEFAULT}, or `local:FOLDER`."
+_USAGE = f"Use `local`, `local:OWNER/NAME` for a model on Hugging Face, such as {DEFAULT_MODEL}, or `local:FOLDER`."
 
 
 @dataclass(frozen=True)
-class Source:
+class ModelSource:
+    """The folder or the repository that a `local:...` model names."""
+
     text: str
+    """What the user wrote after `local:`."""
     folder: Path | None
     """None for a repository."""
 
     @classmethod
-    def parse(cls, text: str | None) -> "Source":
+    def parse(cls, text: str | None) -> "ModelSource":
+        """Reads what follows `local:`, which is a folder if there is one of that name. Nothing means the default."""
         if not text:
-            return cls(DEFAULT, None)
+            return cls(DEFAULT_MODEL, None)
         folder = Path(text).expanduser()
         if folder.is_dir():
-            _check(text, [path.name for path in _files(folder)])
+            _check_is_model(text, [path.name for path in _files(folder)])
             return cls(text, folder.resolve())
         if folder.exists() or not _REPOSITORY.fullmatch(text):
-            raise RetinueError(f"The model local:{text} names neither a folder nor a repository. {_FORMS}")
+            raise RetinueError(f"The model local:{text} names neither a folder nor a repository. {_USAGE}")
         return cls(text, None)
 
     def name(self, recipe: str) -> str:
-        """Its name in Ollama, which changes with a folder's files and with the `recipe` of the import."""
+        """Returns the model's name in Ollama. It changes with a folder's files, and with the import's `recipe`."""
         identity: object = self.text
         if self.folder:
             identity = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in _files(self.folder)]
@@ -69,9 +73,9 @@ def _files(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if path.is_file() and _is_needed(path.name))
 
 
-def _check(text: str, names: list[str]) -> None:
+def _check_is_model(text: str, names: list[str]) -> None:
     if "config.json" not in names or not any(name.endswith(".safetensors") for name in names):
-        raise RetinueError(f"local:{text} is not a model: it needs config.json and model*.safetensors. {_FORMS}")
+        raise RetinueError(f"local:{text} is not a model: it needs config.json and model*.safetensors. {_USAGE}")
 
 
 def _download(repository: str, folder: Path, say: Say) -> list[Path]:
@@ -84,11 +88,11 @@ def _download(repository: str, folder: Path, say: Say) -> list[Path]:
 
     listing = snapshot_download(repository, local_dir=folder, dry_run=True, tqdm_class=Silent)
     needed = [file for file in listing if _is_needed(file.filename)]
-    _check(repository, [file.filename for file in needed])
+    _check_is_model(repository, [file.filename for file in needed])
     size = sum(file.file_size or 0 for file in needed if file.will_download)
     say(f"Downloading {repository} from Hugging Face, once: {size / 1e6:.0f} MB.")
     say("The local model is for trying Retinue out. For real work, choose one with --model or RETINUE_MODEL.")
-    progress = Quarters(size, lambda share: say(f"  {repository}: {share}"))
+    progress = ProgressPrinter(size, lambda share: say(f"  {repository}: {share}"))
 
     class Counting(Silent):
         def update(self, n: float | None = 1) -> None:

@@ -1,1 +1,1 @@
-"""Types shared by every layer. No I/O."""
+"""Types that every layer shares. Nothing here reads a file, a database or the network."""

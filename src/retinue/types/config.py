@@ -1,4 +1,4 @@
-"""`retinue.yaml`: what all teams of a project share."""
+"""The contents of `retinue.yaml`: the settings that all teams of a project share."""
 
 import re
 from typing import Annotated
@@ -17,13 +17,15 @@ def _compiles(pattern: str) -> str:
 
 
 class Price(Strict):
+    """What a model costs, in US dollars for a million tokens of each kind."""
+
     input: float = Field(ge=0)
     output: float = Field(ge=0)
     cached_input: float | None = Field(default=None, ge=0)
 
 
 class ModelConfig(Strict):
-    """Limits hold across all runs and workers."""
+    """The rate limits and the price of one model. The limits hold across all runs and workers."""
 
     concurrent: int | None = Field(default=None, ge=1)
     requests_per_minute: int | None = Field(default=None, ge=1)
@@ -32,22 +34,28 @@ class ModelConfig(Strict):
 
     @property
     def limited(self) -> bool:
+        """Whether any limit is set."""
         return bool(self.concurrent or self.requests_per_minute or self.tokens_per_minute)
 
 
 class MaskConfig(Strict):
+    """Which private text is masked."""
+
     enabled: bool = True
     patterns: list[Annotated[str, AfterValidator(_compiles)]] = []
     fields: list[str] = []
     before_model: bool = False
+    """Whether it is also masked in what is sent to a model."""
 
 
 class ProjectConfig(Strict):
+    """The whole of `retinue.yaml`."""
+
     models: dict[str, ModelConfig] = {}
     mask: MaskConfig = MaskConfig()
     review_webhook: str | None = None
     max_open_runs: int = Field(default=10_000, ge=1)
     heartbeat_timeout: Seconds = 30
-    """How long a silent worker keeps its attempts."""
+    """How long a worker may go without a heartbeat before its attempts are given to another."""
     drain_timeout: Seconds = 20
     """How long a stopping worker lets calls in flight finish."""

@@ -15,7 +15,7 @@ class NotFound(RetinueError):
 
 
 class Conflict(RetinueError):
-    """The request is well formed, but comes too late or too early: a review is decided, a run is still open."""
+    """The request is valid but comes too late or too early, as when the review is already decided."""
 
 
 class ToolError(Exception):
@@ -34,7 +34,10 @@ class TaskFailed(Exception):
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence naming the nearest of `known`, or else some of them. It starts with a space, or is empty."""
+    """Returns a hint to append to an error about an unknown name: the closest known name, or else a list of them.
+
+    The hint starts with a space, and is empty if no name is known.
+    """
     names = sorted(known)
     lowered = {name.lower(): name for name in names}
     if close := get_close_matches(word.lower(), lowered, n=1):
@@ -43,7 +46,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 
 def field_errors(error: ValidationError) -> str:
-    """Each wrong field by name, without its value, which may be large or private."""
+    """Describes each invalid field by name, leaving out its value, which may be large or private."""
     problems = [
         f"{'.'.join(map(str, found['loc'])) or 'the value'}: {found['msg'].removeprefix('Value error, ')}"
         for found in error.errors()[:10]

@@ -11,7 +11,7 @@ _PART = r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d) ?"
 
 
 def seconds(value: object) -> object:
-    """`90s`, `1h30m`, a `timedelta` or a number of seconds."""
+    """Converts a duration such as `90s`, `1h30m` or a `timedelta` to seconds. A number is returned as it is."""
     if isinstance(value, timedelta):
         return value.total_seconds()
     if isinstance(value, str) and re.fullmatch(f"(?:{_PART})+", text := value.strip().lower()):
@@ -37,27 +37,33 @@ Models = Annotated[
 
 
 class Strict(BaseModel):
+    """The base of options and specs: immutable, and an unknown key is an error."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, use_attribute_docstrings=True)
 
 
 class Backoff(Strict):
+    """How long to wait before a retry: `initial` at first, then `factor` times as long each time, up to `max`."""
+
     initial: Seconds = 1
     factor: float = Field(default=2, ge=1, le=100)
     max: Seconds = 60
 
     def delay(self, failures: int) -> float:
-        """The wait after that many failures."""
+        """Returns the seconds to wait after that many failures."""
         return min(self.initial * self.factor ** min(failures - 1, 64), max(self.max, self.initial))
 
 
 class Budget(Strict):
+    """The most that may be spent on model calls, in tokens, US dollars or both."""
+
     tokens: int | None = Field(default=None, gt=0, le=10**15)
     usd: float | None = Field(default=None, gt=0, le=10**9)
 
     @model_validator(mode="before")
     @classmethod
     def _from_text(cls, value: Any) -> Any:
-        """The command line's form: `50000`, `200k`, `$2`, `2usd`, `tokens=50000,usd=2`."""
+        """Accepts the short forms: `50000`, `200k`, `$2`, `2usd` and `tokens=50000,usd=2`."""
         if isinstance(value, bool) or not isinstance(value, str | int):
             return value
         found: dict[str, float] = {}
@@ -84,21 +90,23 @@ class ReviewPolicy(Strict):
 
     @model_validator(mode="before")
     @classmethod
-    def _always(cls, value: Any) -> Any:
+    def _from_always(cls, value: Any) -> Any:
         if isinstance(value, str) and value.lower() != "always":
             raise ValueError("write `always`, or a mapping with below, when, deadline or otherwise")
         return {} if isinstance(value, str) else value
 
 
 class SubagentOptions(Strict):
+    """The options that every kind of subagent takes."""
+
     description: str = ""
     model: Models = []
     max_retries: int = Field(default=2, ge=0, le=100)
     backoff: Backoff = Backoff()
     timeout: Seconds = 600
-    """For one attempt."""
+    """How long one attempt may take."""
     budget: Budget | None = None
-    """For each of its tasks."""
+    """What each of its tasks may spend."""
     max_turns: int = Field(default=20, ge=1, le=10_000)
     review: ReviewPolicy | None = None
     delegates: list[str] = []
@@ -106,6 +114,8 @@ class SubagentOptions(Strict):
 
 
 class Delegation(Strict):
+    """Limits on the tasks that subagents start by delegating: how deeply nested, and how many."""
+
     max_depth: int = Field(default=5, ge=0, le=50)
     max_tasks: int = Field(default=1000, ge=0, le=100_000)
 
@@ -118,7 +128,10 @@ class Allow(Strict):
 
 
 class McpServer(Strict):
-    """`${NAME}` in any string stands for that variable of the worker, so that no secret is frozen."""
+    """An MCP server: a command to start, or a URL.
+
+    `${NAME}` in any string is filled in from the worker's environment, so that no secret is stored with the run.
+    """
 
     command: Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = []
     args: list[str] = []
@@ -136,6 +149,8 @@ class McpServer(Strict):
 
 
 class TeamOptions(Strict):
+    """The options that team files and `@team` both take."""
+
     description: str = ""
     model: Models = []
     concurrency: int = Field(default=8, ge=1, le=500)

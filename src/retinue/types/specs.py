@@ -1,4 +1,4 @@
-"""Teams and subagents as a run freezes them. Stored in snapshots, so a new field needs a default."""
+"""Teams and subagents as a run stores them. Old runs are read back, so a new field needs a default."""
 
 from typing import Literal
 
@@ -8,10 +8,12 @@ from retinue.types.values import Json, fingerprint
 
 BUILT_IN_TOOLS = ("read", "glob", "grep", "fetch", "write_artifact", "list_artifacts")
 FALLBACK_MARK = " | "
-"""Between the models of a task."""
+"""Separates a task's model from its fallbacks, where they are stored as one string."""
 
 
 class SubagentSpec(SubagentOptions):
+    """The complete definition of a subagent, whether it came from YAML, an agent file or Python."""
+
     name: str
     kind: Literal["declared", "command", "function", "agent", "tool", "review"]
     """`function` and `agent` are Python's; `tool` is a tool step; `review` is a Python team's `run.review`."""
@@ -23,22 +25,28 @@ class SubagentSpec(SubagentOptions):
     command: list[str] = []
     effect: Effect = "once"
     code: str = ""
-    """For Python: a digest of the source and `version=`."""
+    """For a Python subagent, a digest of its source and its `version=`."""
 
     @property
     def digest(self) -> str:
-        """Of what shapes its answer. A new timeout, budget or retry count leaves finished work valid."""
+        """A digest of the fields that shape the subagent's answer. It is part of each task's identity.
+
+        Timeouts, budgets and retries are left out, so that changing them does not stop finished tasks being reused.
+        """
         return fingerprint(
             self.name, self.kind, self.instructions, self.tools, self.output, self.command, self.code, self.delegates
         )
 
 
 class StepSpec(Strict):
-    """Each template is JSON data whose strings may hold `${{ }}` expressions."""
+    """One step of a team file.
+
+    `when`, `for_each`, `key` and `input` are templates: JSON data whose strings may hold `${{ }}` expressions.
+    """
 
     id: str
     agent: str
-    """The subagent's name, or with `tool` the tool's."""
+    """The name of the subagent to run, or of the tool to call if `tool` is set."""
     tool: bool = False
     needs: list[str] = []
     """The steps it waits for: those it mentions, and those in `after:`."""
@@ -53,23 +61,26 @@ class StepSpec(Strict):
 
 
 class TeamSpec(TeamOptions):
+    """The complete definition of a team, whether it came from a team file or from Python."""
+
     name: str
     source: str = ""
     """The file, relative to the project."""
     module: str | None = None
-    """For a Python team, with `function`: where the worker finds it."""
+    """With `function`, where a worker finds a Python team."""
     function: str | None = None
     code: str = ""
+    """For a Python team, a digest of its source."""
     input: dict[str, Json] | None = None
-    """JSON Schema."""
+    """The JSON Schema of a run's input."""
     agents: dict[str, SubagentSpec] = {}
-    """Those declared in the file. Python subagents are looked up by name when a task is dispatched."""
+    """The subagents that the file declares. Python subagents are looked up by name when a task is created."""
     members: list[str] = []
     """The names of all its agents, in the file's order."""
     coordinator: str | None = None
-    """It may delegate to all other members."""
+    """The agent that gets the input, and may delegate to all other members."""
     steps: list[StepSpec] = []
-    """A pipeline or a coordinator is spelled out as steps too."""
+    """A file that lists only agents, or names a coordinator, is converted to steps too."""
     output: Json = None
     output_needs: list[str] = []
     """The steps that `output` mentions."""

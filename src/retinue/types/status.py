@@ -1,4 +1,4 @@
-"""The vocabulary of the record. Which status may follow which is the `transitions` table in the schema."""
+"""The statuses, kinds and event types that are stored. The `transitions` table says which status may follow which."""
 
 from typing import Literal, TypeAlias
 
@@ -6,19 +6,24 @@ Status: TypeAlias = Literal[
     "pending", "running", "retrying", "paused", "needs_review",
     "succeeded", "failed", "timed_out", "cancelled", "skipped",
 ]  # fmt: skip
+"""The status of a task or a run."""
 
 OPEN: tuple[Status, ...] = ("pending", "running", "retrying", "paused", "needs_review")
+"""The statuses of a task that has not ended."""
 
 AttemptStatus: TypeAlias = Literal[
     "running", "succeeded", "failed", "timed_out", "interrupted", "suspended", "cancelled"
 ]  # fmt: skip
+"""`interrupted` lost its worker. `suspended` stopped in order to wait, as for a review."""
 
 Effect: TypeAlias = Literal["read", "idempotent", "once"]
+"""What a tool does: `read` changes nothing, `idempotent` is safe to repeat, and `once` must not be repeated."""
 
 CallKind: TypeAlias = Literal["model", "tool", "delegate", "read", "write", "decision", "library"]
-"""`read` and `write` are of artifacts, and `library` is other work of pydantic-ai."""
+"""`read` and `write` are calls on artifacts. `library` is other work that pydantic-ai does, such as listing tools."""
 
 ReviewKind: TypeAlias = Literal["output", "tool", "unknown_effect"]
+"""What a person is asked about: a task's output, a call to approve, or a `once` call whose outcome is unknown."""
 
 EventType: TypeAlias = Literal[
     "run_created", "run_started", "run_paused", "run_resumed", "tasks_sealed", "run_finished", "run_forgotten",
@@ -37,3 +42,4 @@ ENDINGS: dict[Status, EventType] = {
     "cancelled": "task_cancelled",
     "skipped": "task_skipped",
 }
+"""The event that records the end of a task, for each final status."""

@@ -17,13 +17,13 @@ MAX_VALUE_BYTES = 32 * 2**20
 """The largest input, output, tool result or artifact."""
 
 INLINE_BYTES = 8 * 2**10
-"""Above this a task's input or result is a reference in Temporal's history, not the value."""
+"""A larger input or result is stored in Postgres, and Temporal's history holds only a reference to it."""
 
 _ENCODERS = [json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=sort) for sort in (False, True)]
 
 
 def to_json(value: object) -> Json:
-    """Models, dataclasses, dates and the like as plain JSON data, by field name. Bytes become base64."""
+    """Converts models, dataclasses, dates and the like to JSON data. Fields go by name, and bytes become base64."""
     try:
         plain = to_jsonable_python(value, by_alias=False, round_trip=True, bytes_mode="base64")
     except UnicodeDecodeError:
@@ -47,7 +47,7 @@ def _holds_secret(value: object) -> bool:
 
 
 def from_json(annotation: Any, value: Json) -> Any:
-    """The inverse of `to_json`, for a known type. Raises pydantic's `ValidationError`."""
+    """Converts JSON data back to a value of the given type, or raises pydantic's `ValidationError`."""
     if annotation is Any:
         return value
     return adapter(annotation).validate_python(value, strict=False, by_alias=True, by_name=True)
@@ -55,35 +55,41 @@ def from_json(annotation: Any, value: Json) -> Any:
 
 @lru_cache(maxsize=512)
 def adapter(annotation: Any) -> TypeAdapter[Any]:
-    # Behind an alias, a dataclass takes this config. A model keeps its own, as it does in `to_json`.
+    """Returns a cached pydantic adapter for the type, which reads bytes as base64."""
+    # pydantic refuses a config for a dataclass or a model, unless it is behind an alias. A model still keeps its own.
     alias: Any = TypeAliasType("Value", annotation)
     return TypeAdapter(alias, config=ConfigDict(val_json_bytes="base64"))
 
 
 def encode(value: Json, *, sort_keys: bool = False) -> bytes:
-    """JSON text that keeps key order, NUL and half surrogate pairs, all of which `jsonb` would lose or refuse."""
+    """Returns compact JSON. Unlike Postgres's `jsonb`, it keeps key order, NUL and unpaired surrogates."""
     text = _ENCODERS[sort_keys].encode(value)
     return text.encode(errors="backslashreplace")  # a lone surrogate becomes its own JSON escape
 
 
 def decode(body: bytes | str) -> Json:
+    """Parses what `encode` wrote."""
     return json.loads(body)
 
 
 def digest(body: bytes) -> str:
+    """Returns the SHA-256 of the bytes, in hex."""
     return hashlib.sha256(body).hexdigest()
 
 
 def fingerprint(*values: Json) -> str:
-    """A digest of what the values mean: the order of an object's keys does not count."""
+    """Returns a digest of JSON values that does not depend on the order of an object's keys.
+
+    Identities and idempotency keys are made with it, so its result must never change.
+    """
     return digest(encode(values, sort_keys=True))
 
 
 def as_text(value: Json) -> str:
-    """A value as a model or a program is given it: text as it is, anything else as JSON."""
+    """Returns a value as a model or a program is given it: text as it is, and anything else as JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def storable(text: str) -> str:
-    """Text for a Postgres `text` column or a protobuf string, neither of which takes every `str`."""
+    """Replaces the characters that a Postgres `text` column or a protobuf string would refuse."""
     return text.replace("\0", "\u2400").encode(errors="replace").decode()

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 
-class Quarters:
-    """Reports "25%", "50%" and so on, as amounts add up to `total`."""
+class ProgressPrinter:
+    """Reports "25%", "50%", "75%" and "100%", as the amounts added reach those shares of `total`."""
 
     def __init__(self, total: int, report: Callable[[str], None]) -> None:
         self._total = max(total, 1)
@@ -13,6 +13,7 @@ class Quarters:
         self._reported = 0
 
     def add(self, amount: int) -> None:
+        """Counts `amount` as done, and reports if that completes another quarter."""
         self._done += amount
         quarters = min(4, 4 * self._done // self._total)
         if quarters > self._reported:
