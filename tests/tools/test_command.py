@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from retinue.tools import processes as command
-from retinue.tools.processes import Finished, run_command
+from retinue.tools.processes import CommandResult, run_command
 from retinue.types.errors import RetinueError, ToolError
 
 ENV = {"PATH": os.environ["PATH"], "GREETING": "hello"}
@@ -33,7 +33,7 @@ def gone(folder):
 
 async def test_streams_and_exit_code(sh):
     text = "你好" * 200_000
-    assert await sh("cat; echo $GREETING >&2; exit 3", text.encode()) == Finished(3, text, "hello\n")
+    assert await sh("cat; echo $GREETING >&2; exit 3", text.encode()) == CommandResult(3, text, "hello\n")
 
 
 async def test_no_shell(tmp_path):
@@ -41,7 +41,7 @@ async def test_no_shell(tmp_path):
 
 
 async def test_unread_input(sh):
-    assert await sh("echo done", bytes(5_000_000)) == Finished(0, "done\n", "")
+    assert await sh("echo done", bytes(5_000_000)) == CommandResult(0, "done\n", "")
 
 
 async def test_cannot_start(tmp_path):
@@ -55,7 +55,7 @@ async def test_endless_output(sh):
 
 
 async def test_background_child_ends_with_the_program(sh, tmp_path):
-    assert await sh("sleep 300 & echo $! > pid; echo done") == Finished(0, "done\n", "")
+    assert await sh("sleep 300 & echo $! > pid; echo done") == CommandResult(0, "done\n", "")
     await until(lambda: gone(tmp_path))
 
 

@@ -6,7 +6,8 @@ from pypdf import PdfWriter
 from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
 from retinue.tools import files
-from retinue.tools.files import Folders, as_text
+from retinue.tools.files import Folders
+from retinue.tools.readable import readable_text
 from retinue.types.errors import ToolError
 
 
@@ -110,8 +111,8 @@ def test_endless_pattern_is_stopped(folders, root, monkeypatch):
 
 def test_long_text_can_be_read_on():
     content = "一二三四五".encode()
-    assert as_text("a", content, limit=3) == "一二三\n[cut: characters 0 to 3 of 5. Read on with offset=3]"
-    assert as_text("a", content, offset=3) == "四五"
+    assert readable_text("a", content, limit=3) == "一二三\n[cut: characters 0 to 3 of 5. Read on with offset=3]"
+    assert readable_text("a", content, offset=3) == "四五"
 
 
 def pdf(pages):
@@ -127,9 +128,9 @@ def pdf(pages):
 
 def test_pdf():
     content = pdf(25)
-    assert as_text("a.pdf", content, pages="3-4") == "[page 3 of 25]\ntext 3\n\n[page 4 of 25]\ntext 4"
-    assert as_text("a.pdf", content).endswith('text 20\n\n[cut after 20 pages. Read on with pages="21-25"]')
-    assert as_text("a.pdf", content, pages="1, 24-").count("[page") == 3
+    assert readable_text("a.pdf", content, pages="3-4") == "[page 3 of 25]\ntext 3\n\n[page 4 of 25]\ntext 4"
+    assert readable_text("a.pdf", content).endswith('text 20\n\n[cut after 20 pages. Read on with pages="21-25"]')
+    assert readable_text("a.pdf", content, pages="1, 24-").count("[page") == 3
 
 
 @pytest.mark.parametrize(
@@ -146,4 +147,4 @@ def test_pdf():
 )
 def test_unreadable(content, options, message):
     with pytest.raises(ToolError, match=message):
-        as_text("a", content, **options)
+        readable_text("a", content, **options)

@@ -2,12 +2,11 @@
 
 import sys
 import traceback
-from dataclasses import dataclass
-from typing import Any
 
 from pydantic import ValidationError
 from temporalio.exceptions import ApplicationError
 
+from retinue.journal.errors import Failure, Rejected
 from retinue.types.errors import RetinueError, TaskFailed, ToolError
 
 _LONGEST_RETRY_AFTER = 3600
@@ -22,28 +21,8 @@ _FIXES = {
 }
 
 
-class Rejected(ToolError):
-    """A reviewer said no."""
-
-    @classmethod
-    def of(cls, what: str, answer: dict[str, Any]) -> "Rejected":
-        reason = f": {answer['reason']}" if answer["reason"] else "."
-        return cls(f"{what} was rejected by {answer['by'] or 'a reviewer'}{reason}")
-
-
-@dataclass(frozen=True)
-class Failure:
-    type: str
-    message: str
-    traceback: str | None = None
-    final: bool = False
-    delay: float | None = None
-    """What the provider asked for."""
-    unsound: bool = False
-    """The model's last answers are to blame, so the next attempt must not replay them."""
-
-
 def diagnose(error: BaseException) -> Failure:
+    """An exception as it goes on record, with whether and when to try again."""
     trace = "".join(traceback.format_exception(error))
     if isinstance(error, BaseExceptionGroup):  # of fallback models, or of a task group
         each = [diagnose(inner) for inner in error.exceptions]
@@ -52,8 +31,8 @@ def diagnose(error: BaseException) -> Failure:
             "\n".join(one.message for one in each),
             trace,
             final=all(one.final for one in each),
-            delay=min((one.delay for one in each if one.delay), default=None),
-            unsound=any(one.unsound for one in each),
+            retry_after=min((one.retry_after for one in each if one.retry_after), default=None),
+            bad_answer=any(one.bad_answer for one in each),
         )
     name, text = type(error).__name__, str(error)
     if isinstance(error, Rejected):
@@ -62,14 +41,14 @@ def diagnose(error: BaseException) -> Failure:
         return Failure(name, text, trace, final=True)
     if isinstance(error, ApplicationError):
         delay = error.next_retry_delay.total_seconds() if error.next_retry_delay else None
-        return Failure(error.type or name, error.message, trace, final=error.non_retryable, delay=delay)
-    if "pydantic_ai" in sys.modules and (failure := _of_model(error, trace)):
+        return Failure(error.type or name, error.message, trace, final=error.non_retryable, retry_after=delay)
+    if "pydantic_ai" in sys.modules and (failure := _model_failure(error, trace)):
         return failure
     message = text if isinstance(error, ToolError) else f"{name}: {text}"
-    return Failure(name, message, trace, unsound=isinstance(error, ValidationError))
+    return Failure(name, message, trace, bad_answer=isinstance(error, ValidationError))
 
 
-def _of_model(error: BaseException, trace: str) -> Failure | None:
+def _model_failure(error: BaseException, trace: str) -> Failure | None:
     import pydantic_ai as ai
     from pydantic_ai.durable_exec import model_error_retry_after
 
@@ -80,9 +59,11 @@ def _of_model(error: BaseException, trace: str) -> Failure | None:
         return Failure(name, text, trace, final=True)
     if isinstance(error, ai.UnexpectedModelBehavior | ai.ModelRetry):
         cause = f" The last problem: {error.__cause__}" if error.__cause__ else ""
-        return Failure(name, text + cause, trace, unsound=True)
-    if isinstance(error, ai.ModelHTTPError) and error.status_code < 500 and error.status_code not in (408, 409, 429):
-        return Failure(name, f"{text}\n{_FIXES.get(error.status_code, _FIXES[400])}", trace, final=True)
+        return Failure(name, text + cause, trace, bad_answer=True)
+    status = error.status_code if isinstance(error, ai.ModelHTTPError) else None
+    if status and status < 500 and status not in (408, 409, 429):
+        return Failure(name, f"{text}\n{_FIXES.get(status, _FIXES[400])}", trace, final=True, maybe_billed=False)
     if isinstance(error, ai.ModelAPIError):
-        return Failure(name, text, trace, delay=model_error_retry_after(error, maximum=_LONGEST_RETRY_AFTER))
+        retry_after = model_error_retry_after(error, maximum=_LONGEST_RETRY_AFTER)
+        return Failure(name, text, trace, retry_after=retry_after, maybe_billed=not status)
     return None

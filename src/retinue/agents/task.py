@@ -3,15 +3,15 @@
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
+from retinue.agents.runner import Resources
 from retinue.definitions.subagents import Subagent
 from retinue.definitions.tools import tool_of
-from retinue.journal import artifacts as workspace
-from retinue.journal.delegation import delegate
-from retinue.journal.journal import Attempt
+from retinue.journal.calls import Calls
+from retinue.journal.context import TaskContext
 from retinue.tools.functions import call_function
-from retinue.tools.threads import on_loop
+from retinue.tools.threads import run_on_loop
 from retinue.types.errors import RetinueError
-from retinue.types.values import fingerprint, from_json, to_json
+from retinue.types.values import from_json, to_json
 
 if TYPE_CHECKING:
     from pydantic_ai import Agent
@@ -26,15 +26,15 @@ class Task:
     The function runs from the top in every attempt, and calls that are already in the journal return at once.
     """
 
-    def __init__(self, attempt: Attempt) -> None:
-        self._attempt = attempt
-        self.run_id = attempt.task.run_id
-        self.key = attempt.task.key
-        self.feedback = list(attempt.feedback)
+    def __init__(self, context: TaskContext, calls: Calls, resources: Resources) -> None:
+        self._context, self._calls, self._resources = context, calls, resources
+        self.run_id = context.task.run_id
+        self.key = context.task.key
+        self.feedback = list(context.feedback)
         """The reasons of reviewers who sent its output back, oldest first."""
 
     def _run(self, work: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
-        return on_loop(self._attempt.gate.loop, work)  # type: ignore[no-any-return]
+        return run_on_loop(self._calls.tracker.loop, work)  # type: ignore[no-any-return]
 
     @overload
     def call(self, tool: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, T]: ...
@@ -44,13 +44,13 @@ class Task:
         """Calls a `@tool` through the journal."""
         if (spec := tool_of(tool)) is None:
             raise RetinueError(f"{getattr(tool, '__name__', tool)} is not a tool. Put @tool(effect=...) above it.")
-        return self._run(call_function(self._attempt, spec, spec.signature.name_arguments(args, kwargs)))
+        return self._run(call_function(self._calls, spec, spec.signature.name_arguments(args, kwargs)))
 
     def ask(self, agent: "Agent[Any, T]", prompt: object, *, deps: Any = None) -> Coroutine[Any, Any, T]:
         """Runs a pydantic-ai Agent within this task, with each of its model and tool calls in the journal."""
-        from retinue.agents.pydantic_ai.runner import ask
+        from retinue.agents.pydantic_ai.existing import AgentRunner
 
-        return self._run(ask(self._attempt, agent, to_json(prompt), deps))
+        return self._run(AgentRunner(self._calls, self._resources).ask(self._context, agent, to_json(prompt), deps))
 
     @overload
     def delegate(
@@ -62,7 +62,7 @@ class Task:
         """Runs a child task and returns its output, or raises `TaskFailed`. Use `asyncio.gather` for several."""
 
         async def work() -> Any:
-            output = await delegate(self._attempt, getattr(subagent, "name", subagent), to_json(input), reason)
+            output = await self._calls.delegations.delegate(getattr(subagent, "name", subagent), to_json(input), reason)
             return from_json(subagent._output_type, output) if isinstance(subagent, Subagent) else output
 
         return self._run(work())
@@ -73,29 +73,14 @@ class Task:
         """Records a decision. The last reasoning and confidence given become the task's."""
         if confidence is not None and not 0 <= confidence <= 1:
             raise RetinueError(f"task.decide: confidence must be between 0 and 1, not {confidence}.")
-        return self._run(record_decision(self._attempt, action, reasoning, confidence))
+        return self._run(self._calls.decisions.record(action, reasoning, confidence))
 
     def read(self, name: str, version: int | None = None) -> Coroutine[Any, Any, str | bytes]:
         """An artifact as it was written, by default its latest version. Raises `ToolError` if there is none."""
-        return self._run(workspace.read_artifact(self._attempt, name, version))
+        return self._run(self._calls.artifacts.read(name, version))
 
     def write(self, name: str, content: str | bytes) -> Coroutine[Any, Any, int]:
         """Adds a version of an artifact to the run's workspace, and returns its number."""
         if not isinstance(content, str | bytes):
             raise RetinueError(f"task.write takes text or bytes, not {type(content).__name__}. Try json.dumps.")
-        return self._run(workspace.write_artifact(self._attempt, name, content))
-
-
-async def record_decision(attempt: Attempt, action: str, reasoning: str | None, confidence: float | None) -> None:
-    attempt.reasoning = reasoning or attempt.reasoning
-    attempt.confidence = attempt.confidence if confidence is None else confidence
-    basis = fingerprint(action, reasoning, confidence)
-    position = f"decision:{basis[:12]}.{attempt.count('decision', basis)}"
-    if attempt.recall(position, basis) is None:
-        change = attempt.change()
-        row = attempt.call(position=position, kind="decision", name="", request_hash=basis, reusable=False)
-        row.result = change.store_snapshot({"action": action, "confidence": confidence})
-        row.reasoning = change.store_snapshot(reasoning) if reasoning else None
-        shown = {"snapshot": row.result, "summary": change.summary(action)}
-        change.call(row).event("decision", reasoning=reasoning, action=shown, confidence=confidence)
-        await attempt.gate.fly(attempt.commit(change))
+        return self._run(self._calls.artifacts.write(name, content))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from retinue.definitions.project import Project
 from retinue.inspection.views import Forecast
+from retinue.journal.context import RunConfig
 from retinue.orchestration.team import run_team
 from retinue.settings import Settings
 from retinue.storage import queries
@@ -13,7 +14,6 @@ from retinue.storage.store import Store, Transaction
 from retinue.tasks.creation import TaskCreator
 from retinue.tasks.evaluate import evaluate
 from retinue.tasks.launch import Launch, plan_of, prepare
-from retinue.tasks.runtime import RunConfig
 from retinue.types.errors import RetinueError
 from retinue.types.messages import EvaluatedStep, EvaluateStep, TaskRequest, TaskResult
 
@@ -31,7 +31,7 @@ class _DryRunDispatcher:
     async def fan_out(self, requests: Sequence[TaskRequest], concurrency: int | None, stop: bool) -> list[TaskResult]:
         async with self.lock:
             self.requests_served += 1
-            tickets = await self._creator.enrol(self._config.root, requests)
+            tickets = await self._creator.create(self._config.root, requests)
         results = [ticket.result for ticket in tickets if ticket.result]
         if len(results) < len(tickets):
             await asyncio.Future()  # never resolves

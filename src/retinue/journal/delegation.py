@@ -1,71 +1,61 @@
-"""A subagent hands work to another. The parent suspends, and its workflow runs the children."""
+"""A subagent hands work to another. The parent suspends, and its workflow runs the children.
 
-from collections import Counter
+A delegation enters the journal when the attempt ends, in the commit that creates the child (`tasks/children.py`).
+"""
 
-from retinue.journal.journal import Attempt
-from retinue.storage.change import Change
-from retinue.storage.results import results_of
-from retinue.storage.store import Transaction
-from retinue.tasks.creation import TaskCreator
+from collections.abc import Callable
+
+from retinue.journal.fence import Fence
+from retinue.journal.journal import Journal
+from retinue.journal.tracker import CallTracker
+from retinue.storage import queries
+from retinue.storage.change import check_size
+from retinue.storage.results import task_results
+from retinue.storage.rows import TaskRow
 from retinue.types.errors import TaskFailed, ToolError
-from retinue.types.messages import CreatedTask, TaskRequest
+from retinue.types.messages import TaskRequest
 from retinue.types.status import OPEN
-from retinue.types.values import Json, fingerprint
+from retinue.types.values import Json, encode, fingerprint
 
 
-async def delegate(attempt: Attempt, agent: str, input: Json, reason: str | None) -> Json:
-    """The child's output. Raises `TaskFailed` if it has none, and `ToolError` past a limit."""
-    basis = fingerprint(agent, input)
-    occurrence = attempt.count("delegate", basis)
-    position = f"delegate:{agent}:{basis[:12]}.{occurrence}"
-    if (entry := attempt.recall(position, basis)) is None:
-        attempt.store.change(attempt.task).store_snapshot(input)  # too large an input fails here, in the caller
-        attempt.runtime.project.resolve(attempt.frozen.team, TaskRequest(key="", agent=agent))
-        request = TaskRequest(key="", agent=agent, input=input, occurrence=occurrence, reason=reason)
-        attempt.waits.requests[position] = request
-        await attempt.gate.park()
-    if entry.row.format == "error":
-        raise ToolError(entry.value["message"])
-    child = attempt.children[f"{attempt.task.key}/{entry.value['child']}"]
-    if child.status in OPEN:
-        attempt.waits.children.append(child)
-        await attempt.gate.park()
-    [result] = await attempt.gate.fly(results_of(attempt.store, [child], masked=False))
-    if result.status != "succeeded":
-        raise TaskFailed(child.key, result.status, result.error_type or result.status, result.error or "")
-    return result.output
+class Delegations:
+    """One attempt's child tasks: those that it has, and those that it waits for."""
 
+    def __init__(
+        self, journal: Journal, fence: Fence, tracker: CallTracker, check_subagent: Callable[[str], object]
+    ) -> None:
+        """`check_subagent` raises for a name that the team has no subagent for."""
+        self.children: dict[str, TaskRow] = {}
+        """The task's children when the attempt began, by task key."""
+        self.requested: dict[str, TaskRequest] = {}
+        """Children yet to be created, by their key in the journal."""
+        self.awaited: list[TaskRow] = []
+        """Children that exist and have not ended."""
+        self._journal, self._fence, self._tracker, self._check_subagent = journal, fence, tracker, check_subagent
 
-async def create_children(tx: Transaction, attempt: Attempt, change: Change) -> list[CreatedTask]:
-    """Puts the children on record, and their calls into `change`. Returns all that the task must wait for."""
-    task, limits = attempt.task, attempt.frozen.team.delegation
-    enroller = TaskCreator(tx, attempt.runtime.project, attempt.frozen)
-    room = limits.max_tasks - (await tx.fetch("tasks.delegated_count", task.root_id))[0]["count"]
-    numbers = Counter(child.agent for child in attempt.children.values())
-    accepted: list[TaskRequest] = []
-    for position, request in attempt.waits.requests.items():
-        row = attempt.call(position=position, kind="delegate", name=request.agent, reusable=False)
-        row.request_hash, row.arguments = (
-            fingerprint(request.agent, request.input),
-            change.store_snapshot(request.input),
-        )
-        row.reasoning = change.store_snapshot(request.reason) if request.reason else None
-        if task.depth > limits.max_depth or len(accepted) >= room:
-            limit = (
-                f"max_depth ({limits.max_depth})"
-                if task.depth > limits.max_depth
-                else f"max_tasks ({limits.max_tasks})"
-            )
-            refusal = change.error_ref(
-                "delegation_limit", f"The team's delegation.{limit} is reached. Do without delegating."
-            )
-            row.result, row.format = refusal["snapshot"], "error"
-            change.event("request_refused", reasoning=request.reason, request="delegate", error=refusal)
-        else:
-            label = f"{request.agent}.{numbers[request.agent]}"
-            numbers[request.agent] += 1
-            row.result = change.store_snapshot({"child": label})
-            accepted.append(request.model_copy(update={"key": f"{task.key}/{label}"}))
-        change.call(row)
-    tickets = await enroller.enrol(task, accepted) + await enroller.tickets(attempt.waits.children)
-    return [ticket for ticket in tickets if ticket.result is None]
+    async def load(self) -> None:
+        """Reads the children that the loaded journal names."""
+        if any(entry.row.kind == "delegate" for entry in self._journal.entries.values()):
+            children = await queries.tasks.children(self._fence.store, self._fence.task.task_id)
+            self.children = {child.key: child for child in children}
+
+    async def delegate(self, agent: str, input: Json, reason: str | None) -> Json:
+        """Gives the child's output. Raises `TaskFailed` if it has none, and `ToolError` past a limit of the team."""
+        request_hash = fingerprint(agent, input)
+        occurrence = self._journal.next_occurrence("delegate", request_hash)
+        key = f"delegate:{agent}:{request_hash[:12]}.{occurrence}"
+        if (entry := self._journal.lookup(key, request_hash)) is None:
+            check_size(encode(input))  # here the caller gets the error
+            self._check_subagent(agent)
+            self.requested[key] = TaskRequest(key="", agent=agent, input=input, occurrence=occurrence, reason=reason)
+            await self._tracker.suspend()
+        if entry.row.format == "error":
+            raise ToolError(entry.value["message"])
+        child = self.children[f"{self._fence.task.key}/{entry.value['child']}"]
+        if child.status in OPEN:
+            self.awaited.append(child)
+            await self._tracker.suspend()
+        [result] = await self._tracker.run_shielded(task_results(self._fence.store, [child], masked=False))
+        if result.status != "succeeded":
+            raise TaskFailed(child.key, result.status, result.error_type or result.status, result.error or "")
+        return result.output

@@ -1,60 +1,72 @@
 """What the record says of a call to a `once` tool that is about to be made."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from retinue.journal.journal import Attempt
+from retinue.journal.context import TaskContext
+from retinue.journal.journal import Journal
+from retinue.storage import queries
 from retinue.storage.control import MARKED_WRONG
+from retinue.storage.rows import EffectRow
+from retinue.storage.store import Reader
 
 
 @dataclass(frozen=True)
 class Intent:
-    key: str
+    """Which side effect a call is about to have."""
+
+    idempotency_key: str
     tool: str
-    basis: str
+    """The tool's name. For a call that another tool makes, that call's idempotency key stands in front."""
+    request_hash: str
     occurrence: int
+    """How many equal calls the task has made before."""
 
 
 @dataclass(frozen=True)
-class Past:
+class EffectHistory:
+    """What earlier attempts and executions did about an intent. With nothing set, the call may simply be made."""
+
     tries: int = 0
-    done: Any = None
+    """How often the call has been started."""
+    done: EffectRow | None = None
     """The effect whose result this call takes, without acting."""
-    unknown: bool = False
-    concern: str | None = None
-    """Why a person must agree first."""
+    outcome_unknown: bool = False
+    """The call was started, and no result was recorded."""
+    question: str | None = None
+    """What a person must say yes to first, since the call may repeat another."""
 
 
-async def earlier_effects(attempt: Attempt, intent: Intent) -> Past:
-    task = attempt.task
-    rows = await attempt.store.fetch("tasks.effects", task.task_id, intent.tool, intent.basis)
-    own = next((row for row in rows if row["key"] == intent.key), None)
-    tries = own["tries"] if own else 0
-    if own and own["state"] == "started":
-        return Past(tries, unknown=True)
-    if own and own["state"] == "done":
-        if own["root_id"] != task.root_id and await _is_to_be_redone(attempt):
-            return Past(tries, concern=f"{intent.tool} has already run, and was marked as wrong. Run it again?")
-        return Past(tries, done=own)
+async def effect_history(reader: Reader, context: TaskContext, journal: Journal, intent: Intent) -> EffectHistory:
+    """Looks for the same call, and for calls of the same tool that this one might repeat."""
+    task = context.task
+    effects = await queries.tasks.effects(reader, task.task_id, intent.tool, intent.request_hash)
+    own = next((effect for effect in effects if effect.key == intent.idempotency_key), None)
+    tries = own.tries if own else 0
+    if own and own.state == "started":
+        return EffectHistory(tries, outcome_unknown=True)
+    if own and own.state == "done":
+        if own.root_id != task.root_id and await _must_be_redone(reader, context):
+            question = f"{intent.tool} has already run, and was marked as wrong. Run it again?"
+            return EffectHistory(tries, question=question)
+        return EffectHistory(tries, done=own)
 
-    acted = [row for row in rows if row["state"] != "declined"]
-    same = [row for row in acted if row["basis"] == intent.basis and row["identity"] != task.identity]
-    twins = [row for row in same if row["task_key"] == task.key and row["state"] == "done"]
-    if len(twins) > intent.occurrence:  # the same call, by the task that this one replaces
-        return Past(tries, done=twins[intent.occurrence])
-    # An effect that this attempt has not come by again may be this very call, in other words.
-    strays = [row for row in acted if not attempt.counts["tool", intent.tool, row["basis"]]]
-    if rivals := strays + (same if intent.occurrence == 0 else []):
-        what = "with the same arguments" if rivals[0]["basis"] == intent.basis else "with other arguments"
-        where = rivals[0]["task_key"]
-        return Past(tries, concern=f"This tool was already called {what}, by an earlier try at {where}. Call it again?")
-    return Past(tries)
+    acted = [effect for effect in effects if effect.state != "declined"]
+    equal = [e for e in acted if e.request_hash == intent.request_hash and e.identity != task.identity]
+    by_replaced_task = [effect for effect in equal if effect.task_key == task.key and effect.state == "done"]
+    if len(by_replaced_task) > intent.occurrence:
+        return EffectHistory(tries, done=by_replaced_task[intent.occurrence])
+    # An effect that this attempt has not asked for again may be this very call, with its arguments reworded.
+    unmatched = [effect for effect in acted if not journal.has_occurred("tool", intent.tool, effect.request_hash)]
+    if suspects := unmatched + (equal if intent.occurrence == 0 else []):
+        how = "with the same arguments" if suspects[0].request_hash == intent.request_hash else "with other arguments"
+        question = f"This tool was already called {how}, by an earlier try at {suspects[0].task_key}. Call it again?"
+        return EffectHistory(tries, question=question)
+    return EffectHistory(tries)
 
 
-async def _is_to_be_redone(attempt: Attempt) -> bool:
+async def _must_be_redone(reader: Reader, context: TaskContext) -> bool:
     """A task that is nothing but one call can only be done afresh by making that call again."""
-    task, sources = attempt.task, attempt.frozen.sources
-    if task.kind not in ("tool", "command") or sources is None:
+    if context.task.kind not in ("tool", "command"):
         return False
-    before = await attempt.store.tasks("tasks.predecessors", *sources, task.root_id, [task.identity])
-    return any(found.error_type == MARKED_WRONG for found in before)
+    predecessors = await context.run.predecessors(reader, [context.task.identity])
+    return any(task.error_type == MARKED_WRONG for task in predecessors)

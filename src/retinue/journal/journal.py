@@ -1,161 +1,178 @@
-"""One attempt at a task, with the task's journal."""
+"""The journal of one task: a call gets its recorded result, or else is made and committed before it returns."""
 
-import time
+import asyncio
 from collections import Counter
-from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import Any, Literal, NoReturn
+from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
 
-from retinue.journal.tracker import Gate, in_flight
+from retinue.journal.fence import Fence
+from retinue.journal.tracker import CallTracker
+from retinue.storage import queries
 from retinue.storage.change import Change
-from retinue.storage.reviews import Question
-from retinue.storage.rows import CallRow, TaskRow, TaskState
-from retinue.tasks.heartbeat import Heartbeat
-from retinue.tasks.runtime import RunConfig, Runtime
-from retinue.types.messages import TaskRequest
-from retinue.types.options import Budget
-from retinue.types.specs import SubagentSpec
+from retinue.storage.rows import CallRow, TaskState, now
+from retinue.storage.store import Transaction
+from retinue.types.status import CallKind
 from retinue.types.values import Json, decode
-
-CURRENT: ContextVar["Attempt"] = ContextVar("retinue.attempt")
-
-_FRESH_SECONDS = {"declared": 1.0, "agent": 1.0}
-"""For how long the database's last word on pauses and fencing is trusted, if not for 0.1 s.
-
-An agent goes straight from one call's commit to the next call. Only a busy worker makes that take long, and asking
-again would make it busier.
-"""
-
-
-class Superseded(Exception):
-    """The task has ended, or a newer attempt has begun."""
 
 
 @dataclass(frozen=True)
 class Entry:
+    """A finished call, with the bytes of its result."""
+
     row: CallRow
     body: bytes | None
 
     @property
     def value(self) -> Json:
+        """The result, for the formats that are JSON."""
         return decode(self.body or b"null")
 
 
-@dataclass(frozen=True)
-class Shortfall:
-    scope: Literal["run", "task"]
-    ceiling: Budget
-    message: str
-
-
 @dataclass
-class Waits:
-    """What the attempt's parked calls are waiting for."""
+class CallRecord:
+    """What a call that is being made will commit: its row, and the change that carries its events and snapshots."""
 
-    questions: dict[str, Question] = field(default_factory=dict)
-    requests: dict[str, TaskRequest] = field(default_factory=dict)
-    """Children yet to be created, by their position in the journal."""
-    children: list[TaskRow] = field(default_factory=list)
-    shortfall: Shortfall | None = None
+    row: CallRow
+    change: Change
+    body: bytes | None = None
+    """The bytes of the result."""
+
+    def set_arguments(self, value: Json) -> str:
+        """Stores what the call was given, and returns the snapshot's digest."""
+        self.row.arguments = self.change.store_snapshot(value)
+        return self.row.arguments
+
+    def set_result(self, value: Json, format: str = "json") -> str:
+        """Stores what the call gave, and returns the snapshot's digest."""
+        self.row.result, self.row.format = self.change.store_snapshot(value), format
+        self.body = self.change.snapshots[self.row.result]
+        return self.row.result
+
+    def set_error(self, error_ref: dict[str, str]) -> None:
+        """Makes an error from `Change.error_ref` the call's result."""
+        self.row.result, self.row.format = error_ref["snapshot"], "error"
+        self.body = self.change.snapshots[self.row.result]
+
+    def set_reasoning(self, text: str | None) -> None:
+        """Stores why the call was made, if that is known."""
+        self.row.reasoning = self.change.store_snapshot(text) if text else None
+
+    def finished_change(self) -> Change:
+        """The change with the row in it, ready to commit."""
+        self.row.ended_at = now()
+        return self.change.call(self.row)
 
 
-class Attempt:
-    def __init__(self, runtime: Runtime, task: TaskRow, spec: SubagentSpec, frozen: RunConfig, input: Json) -> None:
-        self.runtime = runtime
-        self.store = runtime.store
-        self.task = task
-        self.spec = spec
-        self.frozen = frozen
-        self.input = input
-        self.gate = Gate(spec.timeout)
-        self.heartbeat: Heartbeat | None = None
-        self.waits = Waits()
-        self.journal: dict[str, Entry] = {}
-        self.results: set[str | None] = set()
-        """The snapshots of the journal's results."""
-        self.reviews: dict[str, Any] = {}
-        """The task's reviews when the attempt began, by position."""
-        self.children: dict[str, TaskRow] = {}
-        """By key."""
-        self.counts: Counter[tuple[str, ...]] = Counter()
-        self.run_budget = Budget()
-        self.feedback: list[str] = []
-        self.reasoning: str | None = None
-        self.confidence: float | None = None
-        self.doubtful: list[str] = []
-        """The calls to make anew if the model's answer turns out to be unusable."""
-        self._paused = False
-        self._heard_at = time.monotonic()
+class Journal:
+    """A task's finished calls, by key. Every kind of call, of every kind of subagent, goes through `run`."""
+
+    def __init__(self, fence: Fence, tracker: CallTracker) -> None:
+        self.entries: dict[str, Entry] = {}
+        self.result_snapshots: set[str | None] = set()
+        """The digests of the entries' results."""
+        self.unconfirmed_keys: list[str] = []
+        """The calls since a tool last succeeded. If the model's answer proves unusable, a retry makes them anew."""
+        self._fence, self._tracker = fence, tracker
+        self._occurrences: Counter[tuple[str, ...]] = Counter()
 
     async def load(self) -> None:
-        task_id = self.task.task_id
-        rows = {row["position"]: CallRow.of(row) for row in await self.store.fetch("tasks.journals", [task_id])}
-        bodies = await self.store.snapshot_bytes(row.result for row in rows.values())
-        self.journal = {position: Entry(row, bodies.get(row.result or "")) for position, row in rows.items()}
-        self.results = set(bodies)
-        self.reviews = {row["position"]: row for row in await self.store.fetch("reviews.of_task", task_id)}
-        if any(row.kind == "delegate" for row in rows.values()):
-            self.children = {child.key: child for child in await self.store.tasks("tasks.children", task_id)}
+        """Reads the calls that earlier attempts finished, and those copied from an earlier execution."""
+        store = self._fence.store
+        rows = {row.position: row for row in await queries.tasks.journals(store, [self._fence.task.task_id])}
+        bodies = await store.snapshot_bytes(row.result for row in rows.values())
+        self.entries = {key: Entry(row, bodies.get(row.result or "")) for key, row in rows.items()}
+        self.result_snapshots = set(bodies)
 
-    def count(self, *what: str) -> int:
-        """How often this attempt has come to `what` before."""
-        self.counts[what] += 1
-        return self.counts[what] - 1
+    def next_occurrence(self, *call: str) -> int:
+        """Numbers equal calls 0, 1, 2, so that each gets a key of its own, and the same one in every attempt."""
+        self._occurrences[call] += 1
+        return self._occurrences[call] - 1
 
-    def recall(self, position: str, basis: str) -> Entry | None:
-        entry = self.journal.get(position)
-        return entry if entry and entry.row.request_hash == basis else None
+    def has_occurred(self, *call: str) -> bool:
+        """Whether `next_occurrence` has numbered such a call in this attempt."""
+        return call in self._occurrences
 
-    def call(self, **columns: Any) -> CallRow:
-        return CallRow(attempt=self.task.attempt, **columns)
+    def lookup(self, key: str, request_hash: str) -> Entry | None:
+        """The call that is recorded under `key`, if it was asked the same."""
+        entry = self.entries.get(key)
+        return entry if entry and entry.row.request_hash == request_hash else None
 
-    def change(self) -> Change:
-        """It applies only while this is the task's running attempt."""
-        return self.store.change(self.task).only_if("running", attempt=self.task.attempt)
+    async def run(
+        self,
+        key: str,
+        request_hash: str,
+        work: Callable[[CallRecord], Awaitable[None]],
+        *,
+        kind: CallKind,
+        name: str = "",
+        pausable: bool = False,
+        slots: asyncio.Semaphore | None = None,
+    ) -> Entry:
+        """Gives the recorded result, or does the work and commits it. If the work raises, nothing is committed.
 
-    async def commit(self, change: Change) -> None:
-        """Returns only if the change was applied."""
-        await self.heed(await self.store.commit(change))
-        self.note(change)
+        Args:
+            key: Where the call stands in the task. It must be the same in every attempt.
+            request_hash: A digest of what is asked, or "" if the key says it all.
+            work: Makes the call, and fills in the record.
+            kind: For the call's row, like `name`.
+            name: Of the model, tool or artifact.
+            pausable: Whether a pause of the task or the run holds the call back.
+            slots: Limits how many such calls are made at once.
+        """
+        if entry := self.lookup(key, request_hash):
+            return entry
 
-    def note(self, change: Change) -> None:
-        for row in change.calls:
-            if row.replay:
-                self.journal[row.position] = Entry(row, None)  # no attempt replays its own calls
-                self.results.add(row.result)
+        async def work_and_commit() -> Entry:
+            record = self.new_record(key, request_hash, kind=kind, name=name)
+            await work(record)
+            return await self.commit(record)
 
-    async def heed(self, answer: TaskState) -> None:
-        self._paused, self._heard_at = bool(answer.paused), time.monotonic()
-        if answer.status != "running" or answer.attempt != self.task.attempt:
-            self.gate.abort(Superseded())
-        if not answer.applied:
-            await self.gate.park()
+        async with slots or nullcontext():
+            if pausable:
+                await self._fence.suspend_if_paused()
+            return await self._tracker.run_shielded(work_and_commit())
 
-    async def checkpoint(self) -> None:
-        """Before a model or tool call: parks if the task is paused, or is no longer this attempt's."""
-        if await self.is_paused() and not in_flight():
-            await self.gate.park()
+    async def run_in_transaction(
+        self,
+        key: str,
+        request_hash: str,
+        work: Callable[[CallRecord, Transaction], Awaitable[None]],
+        *,
+        kind: CallKind,
+        name: str,
+    ) -> Entry:
+        """Like `run`, for work that is itself a write to the record. It commits with its call, or not at all."""
+        task = self._fence.task
 
-    async def is_paused(self) -> bool:
-        if self.heartbeat and await self.heartbeat.has_lapsed():
-            self.gate.abort(Superseded())
-        if time.monotonic() - self._heard_at > _FRESH_SECONDS.get(self.spec.kind, 0.1):
-            state = await self.store.one("tasks.state", self.task.task_id)
-            await self.heed(TaskState(*state) if state else TaskState(False, "cancelled", 0, "", None))
-        if isinstance(self.gate.error, Superseded):
-            await self.gate.park()
-        return self._paused
+        async def write(tx: Transaction) -> tuple[TaskState | None, Entry | None]:
+            state = await queries.tasks.state(tx, task.task_id)
+            if state is None or not state.is_running(task.attempt):
+                return state, None
+            for row in await queries.tasks.journals(tx, [task.task_id]) if tx.is_retry else ():
+                if row.position == key:  # the first try did commit, and only its answer was lost
+                    return state, Entry(row, (await tx.snapshot_bytes([row.result]))[row.result or ""])
+            record = self.new_record(key, request_hash, kind=kind, name=name)
+            await work(record, tx)
+            return (await tx.apply(record.finished_change()))[0], Entry(record.row, record.body)
 
-    async def answer(self, question: Question) -> dict[str, Json]:
-        """The reviewer's answer. Until there is one, parks."""
-        if (answer := await self.answered(question.position)) is None:
-            await self.ask(question)
-        return answer
+        async def commit() -> Entry:
+            state, entry = await self._fence.store.transact(task.run_id, write)
+            await self._fence.apply_state(state)
+            return entry or await self._tracker.suspend()
 
-    async def answered(self, position: str) -> dict[str, Json] | None:
-        review = self.reviews.get(position)
-        return dict(await self.store.snapshot_value(review["answer"])) if review and review["answer"] else None
+        return self.lookup(key, request_hash) or await self._tracker.run_shielded(commit())
 
-    async def ask(self, question: Question) -> NoReturn:
-        self.waits.questions[question.position] = question
-        await self.gate.park()
+    def new_record(self, key: str, request_hash: str, *, kind: CallKind, name: str) -> CallRecord:
+        """An empty record of a call of this attempt."""
+        row = CallRow(position=key, request_hash=request_hash, kind=kind, name=name, attempt=self._fence.task.attempt)
+        return CallRecord(row, self._fence.change())
+
+    async def commit(self, record: CallRecord) -> Entry:
+        """Makes a record durable. Besides `run`, a call that failed uses this, with `row.replay` off."""
+        await self._fence.commit(record.finished_change())
+        row = record.row
+        if row.replay:
+            self.entries[row.position] = Entry(row, None)  # no attempt replays its own calls, so the body can go
+            self.result_snapshots.add(row.result)
+        return Entry(row, record.body)

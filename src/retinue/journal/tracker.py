@@ -1,159 +1,198 @@
-"""Decides when an attempt is over, and sees that calls in flight finish first.
+"""Counts an attempt's calls, to tell when it is over and to let those in flight finish first.
 
-A call that must wait, for a person or a child, *parks*: it never returns. Once nothing else moves, the attempt
-suspends. No exception passes through the subagent's code, so none can be swallowed or cancel a sibling mid-effect.
+A call that must wait for a person, a child task or a budget *suspends*: it never returns. Once nothing else is
+running, the attempt ends, and a later attempt gets the answer. No exception passes through the subagent's code, so
+none can be swallowed there, or cancel another call in the middle of its side effect.
 """
 
 import asyncio
-from collections.abc import Coroutine, Iterator
+from collections import Counter
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, Literal, NoReturn, TypeVar
+from typing import Any, Literal, NoReturn, TypeAlias, TypeVar
+
+from retinue.journal.errors import TimedOut
 
 T = TypeVar("T")
 
-_TOOLS_AT_ONCE = 32
+_State: TypeAlias = Literal["in_flight", "rate_limited", "between_calls", "idle"]
 
+_HANDOVER_TURNS = 30
+"""How many turns of the event loop a result is given to reach the code that awaits it.
 
-class TimedOut(Exception):
-    """The attempt outlasted its timeout."""
+Each `gather`, `wait_for` or task on the way takes a turn or two. Unlike a delay, this is the same on a busy worker.
+"""
 
 
 @dataclass(eq=False)
-class _Flight:
-    outer: "_Flight | None"
-    state: Literal["working", "queued", "parked"] = "working"
+class _Work:
+    """A call, or a stretch of code that makes one call after another."""
+
+    outer: "_Work | None"
+    inside_call: bool
+    state: _State = "idle"
+    suspended: int = 0
+    """How many of the calls within it are suspended. With any, it is taken to be waiting for them."""
+
+    @property
+    def counted_as(self) -> _State:
+        return "idle" if self.suspended else self.state
 
 
-_FLIGHT: ContextVar[_Flight | None] = ContextVar("retinue.flight", default=None)
+_CURRENT_WORK: ContextVar[_Work | None] = ContextVar("retinue.current_work", default=None)
 
 
-def in_flight() -> bool:
-    return _FLIGHT.get() is not None
+def inside_call() -> bool:
+    """Whether the running code is part of a call, as the body of a tool is."""
+    work = _CURRENT_WORK.get()
+    return work is not None and work.inside_call
 
 
-class Gate:
+class CallTracker:
+    """Knows which calls of one attempt are in flight or suspended, and enforces the attempt's timeout."""
+
     def __init__(self, timeout: float) -> None:
         self.loop = asyncio.get_running_loop()
-        self.closed = False
-        """No new call starts."""
+        self.is_closed = False
+        """Once set, no new call starts."""
         self.error: BaseException | None = None
         """What ends the attempt, whatever its subagent returns."""
-        self.window = asyncio.Semaphore(_TOOLS_AT_ONCE)
-        self.queued_for = 0.0
-        """Seconds spent waiting for a model's limits, which do not count towards the timeout."""
+        self.rate_limited_seconds = 0.0
         self._deadline = self.loop.time() + timeout
-        self._queued_since = 0.0
-        self._urgent = False
-        self._over = False
-        self._flights: dict[asyncio.Task[Any], _Flight] = {}
-        self._parked: set[asyncio.Future[None]] = set()
-        self._stirs = 0
-        self._stirred = asyncio.Event()
+        self._rate_limited_since = 0.0
+        self._cancel_calls = False
+        self._is_drained = False
+        self._counts: Counter[_State] = Counter()
+        self._calls: dict[asyncio.Task[Any], _Work] = {}
+        self._suspended: set[asyncio.Future[None]] = set()
+        self._changed = asyncio.Event()
 
-    def _stir(self, *_: object) -> None:
-        self._stirs += 1
-        self._stirred.set()
+    async def run_shielded(self, call: Coroutine[Any, Any, T]) -> T:
+        """Runs a call to its end and its commit, even if its caller is cancelled."""
+        if self._is_drained or (self.is_closed and not inside_call()):
+            call.close()
+            await self.suspend()
+        work = _Work(_CURRENT_WORK.get(), inside_call=True)
+        token = _CURRENT_WORK.set(work)
+        task = asyncio.create_task(call)
+        _CURRENT_WORK.reset(token)
+        self._calls[task] = work
+        self._update(work, "in_flight")
+        task.add_done_callback(self._call_ended)
+        return await asyncio.shield(task)
 
-    def _any(self, *states: str) -> bool:
-        return any(flight.state in states for flight in self._flights.values())
-
-    def abort(self, error: BaseException, *, urgent: bool = False) -> None:
-        """With `urgent`, calls in flight are cancelled."""
-        self.error = self.error or error
-        self.closed = True
-        self._urgent |= urgent
-        self._stir()
-
-    async def park(self) -> NoReturn:
-        flight = _FLIGHT.get()
-        while flight:
-            flight.state, flight = "parked", flight.outer
-        if not self._over:
+    async def suspend(self) -> NoReturn:
+        """Waits for the end of the attempt, which cancels the caller."""
+        if not self._is_drained:
             waiting: asyncio.Future[None] = self.loop.create_future()
-            self._parked.add(waiting)
-            self._stir()
+            self._suspended.add(waiting)
+            self._count_suspended(+1)
             try:
                 await waiting
             finally:
-                self._parked.discard(waiting)
+                self._suspended.discard(waiting)
+                self._count_suspended(-1)
         raise asyncio.CancelledError
 
-    async def fly(self, call: Coroutine[Any, Any, T]) -> T:
-        """Runs a call to its end and its record, even if its caller is cancelled."""
-        flight = _Flight(_FLIGHT.get())
-        if self._over or (self.closed and flight.outer is None):
-            call.close()
-            await self.park()
-        token = _FLIGHT.set(flight)
-        task = asyncio.create_task(call)
-        _FLIGHT.reset(token)
-        self._flights[task] = flight
-        task.add_done_callback(self._landed)
-        self._stirs += 1
-        return await asyncio.shield(task)
-
-    def _landed(self, task: "asyncio.Task[Any]") -> None:
-        del self._flights[task]
-        if not task.cancelled():
-            task.exception()  # its caller may be gone
-        if self._parked or self.closed:
-            self._stir()
+    def abort(self, error: BaseException, *, cancel_calls: bool = False) -> None:
+        """Ends the attempt with that error. Calls in flight finish first, unless `cancel_calls` is set."""
+        self.error = self.error or error
+        self.is_closed = True
+        self._cancel_calls |= cancel_calls
+        self._changed.set()
 
     @contextmanager
-    def queued(self) -> Iterator[None]:
-        """Within this a flight has started nothing, and the clock stands still."""
-        flight = _FLIGHT.get()
-        assert flight
-        if not self._any("queued"):
-            self._queued_since = self.loop.time()
-        flight.state = "queued"
-        self._stir()
+    def rate_limited(self) -> Iterator[None]:
+        """Marks the call as waiting for a rate limit. That time does not count against the timeout."""
+        work = _CURRENT_WORK.get()
+        assert work and work.inside_call
+        if not self._counts["rate_limited"]:
+            self._rate_limited_since = self.loop.time()
+        self._update(work, "rate_limited")
+        self._changed.set()
         try:
             yield
         finally:
-            flight.state = "working"
-            if not self._any("queued"):
-                self.queued_for += self.loop.time() - self._queued_since
-            self._stir()
+            self._update(work, "in_flight")
+            if not self._counts["rate_limited"]:
+                self.rate_limited_seconds += self.loop.time() - self._rate_limited_since
+            self._changed.set()
 
-    async def watch(self, body: "asyncio.Task[Any]") -> None:
-        """Returns when the body is done, has only parked calls left, or was aborted."""
-        body.add_done_callback(self._stir)
-        while not (body.done() or self.error):
-            if self._parked and not self._any("working", "queued"):
-                if await self._stays_quiet():
-                    return
-            else:
-                await self._next_stir()
-
-    async def land(self, body: "asyncio.Task[Any]") -> None:
-        """Lets calls in flight finish, then cancels all that is left."""
-        self.closed = True
+    @contextmanager
+    def call_sequence(self) -> Iterator[Callable[[], None]]:
+        """For code that goes from one call to the next, such as an agent's loop. It calls the function that is yielded
+        once it is under way, and from then on the attempt does not suspend while it is between two calls.
+        """
+        work = _Work(_CURRENT_WORK.get(), inside_call())
+        token = _CURRENT_WORK.set(work)
         try:
-            while self._any("working") and not self._urgent:
-                await self._next_stir()
+            yield lambda: self._update(work, "between_calls")
         finally:
-            self._over = True
-            left = [task for task in (body, *self._flights) if not task.done()]
-            for waiting in (*left, *self._parked):
-                waiting.cancel()
-        if left:
-            await asyncio.wait(left, timeout=5)  # a process group or an MCP server takes a moment to end
+            _CURRENT_WORK.reset(token)
+            self._update(work, "idle")
 
-    async def _stays_quiet(self) -> bool:
-        """Siblings of a parked call may be on their way to calls of their own, which should not wait for a resume."""
-        stirs = self._stirs
-        await asyncio.sleep(0.02)
-        for _ in range(30):
-            await asyncio.sleep(0)
-        return stirs == self._stirs
-
-    async def _next_stir(self) -> None:
-        self._stirred.clear()
-        with suppress(TimeoutError):
-            async with asyncio.timeout_at(None if self._any("queued") else self._deadline + self.queued_for):
-                await self._stirred.wait()
+    async def wait_until_idle(self, subagent: "asyncio.Task[Any]") -> None:
+        """Returns when the subagent has finished, has only suspended calls left, or was aborted."""
+        subagent.add_done_callback(lambda _: self._changed.set())
+        while not (subagent.done() or self.error):
+            counts = self._counts
+            if not self._suspended or counts["in_flight"] or counts["rate_limited"] or counts["between_calls"]:
+                await self._wait_for_change()
+            elif await self._no_call_follows():
                 return
-        self.abort(TimedOut(), urgent=True)
+
+    async def drain(self, subagent: "asyncio.Task[Any]") -> None:
+        """Lets calls in flight finish, then cancels the subagent and its suspended calls."""
+        self.is_closed = True
+        try:
+            while self._counts["in_flight"] and not self._cancel_calls:
+                await self._wait_for_change()
+        finally:
+            self._is_drained = True
+            unfinished = [task for task in (subagent, *self._calls) if not task.done()]
+            for waiting in (*unfinished, *self._suspended):
+                waiting.cancel()
+        if unfinished:
+            await asyncio.wait(unfinished, timeout=5)  # a process group or an MCP server takes a moment to end
+
+    def _update(self, work: _Work, state: _State, suspended: int = 0) -> None:
+        self._counts[work.counted_as] -= 1
+        work.state, work.suspended = state, work.suspended + suspended
+        self._counts[work.counted_as] += 1
+        if self._suspended or self.is_closed:  # or else nobody waits on the counts
+            self._changed.set()
+
+    def _count_suspended(self, step: int) -> None:
+        work = _CURRENT_WORK.get()
+        while work:
+            self._update(work, work.state, step)
+            work = work.outer
+        self._changed.set()
+
+    def _call_ended(self, task: "asyncio.Task[Any]") -> None:
+        self._update(self._calls.pop(task), "idle")
+        if not task.cancelled():
+            task.exception()  # its caller may be gone, and asyncio would log the exception as never retrieved
+
+    async def _no_call_follows(self) -> bool:
+        """Lets the callers of calls that have just ended go on to their next, which should not wait for a resume.
+
+        Code that waits for anything else, such as a timer or a thread of its own, makes its next call after the resume.
+        """
+        self._changed.clear()
+        for _ in range(_HANDOVER_TURNS):
+            await asyncio.sleep(0)
+            if self._changed.is_set():
+                return False
+        return True
+
+    async def _wait_for_change(self) -> None:
+        self._changed.clear()
+        deadline = None if self._counts["rate_limited"] else self._deadline + self.rate_limited_seconds
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(deadline):
+                await self._changed.wait()
+                return
+        self.abort(TimedOut(), cancel_calls=True)

@@ -19,6 +19,8 @@ _REASONING_CHARS = 4000
 
 
 class TooLarge(RetinueError):
+    """A value is too large to go on record."""
+
     def __init__(self, size: int) -> None:
         super().__init__(
             f"A value of {size:,} bytes is over the limit of {MAX_VALUE_BYTES // 2**20} MiB. "
@@ -26,15 +28,29 @@ class TooLarge(RetinueError):
         )
 
 
+def check_size(content: bytes) -> None:
+    """Raises `TooLarge` for more than a snapshot can hold."""
+    if len(content) > MAX_VALUE_BYTES:
+        raise TooLarge(len(content))
+
+
 class Change:
+    """Gathers what is to be written. Nothing happens until `Store.commit` or `Transaction.apply` is given it."""
+
     def __init__(self, task: TaskRow, masker: Masker, keyring: Keyring) -> None:
         self.task = task
         self.attempt = task.attempt
         self.snapshots: dict[str, bytes | None] = {}
+        """By digest. None stands for one that is already stored."""
         self.body: dict[str, Any] = {"task_id": task.task_id, "events": []}
+        """The change as the SQL function `retinue.apply` reads it."""
         self.calls: list[CallRow] = []
         self._masker = masker
         self._keyring = keyring
+
+    def size(self) -> int:
+        """The bytes of the snapshots that it carries."""
+        return sum(len(body or b"") for body in self.snapshots.values())
 
     def create(self) -> Self:
         """Inserts the task. If it exists, the whole change is void."""
@@ -42,6 +58,7 @@ class Change:
         return self
 
     def only_if(self, *statuses: Status, attempt: int | None = None, unless_paused: bool = False) -> Self:
+        """Makes the change depend on the task's status, on its attempt's number, and on its not being paused."""
         self.body["expect"] = statuses
         if attempt is not None:
             self.body["fence"] = attempt
@@ -55,12 +72,13 @@ class Change:
         return self
 
     def set(self, **columns: Json) -> Self:
+        """Sets columns of the task's row."""
         self.body.setdefault("set", {}).update(columns)
         return self
 
     def store_bytes(self, content: bytes) -> str:
-        if len(content) > MAX_VALUE_BYTES:
-            raise TooLarge(len(content))
+        """Stores bytes as a snapshot, and returns its digest."""
+        check_size(content)
         name = digest(content)
         self.snapshots[name] = content
         return name
@@ -79,9 +97,11 @@ class Change:
         return {"snapshot": self.store_snapshot(value), "summary": self.summary(value)}
 
     def summary(self, value: Json, limit: int = 300) -> str:
+        """A short, masked text for a value, fit for an event."""
         return storable(self._masker.summary(value, limit))
 
     def event(self, event_type: EventType, *, reasoning: str | None = None, **payload: Json) -> Self:
+        """Adds an event. Entries of `payload` that are None are left out."""
         task = self.task
         shown = self.summary(reasoning, _REASONING_CHARS) if reasoning else None
         payload = {name: value for name, value in payload.items() if value is not None}
@@ -101,8 +121,8 @@ class Change:
             "salt": random[32:],
             "body_digest": chain.body_digest(random[32:], shown, text),
         }
-        whose = {"run_id": task.run_id, "task_id": task.task_id, "parent_task_id": task.parent_id}
-        event["entry"] = chain.entry({**event, **whose, "task_key": task.key, "agent": task.agent})
+        task_fields = {"run_id": task.run_id, "task_id": task.task_id, "parent_task_id": task.parent_id}
+        event["entry"] = chain.entry({**event, **task_fields, "task_key": task.key, "agent": task.agent})
         self.body["events"].append(event)
         return self
 
@@ -116,7 +136,7 @@ class Change:
         return self.set(status=status).event(event_type, reasoning=reasoning, **payload)
 
     def error_ref(self, error_type: str, message: str, traceback: str | None = None) -> dict[str, str]:
-        """Like `cite`, for an error. A message of any size is kept, up to a third of the limit."""
+        """Like `snapshot_ref`, for an error. A message of any size is kept, up to a third of the limit."""
         room = MAX_VALUE_BYTES // 3
         message = (
             message if len(message) * 6 < room else message.encode(errors="replace")[:room].decode(errors="ignore")
@@ -125,11 +145,12 @@ class Change:
         return {"snapshot": self.store_snapshot(error), "type": error_type, "summary": self.summary(message, 1000)}
 
     def fail(self, status: Status, error: dict[str, str], **payload: Json) -> Self:
-        """Ends the task without an output. `error` comes from `error()`."""
+        """Ends the task without an output. `error` comes from `error_ref`."""
         self.set(error=error["snapshot"], error_type=error["type"])
         return self.set_status(status, ENDINGS[status], error=error, **payload)
 
     def begin_attempt(self, worker_id: str, task_token: bytes, dispatched_at: datetime) -> Self:
+        """Adds the task's next attempt, as running."""
         self.attempt += 1
         self.body["begin_attempt"] = {
             "worker_id": worker_id,
@@ -145,6 +166,7 @@ class Change:
         return self
 
     def call(self, call: CallRow) -> Self:
+        """Adds a finished call, and counts what it spent."""
         row = vars(replace(call, name=storable(call.name), position=storable(call.position)))
         row["basis"], row["heritable"] = row.pop("request_hash"), row.pop("reusable")
         times = {name: chain.stamp(row[name]) for name in ("started_at", "ended_at")}
@@ -158,12 +180,20 @@ class Change:
         self.body["discard"] = positions
         return self
 
-    def effect(self, **row: Json) -> Self:
-        self.body["effect"] = row
+    def effect(self, key: str, tool: str, request_hash: str, state: str, tries: int, **outcome: str) -> Self:
+        """Writes the row of a `once` tool's effect. `outcome` is its `result` and `format`, once it has them."""
+        self.body["effect"] = {
+            "key": key,
+            "tool": tool,
+            "basis": request_hash,
+            "state": state,
+            "tries": tries,
+            **outcome,
+        }
         return self
 
     def settle(self, permit_id: str, tokens: int | None) -> Self:
-        """With no `tokens` the provider may have billed the call, so its reservation stands."""
+        """Ends a reservation. With no `tokens` the provider may have billed the call, so what was reserved counts."""
         state = "lost" if tokens is None else "settled"
         self.body.setdefault("permits", []).append({"permit_id": permit_id, "state": state, "tokens": tokens})
         return self

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from retinue.storage import queries
 from retinue.storage.rows import TaskRow
-from retinue.storage.runs import close_execution, drop_tasks
+from retinue.storage.runs import close_execution, end_tasks
 from retinue.storage.store import Reader, Transaction
 from retinue.types.errors import Conflict, NotFound, suggest
 from retinue.types.messages import CloseRun, Notice
@@ -12,10 +13,13 @@ from retinue.types.status import OPEN
 from retinue.types.values import Json, storable
 
 MARKED_WRONG = "marked_wrong"
+"""The error type of a task that a person has failed."""
 
 
 @dataclass(frozen=True)
 class Actor:
+    """Who asks for a change, through what (such as the command line or a signal), and why."""
+
     by: str | None
     channel: str
     reason: str | None = None
@@ -25,15 +29,17 @@ class Actor:
         return {"by": self.by and storable(self.by[:200]), "channel": self.channel}
 
 
-async def post(tx: Transaction, run_id: str, notice: Notice) -> Notice:
-    notice.number = (await tx.fetch("notices.add", run_id, notice.model_dump_json()))[0]["number"]
+async def queue_notice(tx: Transaction, run_id: str, notice: Notice) -> Notice:
+    """Puts a notice into the run's outbox, and gives it its number."""
+    notice.number = await queries.notices.add(tx, run_id, notice.model_dump_json())
     return notice
 
 
 async def find_task(reader: Reader, root: TaskRow, key: str) -> TaskRow:
-    if found := await reader.tasks("tasks.by_key", root.task_id, storable(key)):
-        return found[0]
-    keys = [row["key"] for row in await reader.fetch("tasks.keys", root.task_id)]
+    """An execution's task with that key. Raises `NotFound`, with the nearest keys."""
+    if found := await queries.tasks.by_key(reader, root.task_id, storable(key)):
+        return found
+    keys = await queries.tasks.keys(reader, root.task_id)
     raise NotFound(f"Run {root.run_id} has no task {key!r}.{suggest(key, keys)}")
 
 
@@ -44,11 +50,12 @@ async def _targets(tx: Transaction, root: TaskRow, key: str | None, verb: str) -
         what = f"Run {root.run_id}" if key is None else f"Task {key}"
         raise Conflict(f"{what} has already ended ({top.status}), so there is nothing to {verb}.")
     if key is None:
-        return await tx.tasks("tasks.still_open", root.task_id)
-    return [task for task in await tx.tasks("tasks.subtrees", [top.task_id]) if task.status in OPEN]
+        return await queries.tasks.still_open(tx, root.task_id)
+    return [task for task in await queries.tasks.subtrees(tx, [top.task_id]) if task.status in OPEN]
 
 
 async def pause(tx: Transaction, root: TaskRow, key: str | None, actor: Actor) -> Notice:
+    """Pauses task `key` and all below it, or with no key the run."""
     targets = await _targets(tx, root, key, "pause")
     who = actor.fields()
     if key is not None:
@@ -56,11 +63,11 @@ async def pause(tx: Transaction, root: TaskRow, key: str | None, actor: Actor) -
         await tx.apply(*(change.event("pause_requested", reasoning=actor.reason, **who) for change in changes))
     elif root.status != "paused":
         await tx.apply(tx.change(root).set_status("paused", "run_paused", reasoning=actor.reason, **who))
-    return await post(tx, root.run_id, Notice(paused=key is None or root.status == "paused"))
+    return await queue_notice(tx, root.run_id, Notice(paused=key is None or root.status == "paused"))
 
 
 async def resume(tx: Transaction, root: TaskRow, key: str | None, actor: Actor, budget: Budget | None) -> Notice:
-    """A `budget` is the new ceiling of task `key`; with no key, of whatever ran out, or else of the run."""
+    """Lifts a pause. `budget` is the new ceiling of task `key`; with no key, of what ran out, or else of the run."""
     targets = await _targets(tx, root, key, "resume")
     who = actor.fields() | {"budget": budget and budget.model_dump(exclude_none=True)}
     ceilings = {f"budget_{unit}": amount for unit, amount in (who["budget"] or {}).items()}
@@ -72,23 +79,24 @@ async def resume(tx: Transaction, root: TaskRow, key: str | None, actor: Actor, 
             change.set(**(ceilings if task.task_id in raised else {}))
             changes.append(change.event("task_resumed", reasoning=actor.reason, **who))
     if budget and key is None and (root.out_of_budget or not raised):
-        await tx.fetch("runs.set_budget", root.run_id, budget.tokens, budget.usd)
-    whole = key is None or targets[0].out_of_budget  # a task's ceiling paused the whole run
-    if whole and (root.status == "paused" or budget):
+        await queries.runs.set_budget(tx, root.run_id, budget.tokens, budget.usd)
+    resumes_run = key is None or targets[0].out_of_budget  # a task's ceiling paused the whole run
+    if resumes_run and (root.status == "paused" or budget):
         change = tx.change(root).set(out_of_budget=False)
         changes.append(change.set_status("running", "run_resumed", reasoning=actor.reason, **who))
     await tx.apply(*changes)
-    return await post(tx, root.run_id, Notice(paused=root.status == "paused" and not whole, resumed=True))
+    return await queue_notice(tx, root.run_id, Notice(paused=root.status == "paused" and not resumes_run, resumed=True))
 
 
 async def cancel(tx: Transaction, root: TaskRow, key: str | None, actor: Actor) -> Notice:
+    """Cancels task `key` and all below it, or with no key the run."""
     targets = await _targets(tx, root, key, "cancel")
     error = f"Cancelled{f' by {actor.by}' if actor.by else ''}{f': {actor.reason}' if actor.reason else '.'}"
     if key is None:
         await close_execution(tx, CloseRun(root_id=root.task_id, status="cancelled", error=error), **actor.fields())
-        return await post(tx, root.run_id, Notice(run_cancelled=True))
-    await drop_tasks(tx, targets, "cancelled", error, **actor.fields())
-    return await post(tx, root.run_id, Notice(cancelled=[task.task_id for task in targets]))
+        return await queue_notice(tx, root.run_id, Notice(run_cancelled=True))
+    await end_tasks(tx, targets, "cancelled", error, **actor.fields())
+    return await queue_notice(tx, root.run_id, Notice(cancelled=[task.task_id for task in targets]))
 
 
 async def mark_wrong(tx: Transaction, root: TaskRow, key: str, actor: Actor) -> None:

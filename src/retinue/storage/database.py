@@ -17,7 +17,7 @@ from retinue.types.errors import RetinueError
 T = TypeVar("T")
 log = logging.getLogger("retinue")
 
-_PASSING = (
+_TRANSIENT_ERRORS = (
     OSError,
     asyncpg.InterfaceError,
     asyncpg.InternalClientError,
@@ -45,19 +45,35 @@ def _queries(file: str) -> dict[str, str]:
 def query(name: str) -> str:
     """`tasks.get` is the statement under `-- name: get` in `queries/tasks.sql`."""
     file, _, statement = name.partition(".")
-    return _queries(file)[statement]
+    from retinue.storage import queries
+
+    typed = getattr(getattr(queries, file, None), statement, None)
+    return str(typed.sql) if typed else _queries(file)[statement]
 
 
-async def _leave_as_is(connection: object) -> None:
+async def _skip_reset(connection: object) -> None:
     """No session state is ever set, so a connection needs no reset, which would cost a round trip."""
 
 
-async def _is_pooled(connection: Any, again: bool) -> bool:
+async def _is_pooled(connection: Any, is_retry: bool) -> bool:
     """At login a pooler gives a process id of its own making."""
     return bool(await connection.fetchval("SELECT pg_backend_pid()") != connection.get_server_pid())
 
 
+class SingleConnection:
+    """Lets the functions of `queries` run on the connection that `Database.use` lends."""
+
+    def __init__(self, connection: Any) -> None:
+        self._connection = connection
+
+    async def execute(self, sql: str, *args: object) -> Sequence[asyncpg.Record]:
+        """Runs one statement."""
+        return list(await self._connection.fetch(sql, *args))
+
+
 class Database:
+    """A pool of connections to Postgres."""
+
     def __init__(self, name: str, patience: float) -> None:
         """`patience` is how many seconds a call waits for Postgres to come back."""
         self._name = name
@@ -67,9 +83,10 @@ class Database:
         """Whether something like PgBouncer stands in between."""
 
     async def open(self, url: str) -> None:
-        terms: dict[str, Any] = {"timeout": 10, "server_settings": {"application_name": self._name}}
+        """Connects. Raises `RetinueError` if Postgres refuses."""
+        options: dict[str, Any] = {"timeout": 10, "server_settings": {"application_name": self._name}}
         self._pool = await asyncpg.create_pool(
-            url, min_size=0, max_size=8, reset=_leave_as_is, statement_cache_size=0, **terms
+            url, min_size=0, max_size=8, reset=_skip_reset, statement_cache_size=0, **options
         )
         for_worker = self._patience == math.inf
         try:
@@ -79,25 +96,26 @@ class Database:
         # A worker repeats a few statements, so it keeps them prepared, which a pooler in transaction mode may not
         # survive. A client's filters differ from call to call, and are better planned each time.
         if for_worker and not self.pooled:
-            self._pool.set_connect_args(url, statement_cache_size=200, **terms)
+            self._pool.set_connect_args(url, statement_cache_size=200, **options)
             await self._pool.expire_connections()
 
     async def close(self) -> None:
+        """Closes all connections."""
         if self._pool:
             try:
                 await asyncio.wait_for(self._pool.close(), 2)
-            except _PASSING:
+            except _TRANSIENT_ERRORS:
                 self._pool.terminate()
 
     async def use(self, work: Callable[[Any, bool], Awaitable[T]], *, patience: float | None = None) -> T:
-        """Calls `work(connection, again)` until it gets through. With `again`, the try before may have committed."""
+        """Calls `work(connection, is_retry)` until it gets through. On a retry, the try before may have committed."""
         limit = self._patience if patience is None else patience
-        began, pause, again = time.monotonic(), 0.05, False
+        began, pause, is_retry = time.monotonic(), 0.05, False
         while True:
             try:
                 async with self._pool.acquire() as connection:
-                    return await work(connection, again)
-            except _PASSING as error:
+                    return await work(connection, is_retry)
+            except _TRANSIENT_ERRORS as error:
                 if isinstance(error, ValueError) or self._pool.is_closing():  # a bad argument, not a lost connection
                     raise
                 if time.monotonic() - began >= limit:
@@ -108,7 +126,7 @@ class Database:
                 if pause == 0.8:
                     log.warning("Postgres is out of reach (%s); waiting for it", type(error).__name__)
             await asyncio.sleep(pause)
-            pause, again = min(pause * 2, 1), True
+            pause, is_retry = min(pause * 2, 1), True
 
     async def execute(self, sql: str, *args: object) -> Sequence[asyncpg.Record]:
         """Runs one statement, which must be safe to repeat."""

@@ -1,20 +1,20 @@
 """Brings a database to this release's schema."""
 
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from typing import Any
 
-from retinue.storage.database import Database, query
+from retinue.storage import queries
+from retinue.storage.database import Database, SingleConnection
 from retinue.types.errors import RetinueError
 
 
-def _migrations() -> dict[int, Any]:
+def _migrations() -> dict[int, Traversable]:
     return {int(file.name[:3]): file for file in (files("retinue.storage") / "migrations").iterdir()}
 
 
-async def _version(connection: Any) -> int:
-    if not await connection.fetchval(query("schema.exists")):
-        return 0
-    version: int = await connection.fetchval(query("schema.version"))
+async def _version(db: SingleConnection) -> int:
+    version = await queries.schema.version(db) if await queries.schema.exists(db) else 0
     if version > max(_migrations()):
         raise RetinueError(f"The database has schema version {version}, from a newer Retinue. Upgrade this install.")
     return version
@@ -24,12 +24,13 @@ async def migrate(db: Database, *, upgrade: bool) -> list[str]:
     """Sets an empty database up, and with `upgrade` migrates an older one. Returns the migrations applied."""
     migrations = _migrations()
 
-    async def work(connection: Any, again: bool) -> list[str]:
-        if await _version(connection) == max(migrations):
+    async def work(connection: Any, is_retry: bool) -> list[str]:
+        session = SingleConnection(connection)
+        if await _version(session) == max(migrations):
             return []
         async with connection.transaction():
-            await connection.execute(query("schema.lock"))  # of several processes, one migrates and the rest wait
-            version = await _version(connection)
+            await queries.schema.lock(session)
+            version = await _version(session)
             due = sorted(number for number in migrations if number > version)
             if version and due and not upgrade:
                 raise RetinueError(
@@ -37,10 +38,11 @@ async def migrate(db: Database, *, upgrade: bool) -> list[str]:
                     "Back it up, then run `retinue migrate`."
                 )
             if not version:
-                await connection.execute(query("schema.create"))
+                await queries.schema.create_schema(session)
+                await queries.schema.create_table(session)
             for number in due:
                 await connection.execute(migrations[number].read_text(encoding="utf-8"))
-                await connection.execute(query("schema.record"), number, migrations[number].name)
+                await queries.schema.record(session, number, migrations[number].name)
             return [migrations[number].name for number in due]
 
     return await db.use(work)

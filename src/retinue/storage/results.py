@@ -10,8 +10,8 @@ from retinue.types.values import storable
 ERROR_CHARS = 2000
 
 
-async def results_of(reader: Reader, tasks: Sequence[TaskRow], *, masked: bool = True) -> list[TaskResult]:
-    """With `masked`, errors are fit for Temporal's failures, which end up in logs."""
+async def task_results(reader: Reader, tasks: Sequence[TaskRow], *, masked: bool = True) -> list[TaskResult]:
+    """The result of each task. With `masked`, errors are fit for Temporal's failures, which end up in logs."""
     values = await reader.snapshot_values(name for task in tasks for name in (task.output, task.error, task.review))
     results = []
     for task in tasks:

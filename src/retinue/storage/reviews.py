@@ -1,13 +1,14 @@
 """Questions for a person, and their answers."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from retinue.definitions.schemas import schema_errors
+from retinue.storage import queries
 from retinue.storage.change import Change
-from retinue.storage.control import Actor, post
+from retinue.storage.control import Actor, queue_notice
+from retinue.storage.rows import ReviewRow
 from retinue.storage.store import Transaction
 from retinue.types.errors import Conflict, NotFound, RetinueError
 from retinue.types.messages import Notice
@@ -23,7 +24,10 @@ DECISIONS: dict[ReviewKind, tuple[str, ...]] = {
 
 @dataclass(frozen=True, kw_only=True)
 class Question:
+    """What a review is to ask."""
+
     position: str
+    """Its key among the task's reviews."""
     kind: ReviewKind
     question: str
     proposal: Json
@@ -51,16 +55,28 @@ class Decision(BaseModel):
 
 
 def review_id(task_id: str, position: str) -> str:
+    """The id of a task's review with that key."""
     return "r" + fingerprint(task_id, position)[:15]
 
 
 async def open_review(tx: Transaction, change: Change, asked: Question) -> None:
+    """Adds a review of the task of `change`, and its event to `change`."""
     task, name = change.task, review_id(change.task.task_id, asked.position)
     shown = ("question", "proposal", "tool", "reasoning", "confidence", "schema")
     subject = change.store_snapshot({field: getattr(asked, field) for field in shown})
     decisions = [word for word in DECISIONS[asked.kind] if asked.revisable or word != "revise"]
-    terms = (decisions, asked.otherwise, asked.deadline)
-    await tx.fetch("reviews.open", name, task.run_id, task.task_id, asked.position, asked.kind, subject, *terms)
+    await queries.reviews.open(
+        tx,
+        name,
+        task.run_id,
+        task.task_id,
+        asked.position,
+        asked.kind,
+        subject,
+        decisions,
+        asked.otherwise,
+        asked.deadline,
+    )
     change.event(
         "review_requested",
         reasoning=asked.reasoning,
@@ -75,36 +91,36 @@ async def open_review(tx: Transaction, change: Change, asked: Question) -> None:
 
 async def decide(tx: Transaction, run_id: str, given: Decision, channel: str, request_id: str) -> Notice:
     """The first decision wins. Repeating the winning request, known by `request_id`, is harmless."""
-    review = await tx.one("reviews.get", storable(given.review_id))
-    if review is None or review["run_id"] != run_id:
+    review = await queries.reviews.get(tx, storable(given.review_id))
+    if review is None or review.run_id != run_id:
         raise NotFound(f"Run {run_id} has no review {given.review_id!r}. `retinue reviews` lists the open ones.")
-    if review["decision"] is None:
+    if review.decision is None:
         await _record(tx, review, given, channel, request_id)
-    elif review["decision"] == "cancelled":
+    elif review.decision == "cancelled":
         raise Conflict(f"Review {given.review_id} was withdrawn, because its task has ended.")
-    elif review["request_id"] != request_id:
-        when = f"{review['decided_at']:%Y-%m-%d %H:%M:%S} UTC"
-        raise Conflict(f"Review {given.review_id} was already decided ({review['decision']}, {when}).")
-    return await post(tx, run_id, Notice(decided=[given.review_id]))
+    elif review.request_id != request_id:
+        when = f"{review.decided_at:%Y-%m-%d %H:%M:%S} UTC"
+        raise Conflict(f"Review {given.review_id} was already decided ({review.decision}, {when}).")
+    return await queue_notice(tx, run_id, Notice(decided=[given.review_id]))
 
 
-async def _record(tx: Transaction, review: Any, given: Decision, channel: str, request_id: str) -> None:
+async def _record(tx: Transaction, review: ReviewRow, given: Decision, channel: str, request_id: str) -> None:
     decision = given.decision.strip().lower()
     edited = given.output is not None
-    if decision not in review["decisions"]:
+    if decision not in review.decisions:
         unclear = "'approve' is ambiguous here: did the call take effect? " if decision == "approve" else ""
-        raise RetinueError(f"{unclear}Review {given.review_id} takes one of: {', '.join(review['decisions'])}.")
+        raise RetinueError(f"{unclear}Review {given.review_id} takes one of: {', '.join(review.decisions)}.")
     if decision == "revise" and not (given.reason or "").strip():
         raise RetinueError("'revise' needs a reason, which the subagent gets as feedback.")
     if edited and decision not in ("approve", "happened"):
         raise RetinueError(f"'{decision}' takes no output. Leave it out.")
-    schema = (await tx.snapshot_value(review["subject"]))["schema"] if edited else None
+    schema = (await tx.snapshot_value(review.subject))["schema"] if edited else None
     if schema and (problems := schema_errors(schema, given.output)):
         raise RetinueError(f"The edit does not fit: {problems}")
 
-    change = tx.change(await tx.task(review["task_id"]))
+    change = tx.change(await tx.task(review.task_id))
     answer = change.store_snapshot({**given.model_dump(), "decision": decision, "channel": channel, "edited": edited})
-    await tx.fetch("reviews.decide", given.review_id, decision, answer, request_id)
+    await queries.reviews.decide(tx, given.review_id, decision, answer, request_id)
     change.event(
         "review_decided",
         reasoning=given.reason,

@@ -2,12 +2,13 @@
 
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 
+from retinue.storage import queries
 from retinue.storage.change import Change
-from retinue.storage.rows import TaskRow
-from retinue.storage.store import Transaction
-from retinue.types.errors import Conflict, RetinueError
+from retinue.storage.rows import RunRow, TaskRow
+from retinue.storage.store import Reader, Transaction
+from retinue.types.errors import Conflict, NotFound, RetinueError
 from retinue.types.messages import SHARD_MARK, CloseRun, RunOptions
 from retinue.types.specs import TeamSpec
 from retinue.types.status import OPEN, Status
@@ -16,6 +17,8 @@ from retinue.types.values import Json, fingerprint
 
 @dataclass(kw_only=True)
 class NewExecution:
+    """All that is needed to put a run, a rerun or a fork on record."""
+
     run_id: str
     team: TeamSpec
     input: Json
@@ -30,6 +33,7 @@ class NewExecution:
 
 
 def check_run_id(run_id: str) -> None:
+    """Refuses text that cannot be a run's id."""
     taken = run_id == "last" or run_id.startswith("schedule:") or SHARD_MARK in run_id
     if not run_id or len(run_id) > 200 or not run_id.isprintable() or taken:
         raise RetinueError(
@@ -38,38 +42,46 @@ def check_run_id(run_id: str) -> None:
         )
 
 
+async def existing_run(reader: Reader, run_id: str) -> RunRow:
+    """The row of a run that is known to exist, unless it has been archived meanwhile."""
+    if run := await queries.runs.get(reader, run_id):
+        return run
+    raise NotFound(f"Run {run_id} is not in the database. It may have been archived.")
+
+
 async def add_execution(tx: Transaction, new: NewExecution, max_open_runs: int) -> TaskRow:
     """Puts a new run on record, or the next execution of a finished one. Returns its root, pending."""
-    await tx.fetch("runs.lock_admission")
-    run = await tx.one("runs.get", new.run_id)
-    if run and run["root_id"] == new.root_id:
+    await queries.runs.lock_admission(tx)
+    run = await queries.runs.get(tx, new.run_id)
+    if run and run.root_id == new.root_id:
         return await tx.task(new.root_id)
-    if run and run["status"] in OPEN:
+    if run and run.status in OPEN:
         raise Conflict(f"Run {new.run_id} is still open. Follow it with `retinue wait {new.run_id}`, or cancel it.")
-    if (await tx.fetch("runs.open_count"))[0]["count"] >= max_open_runs:
+    if await queries.runs.open_count(tx) >= max_open_runs:
         raise Conflict(
             f"{max_open_runs} runs are open, which is all that max_open_runs allows. "
             "Wait for some to end, or raise it in retinue.yaml."
         )
 
-    source = run or (await tx.one("runs.get", new.forked_from) if new.forked_from else None)
-    trace_id = run["trace_id"] if run else uuid.uuid4().hex
+    source = run or (await queries.runs.get(tx, new.forked_from) if new.forked_from else None)
+    trace_id = run.trace_id if run else uuid.uuid4().hex
     if run:
-        await tx.fetch("notices.withdraw", new.run_id)
-        await tx.fetch("runs.set_root", new.run_id, new.root_id, new.task_queue, new.team.name)
+        await queries.notices.withdraw(tx, new.run_id)
+        await queries.runs.set_root(tx, new.run_id, new.root_id, new.task_queue, new.team.name)
     else:
-        lineage = source["lineage"] if source else uuid.uuid4().hex
-        origin = (new.forked_from, new.schedule, new.task_queue)
-        await tx.fetch("runs.insert", new.run_id, trace_id, lineage, new.team.name, new.root_id, *origin)
+        lineage = source.lineage if source else uuid.uuid4().hex
+        await queries.runs.insert(
+            tx, new.run_id, trace_id, lineage, new.team.name, new.root_id, new.forked_from, new.schedule, new.task_queue
+        )
         if source:
-            await tx.fetch("runs.copy_effects", new.run_id, new.forked_from)
+            await queries.runs.copy_effects(tx, new.run_id, source.run_id)
     if budget := new.options.budget:
-        await tx.fetch("runs.set_budget", new.run_id, budget.tokens, budget.usd)
+        await queries.runs.set_budget(tx, new.run_id, budget.tokens, budget.usd)
 
     team = new.team.model_dump(mode="json", exclude_defaults=True)
     root = TaskRow(
         task_id=new.root_id, run_id=new.run_id, root_id=new.root_id, parent_id=None, trace_id=trace_id,
-        revision=run["revision"] + 1 if run else 1, depth=0, key="", agent=new.team.name, kind="team",
+        revision=run.revision + 1 if run else 1, depth=0, key="", agent=new.team.name, kind="team",
         identity="", definition="", version=fingerprint(team), input="",
     )  # fmt: skip
     change = tx.change(root).create()
@@ -88,30 +100,30 @@ async def add_execution(tx: Transaction, new: NewExecution, max_open_runs: int) 
     )
     await tx.apply(change)
 
-    earlier = await tx.fetch("artifacts.written_by", [source["root_id"]]) if source else []
+    earlier = await queries.artifacts.written_by(tx, [source.root_id]) if source else []
     change = tx.change(root)
-    files = {row["name"]: row["content"] for row in earlier}
+    files = {row.name: row.content for row in earlier}
     files |= {name: change.store_bytes(content) for name, content in new.artifacts.items()}
     for name, content in files.items():
-        await publish(tx, change, name, content, "bytes")
+        await publish_artifact(tx, change, name, content, "bytes")
     if files:
         await tx.apply(change)
     return root
 
 
-async def publish(
+async def publish_artifact(
     tx: Transaction, change: Change, name: str, content: str, format: str, reason: str | None = None
 ) -> int:
     """Adds the snapshot `content` to the workspace as the next version of `name`, by the task of `change`."""
     task = change.task
-    version: int = (await tx.fetch("artifacts.publish", task.root_id, name, task.task_id, content, format))[0][0]
+    version = await queries.artifacts.publish(tx, task.root_id, name, task.task_id, content, format)
     change.retain_snapshots(content)
     about = {"name": change.summary(name), "version": version, "content": {"snapshot": content}}
     change.event("artifact_written", reasoning=reason, **about)
     return version
 
 
-async def drop_tasks(tx: Transaction, tasks: Sequence[TaskRow], status: Status, error: str, **payload: Json) -> None:
+async def end_tasks(tx: Transaction, tasks: Sequence[TaskRow], status: Status, error: str, **payload: Json) -> None:
     """Ends those of `tasks` that are open, with their attempts and reviews."""
     changes = []
     for task in tasks:
@@ -122,7 +134,7 @@ async def drop_tasks(tx: Transaction, tasks: Sequence[TaskRow], status: Status, 
             attempt = change.end_attempt("cancelled" if ending == "cancelled" else "interrupted", cause)
             changes.append(attempt.fail(ending, cause, **payload))
     await tx.apply(*changes)
-    await tx.fetch("reviews.withdraw", [change.task.task_id for change in changes])
+    await queries.reviews.withdraw(tx, [change.task.task_id for change in changes])
 
 
 async def close_execution(tx: Transaction, close: CloseRun, **payload: Json) -> TaskRow:
@@ -131,9 +143,9 @@ async def close_execution(tx: Transaction, close: CloseRun, **payload: Json) -> 
     if root.status not in OPEN:
         return root
     reason = close.error if close.status == "cancelled" and close.error else "The run ended first."
-    await drop_tasks(tx, await tx.tasks("tasks.still_open", root.task_id), "cancelled", reason)
+    await end_tasks(tx, await queries.tasks.still_open(tx, root.task_id), "cancelled", reason)
     change = tx.change(root)
-    heads = change.store_snapshot([list(row) for row in await tx.fetch("tasks.sealed", root.task_id)])
+    heads = change.store_snapshot([list(astuple(row)) for row in await queries.tasks.sealed(tx, root.task_id)])
     change.event("tasks_sealed", heads={"snapshot": heads})  # it holds no content, so `forget` keeps it
     if close.status == "succeeded":
         payload["output"] = change.snapshot_ref(close.output)

@@ -7,18 +7,18 @@ from typing import Any, TypeVar
 
 from asyncpg import Record
 
+from retinue.storage import queries
+from retinue.storage.batching import Batcher
 from retinue.storage.change import Change
-from retinue.storage.database import Database, DatabaseUnavailable, query
+from retinue.storage.database import Database, query
 from retinue.storage.keyring import Keyring
 from retinue.storage.masking import Masker
+from retinue.storage.queries.reservations import ReservationAnswer, ReservationRequest
 from retinue.storage.rows import TaskRow, TaskState
 from retinue.types.errors import NotFound
 from retinue.types.values import Json, decode, digest, encode
 
 T = TypeVar("T")
-
-_BATCH_CHANGES = 500
-_BATCH_BYTES = 16 * 2**20
 
 
 class Reader:
@@ -36,31 +36,34 @@ class Reader:
     async def fetch(self, name: str, *args: object) -> list[Any]:
         return list(await self.execute(query(name), *args))
 
-    def change(self, task: TaskRow) -> Change:
-        return Change(task, self.masker, self.keyring)
-
     async def one(self, name: str, *args: object) -> Any:
-        """The first row, or None."""
         return next(iter(await self.fetch(name, *args)), None)
 
     async def tasks(self, name: str, *args: object) -> list[TaskRow]:
         return [TaskRow.of(record) for record in await self.fetch(name, *args)]
 
+    def change(self, task: TaskRow) -> Change:
+        """An empty change to that task."""
+        return Change(task, self.masker, self.keyring)
+
     async def task(self, task_id: str) -> TaskRow:
-        if found := await self.tasks("tasks.get", [task_id]):
+        """The task with that id. Raises `NotFound` if there is none."""
+        if found := await queries.tasks.get(self, [task_id]):
             return found[0]
         raise NotFound(f"No task has the id {task_id}. Do all workers of this task queue use the same database?")
 
     async def snapshot_bytes(self, digests: Iterable[str | None]) -> dict[str, bytes]:
-        """The plain bytes of those snapshots that exist; a forgotten run's do not."""
+        """The plain bytes of those snapshots that exist, by digest. A forgotten run's do not."""
         wanted = list({name for name in digests if name})
-        rows = await self.fetch("snapshots.get", wanted) if wanted else []
-        return {row["digest"]: self.keyring.decrypt(row["key_id"], row["body"]) for row in rows}
+        rows = await queries.snapshots.get(self, wanted) if wanted else []
+        return {row.digest: self.keyring.decrypt(row.key_id, row.body) for row in rows}
 
     async def snapshot_values(self, digests: Iterable[str | None]) -> dict[str | None, Json]:
+        """Like `snapshot_bytes`, for snapshots that hold JSON."""
         return {name: decode(body) for name, body in (await self.snapshot_bytes(digests)).items()}
 
     async def snapshot_value(self, name: str | None) -> Json:
+        """The value of one snapshot, or None if there is no such snapshot."""
         return (await self.snapshot_values([name])).get(name)
 
     def event_body(self, event: Any) -> tuple[str | None, dict[str, Json]]:
@@ -76,107 +79,91 @@ class Reader:
 
 
 class Transaction(Reader):
-    def __init__(self, connection: Any, again: bool, masker: Masker, keyring: Keyring) -> None:
+    """Reads and writes on one connection, which commit together."""
+
+    def __init__(self, connection: Any, is_retry: bool, masker: Masker, keyring: Keyring) -> None:
         super().__init__(connection.fetch, masker, keyring)
         self.connection = connection
-        self.is_retry = again
+        self.is_retry = is_retry
+        """Whether this follows a lost connection. The try before may have committed."""
         self.written: list[tuple[Change, TaskState]] = []
 
     async def apply(self, *changes: Change) -> list[TaskState]:
+        """Writes the changes in order, in one statement, and gives each one's answer."""
         if not changes:
             return []
-        kept = {(change.task.run_id, name): None for change in changes for name in change.snapshots}
+        retained = {(change.task.run_id, name): None for change in changes for name in change.snapshots}
         bodies = {name: body for change in changes for name, body in change.snapshots.items() if body is not None}
-        given = [bodies.pop(name, None) for _, name in kept]  # each body travels once
-        records = await self.fetch(
-            "tasks.apply",
+        sent = [bodies.pop(name, None) for _, name in retained]  # each body travels once
+        states = await queries.tasks.apply(
+            self,
             encode([change.body for change in changes]).decode(),
             self.is_retry,
             list({change.task.run_id for change in changes}),
-            [run_id for run_id, _ in kept],
-            [name for _, name in kept],
+            [run_id for run_id, _ in retained],
+            [name for _, name in retained],
             self.keyring.key_id,
-            [len(body or b"") for body in given],
-            [None if body is None else self.keyring.encrypt(body) for body in given],
+            [len(body or b"") for body in sent],
+            [None if body is None else self.keyring.encrypt(body) for body in sent],
         )
-        answers = [TaskState(*record) for record in records]
-        self.written += zip(changes, answers, strict=True)
-        return answers
+        self.written += zip(changes, states, strict=True)
+        return states
 
 
 class Store(Reader):
+    """A process's way to the record in Postgres."""
+
     def __init__(self, db: Database, masker: Masker, keyring: Keyring) -> None:
         super().__init__(db.execute, masker, keyring)
         self.db = db
         self.on_commit: Callable[[Change, TaskState], None] | None = None
-        """Hears of each change once it is durable. It must be quick, and must not raise."""
-        self._queue: list[tuple[Change, asyncio.Future[TaskState]]] = []
-        self._writer: asyncio.Task[None] | None = None
+        """Is called with each change once it is durable. It must be quick, and must not raise."""
+        self._changes = Batcher(self._write_changes, Change.size)
+        self._reservations = Batcher(self._write_reservations)
 
     async def transact(self, run_id: str, work: Callable[[Transaction], Awaitable[T]]) -> T:
         """Runs `work` holding the run's lock. It runs again after a lost connection, even if it had committed."""
 
-        async def in_transaction(connection: Any, again: bool) -> T:
+        async def in_transaction(connection: Any, is_retry: bool) -> T:
             async with connection.transaction():
-                tx = Transaction(connection, again, self.masker, self.keyring)
-                await tx.fetch("runs.lock", run_id)
+                tx = Transaction(connection, is_retry, self.masker, self.keyring)
+                await queries.runs.lock(tx, run_id)
                 result = await work(tx)
             self._report(tx.written)
             return result
 
         return await self.db.use(in_transaction)
 
-    def _report(self, written: Iterable[tuple[Change, TaskState]]) -> None:
-        if self.on_commit:
-            for change, answer in written:
-                self.on_commit(change, answer)
-
     async def store_bytes(self, run_id: str, body: bytes) -> str:
-        """Stores a snapshot for a run, outside any change."""
-        name = digest(body)
-        await self.fetch(
-            "snapshots.store", [run_id], [name], self.keyring.key_id, [len(body)], [self.keyring.encrypt(body)]
-        )
+        """Stores a snapshot for a run, outside any change, and returns its digest."""
+        name, keyring = digest(body), self.keyring
+        await queries.snapshots.store(self, [run_id], [name], keyring.key_id, [len(body)], [keyring.encrypt(body)])
         return name
 
     async def commit(self, change: Change) -> TaskState:
         """Returns once the change is durable. It is written even if the caller is cancelled meanwhile."""
-        return await self.post(change)
+        return await self.enqueue(change)
 
-    def post(self, change: Change) -> "asyncio.Future[TaskState]":
-        """Queues the change. Changes are written in the order they were queued."""
-        done: asyncio.Future[TaskState] = asyncio.get_running_loop().create_future()
-        self._queue.append((change, done))
-        if self._writer is None or self._writer.done():
-            self._writer = asyncio.create_task(self._write_queue())
-        return done
+    def enqueue(self, change: Change) -> "asyncio.Future[TaskState]":
+        """Like `commit`, for a caller that need not wait. Changes are written in the order they were queued."""
+        return self._changes.enqueue(change)
 
-    async def _write_queue(self) -> None:
-        # Whatever arrives during one commit goes into the next, so load makes batches and no one waits for a timer.
-        while self._queue:
-            count = size = 0
-            for change, _ in self._queue[:_BATCH_CHANGES]:
-                count += 1
-                size += sum(len(body or b"") for body in change.snapshots.values())
-                if size > _BATCH_BYTES:
-                    break
-            batch, self._queue = self._queue[:count], self._queue[count:]
-            await self._write(batch)
+    async def reserve(self, request: ReservationRequest) -> ReservationAnswer:
+        """Asks for a reservation against budgets and model limits."""
+        return await self._reservations.enqueue(request)
 
-    async def _write(self, batch: Sequence[tuple[Change, "asyncio.Future[TaskState]"]]) -> None:
-        def work(connection: Any, again: bool) -> Awaitable[list[TaskState]]:
-            return Transaction(connection, again, self.masker, self.keyring).apply(*(change for change, _ in batch))
+    async def _write_changes(self, changes: list[Change]) -> list[TaskState]:
+        def apply(connection: Any, is_retry: bool) -> Awaitable[list[TaskState]]:
+            return Transaction(connection, is_retry, self.masker, self.keyring).apply(*changes)
 
-        try:
-            answers = await self.db.use(work)
-        except Exception as error:
-            for entry in batch:
-                if len(batch) > 1 and not isinstance(error, DatabaseUnavailable):
-                    await self._write([entry])  # one bad change must not fail its neighbours
-                elif not entry[1].done():
-                    entry[1].set_exception(error)
-        else:
-            for (_, done), answer in zip(batch, answers, strict=True):
-                if not done.done():
-                    done.set_result(answer)
-            self._report(zip((change for change, _ in batch), answers, strict=True))
+        states = await self.db.use(apply)
+        self._report(zip(changes, states, strict=True))
+        return states
+
+    async def _write_reservations(self, requests: list[ReservationRequest]) -> list[ReservationAnswer]:
+        return await queries.reservations.reserve(self, encode([vars(request) for request in requests]).decode())
+
+    def _report(self, written: Iterable[tuple[Change, TaskState]]) -> None:
+        if self.on_commit:
+            for change, state in written:
+                self.on_commit(change, state)

@@ -1,140 +1,82 @@
-"""The activity of every subagent: begins an attempt, keeps it alive, and sees it to its end."""
+"""The activity of every subagent: begins an attempt, runs it until it is over, and records how it ended."""
 
 import asyncio
-import contextvars
 from contextlib import suppress
-from typing import Any
 
 from temporalio import activity
 
-from retinue.agents.kinds import Done, perform
-from retinue.journal.journal import Attempt, Superseded
-from retinue.storage.rows import TaskRow
+from retinue.agents.output_review import run_with_review
+from retinue.agents.runner import Output
+from retinue.journal.errors import Superseded
+from retinue.journal.tracker import CallTracker
 from retinue.tasks import endings
+from retinue.tasks.attempts import Attempt, begin_attempt
 from retinue.tasks.heartbeat import Heartbeat
 from retinue.tasks.runtime import Runtime
+from retinue.tasks.suspension import suspend
 from retinue.types.messages import ActivityInput, AttemptOutcome
-from retinue.types.options import Budget
-from retinue.types.status import OPEN
-from retinue.types.values import decode
-
-MAX_STALLS = 5
-"""A task fails once it has lost this many workers in a row without finishing a call."""
-
-_LOST = "Its worker was lost."
 
 
-async def run_subagent(runtime: Runtime, job: ActivityInput) -> AttemptOutcome:
+class _WorkerStopping(Exception):
+    """The worker is shutting down."""
+
+
+async def run_subagent(runtime: Runtime, given: ActivityInput) -> AttemptOutcome:
+    """Makes one attempt at a task. A failure is raised, so that Temporal retries it or shows it."""
     heartbeat = Heartbeat()
-    beating = asyncio.create_task(heartbeat.keep())
+    beating = asyncio.create_task(heartbeat.send_regularly())
     try:
-        begun = await _begin(runtime, job.task_id)
-        if not isinstance(begun, Attempt):
-            return begun
-        begun.heartbeat = heartbeat
-        return await _see_through(begun)
+        begun = await begin_attempt(runtime, given.task_id, heartbeat)
+        return await _run_attempt(runtime, begun) if isinstance(begun, Attempt) else begun
     finally:
         beating.cancel()
 
 
-async def _begin(runtime: Runtime, task_id: str) -> Attempt | AttemptOutcome:
-    store, info = runtime.store, activity.info()
-    row = await store.one("tasks.for_attempt", task_id)
-    if row is None or row["status"] not in OPEN:
-        return await endings.as_recorded(store, task_id)
-    if row["last_dispatched_at"] and row["last_dispatched_at"] > info.started_time:
-        raise endings.hand_back("A newer attempt has begun.")
-    task = TaskRow.of(row)
-    spec, frozen = await runtime.spec(task.definition), await runtime.frozen(task.root_id)
-
-    change = store.change(task).only_if(*OPEN, attempt=task.attempt, unless_paused=True)
-    if row["last_status"] == "running":
-        lost = store.change(task).only_if("running", attempt=task.attempt)
-        stalls = (0 if row["progressed"] else task.stalls) + (not row["worker_lives"])
-        cause = lost.error_ref("interrupted", _LOST)
-        lost.end_attempt("interrupted", cause).set(stalls=stalls).set_status(
-            "retrying", "task_interrupted", error=cause
-        )
-        if stalls >= MAX_STALLS:
-            why = f"It lost {stalls} workers in a row without finishing a call. It may be what kills them."
-            lost.fail("failed", lost.error_ref("worker_lost", why))
-        task.status = (await store.commit(lost)).status
-    if task.attempt == 0:
-        change.event("subagent_received", worker=runtime.worker_id)
-    change.begin_attempt(runtime.worker_id, info.task_token, info.started_time)
-    # Python code cannot be frozen, so the record says which ran.
-    code = (
-        runtime.project.subagents[spec.name]._spec.code
-        if spec.name in runtime.project.subagents and spec.code
-        else None
-    )
-    resumed = row["last_status"] == "suspended"
-    change.set_status("running", "task_resumed" if resumed else "task_started", worker=runtime.worker_id, code=code)
-    answer = await store.commit(change)
-    if answer.status not in OPEN:
-        return await endings.as_recorded(store, task_id)
-    if answer.paused and not answer.applied:
-        held = store.change(task).only_if("pending", "running", "retrying", "needs_review", attempt=task.attempt)
-        head = (await store.commit(held.set_status("paused", "task_paused"))).head
-        return AttemptOutcome(status="paused", paused=answer.paused, head=head)
-    if not answer.applied:
-        raise endings.hand_back("A newer attempt has begun.")
-
-    task.attempt, task.status = answer.attempt, "running"
-    attempt = Attempt(
-        runtime, task, spec, frozen, decode(store.keyring.decrypt(row["input_key_id"], row["input_body"]))
-    )
-    attempt.run_budget = Budget.model_construct(tokens=row["run_budget_tokens"], usd=row["run_budget_usd"])
-    if task.attempt > 1 or row["has_calls"]:
-        await attempt.load()
-    return attempt
-
-
-async def _see_through(attempt: Attempt) -> AttemptOutcome:
-    gate, name = attempt.gate, (attempt.task.task_id, attempt.task.attempt)
-    attempt.runtime.attempts[name] = attempt
-    body = asyncio.create_task(_contained(attempt), context=contextvars.copy_context())
-    stopping = asyncio.create_task(_drain(attempt))
+async def _run_attempt(runtime: Runtime, attempt: Attempt) -> AttemptOutcome:
+    """When Temporal cancels the activity, the attempt's end must still go on record. So each wait outlasts that."""
+    tracker, task = attempt.calls.tracker, attempt.context.task
+    runtime.running[task.task_id, task.attempt] = tracker
+    subagent = asyncio.create_task(_run_contained(attempt))
+    stopping = asyncio.create_task(_abort_on_shutdown(tracker))
     try:
         with suppress(asyncio.CancelledError):
-            await gate.watch(body)
-        finished = body.done() and not gate.error
+            await tracker.wait_until_idle(subagent)
+        finished = subagent.done() and not tracker.error
         if details := activity.cancellation_details():
             # An attempt that Temporal has merely given up on lets its calls finish, so that their spend is counted.
-            urgent = details.worker_shutdown or details.cancel_requested
-            gate.abort(endings.Stopping() if details.worker_shutdown else Superseded(), urgent=urgent)
+            cancel_calls = details.worker_shutdown or details.cancel_requested
+            tracker.abort(_WorkerStopping() if details.worker_shutdown else Superseded(), cancel_calls=cancel_calls)
         with suppress(asyncio.CancelledError):
-            await gate.land(body)
-        ending = asyncio.create_task(_end(attempt, body, finished))
+            await tracker.drain(subagent)
+        ending = asyncio.create_task(_end(attempt, subagent, finished))
         while not ending.done():
             with suppress(asyncio.CancelledError):
                 await asyncio.wait([ending])
         return ending.result()
     finally:
         stopping.cancel()
-        del attempt.runtime.attempts[name]
+        del runtime.running[task.task_id, task.attempt]
 
 
-async def _drain(attempt: Attempt) -> None:
+async def _abort_on_shutdown(tracker: CallTracker) -> None:
     await activity.wait_for_worker_shutdown()
-    attempt.gate.abort(endings.Stopping())
+    tracker.abort(_WorkerStopping())
 
 
-async def _contained(attempt: Attempt) -> Done:
+async def _run_contained(attempt: Attempt) -> Output:
     try:
-        return await perform(attempt)
+        return await run_with_review(attempt.runner, attempt.context, attempt.input)
     except (SystemExit, KeyboardInterrupt) as error:  # raised in a task, these would end the worker's event loop
         raise RuntimeError(f"{type(error).__name__}: {error}") from error
 
 
-async def _end(attempt: Attempt, body: "asyncio.Task[Any]", finished: bool) -> AttemptOutcome:
-    error = None if body.cancelled() or not body.done() else body.exception()
-    if finished and body.cancelled():
+async def _end(attempt: Attempt, subagent: "asyncio.Task[Output]", finished: bool) -> AttemptOutcome:
+    error = subagent.exception() if subagent.done() and not subagent.cancelled() else None
+    if finished and subagent.cancelled():
         error = RuntimeError("The subagent's own code raised CancelledError.")
     if finished:
-        return await (endings.fail(attempt, error) if error else endings.succeed(attempt, body.result()))
-    if isinstance(attempt.gate.error, endings.Stopping | Superseded):
+        return await (endings.fail(attempt, error) if error else endings.succeed(attempt, subagent.result()))
+    aborted_by = attempt.calls.tracker.error
+    if isinstance(aborted_by, _WorkerStopping | Superseded):
         return await endings.interrupt(attempt)
-    if attempt.gate.error:
-        return await endings.fail(attempt, attempt.gate.error)
-    return await endings.suspend(attempt)
+    return await (endings.fail(attempt, aborted_by) if aborted_by else suspend(attempt))

@@ -1,15 +1,17 @@
 """Puts requests on record as tasks, reusing earlier work where it still holds."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from retinue.definitions.project import Project
 from retinue.definitions.schemas import schema_errors
+from retinue.journal.context import RunConfig
+from retinue.storage import queries
 from retinue.storage.change import Change
-from retinue.storage.results import results_of
+from retinue.storage.results import task_results
 from retinue.storage.rows import TaskRow
 from retinue.storage.store import Transaction
 from retinue.tasks.reuse import Reuse
-from retinue.tasks.runtime import RunConfig
 from retinue.types.errors import RetinueError
 from retinue.types.messages import ActivityInput, CreatedTask, TaskRequest
 from retinue.types.specs import SubagentSpec
@@ -20,60 +22,91 @@ _SHOWN_BYTES = 2000
 """A larger input is shown in Temporal Web by its beginning."""
 
 
+def identity_of(parent: str, version: str, request: TaskRequest) -> str:
+    """A digest of all that a task is given. It is stored, and salts idempotency keys, so it must never change."""
+    return fingerprint(parent, version, request.digest(), request.occurrence)
+
+
+@dataclass(frozen=True)
+class _Draft:
+    """A task that may not be on record yet, with the change that would create it."""
+
+    request: TaskRequest
+    spec: SubagentSpec
+    change: Change
+
+    @property
+    def task(self) -> TaskRow:
+        return self.change.task
+
+    def shown_input(self) -> Json:
+        size = len(self.change.snapshots[self.task.input] or b"")
+        if size <= _SHOWN_BYTES:
+            return self.request.input
+        return {"snapshot": self.task.input, "bytes": size, "begins": as_text(self.request.input)[:300]}
+
+
 class TaskCreator:
-    def __init__(self, tx: Transaction, project: Project, frozen: RunConfig) -> None:
-        self._tx, self._project, self._frozen = tx, project, frozen
-        self._reuse = Reuse(tx, project, frozen)
+    """Creates tasks of one execution, within a transaction."""
+
+    def __init__(self, tx: Transaction, project: Project, run: RunConfig) -> None:
+        self._tx, self._project, self._run = tx, project, run
+        self._reuse = Reuse(tx, project, run)
         self._specs: dict[object, tuple[SubagentSpec, str, Json]] = {}
 
-    async def enrol(self, parent: TaskRow, requests: Sequence[TaskRequest]) -> list[CreatedTask]:
-        """Safe to repeat: a task's id follows from its execution and its identity."""
+    async def create(self, parent: TaskRow, requests: Sequence[TaskRequest]) -> list[CreatedTask]:
+        """Makes a task of each request. One that needs no attempt comes back with its result.
+
+        It is safe to repeat, since a task's id follows from its execution and its identity.
+        """
         drafts = [self._draft(parent, request) for request in requests]
-        ids = [change.task.task_id for change, _, _ in drafts]
-        known = {task.task_id for task in await self._tx.tasks("tasks.get", ids)}
-        new = [
-            (*draft, request)
-            for draft, request in zip(drafts, requests, strict=True)
-            if draft[0].task.task_id not in known
+        ids = [draft.task.task_id for draft in drafts]
+        existing = {task.task_id for task in await queries.tasks.get(self._tx, ids)}
+        to_run = await self._insert([draft for draft in drafts if draft.task.task_id not in existing])
+
+        rows = await queries.tasks.get(self._tx, ids) if to_run < len(drafts) else []
+        ended = [task for task in rows if task.status not in OPEN]
+        results = dict(zip((task.task_id for task in ended), await task_results(self._tx, ended), strict=True))
+        created = [_created_task(draft.task, draft.spec, draft.shown_input()) for draft in drafts]
+        for task in created:
+            task.result = results.get(task.job.task_id)
+        return created
+
+    async def describe(self, tasks: Sequence[TaskRow]) -> list[CreatedTask]:
+        """What a workflow needs to run open tasks that are already on record."""
+        values = await self._tx.snapshot_values(task.definition for task in tasks)
+        return [
+            _created_task(task, SubagentSpec(**values[task.definition]), {"snapshot": task.input}) for task in tasks
         ]
-        earlier = await self._reuse.predecessors([change.task for change, *_ in new])
-        changes, settled = [], bool(known)
-        for change, spec, _, request in new:
-            task, before = change.task, earlier.get(change.task.identity)
+
+    async def _insert(self, drafts: list[_Draft]) -> int:
+        """Returns how many of the tasks must be run. The rest are skipped, given their output, or reused."""
+        found = await self._run.predecessors(self._tx, [draft.task.identity for draft in drafts])
+        predecessors = {task.identity: task for task in found}
+        changes, to_run = [], 0
+        for draft in drafts:
+            change, task, before = draft.change, draft.task, predecessors.get(draft.task.identity)
             changes.append(change)
-            if request.skipped:
+            if draft.request.skipped:
                 change.fail("skipped", change.error_ref("skipped", "Its `when` does not hold."))
-            elif task.key in self._frozen.options.outputs:
-                self._replace(change, spec)
+            elif task.key in self._run.options.outputs:
+                self._supply_output(change, draft.spec)
             elif before and (tree := await self._reuse.valid_tree(task, before)):
                 await self._tx.apply(*changes)  # its artifacts refer to it, and the next task may read them
                 changes = []
                 await self._reuse.copy(task, tree)
             else:
                 if before:
-                    await self._reuse.inherit(change, before)
-                change.event("subagent_dispatched", max_retries=spec.max_retries, timeout=spec.timeout)
-                continue
-            settled = True
+                    await self._reuse.inherit_calls(change, before)
+                change.event("subagent_dispatched", max_retries=draft.spec.max_retries, timeout=draft.spec.timeout)
+                to_run += 1
         await self._tx.apply(*changes)
+        return to_run
 
-        rows = {task.task_id: task for task in await self._tx.tasks("tasks.get", ids)} if settled else {}
-        ended = [task for task in rows.values() if task.status not in OPEN]
-        results = dict(zip((task.task_id for task in ended), await results_of(self._tx, ended), strict=True))
-        tickets = [_ticket(change.task, spec, shown) for change, spec, shown in drafts]
-        for ticket in tickets:
-            ticket.result = results.get(ticket.job.task_id)
-        return tickets
-
-    async def tickets(self, tasks: Sequence[TaskRow]) -> list[CreatedTask]:
-        """For open tasks that are on record."""
-        values = await self._tx.snapshot_values(name for task in tasks for name in (task.definition, task.input))
-        return [_ticket(task, SubagentSpec(**values[task.definition]), {"snapshot": task.input}) for task in tasks]
-
-    def _draft(self, parent: TaskRow, request: TaskRequest) -> tuple[Change, SubagentSpec, Json]:
+    def _draft(self, parent: TaskRow, request: TaskRequest) -> _Draft:
         which = (request.agent, request.kind, request.review)
         if which not in self._specs:
-            spec = self._project.resolve(self._frozen.team, request)
+            spec = self._project.resolve(self._run.team, request)
             self._specs[which] = (spec, spec.digest, spec.model_dump(mode="json", exclude_defaults=True))
         spec, version, definition = self._specs[which]
         identity = identity_of(parent.identity, version, request)
@@ -95,27 +128,22 @@ class TaskCreator:
             definition="",
             version=version,
             input="",
-            model=self._project.model_for(spec, self._frozen.team, self._frozen.options),
+            model=self._project.model_for(spec, self._run.team, self._run.options),
             max_retries=spec.max_retries,
             pause_requested=parent.pause_requested,
             budget_tokens=spec.budget.tokens if spec.budget else None,
             budget_usd=spec.budget.usd if spec.budget else None,
         )
         change = self._tx.change(task).create()
-        given = change.snapshot_ref(request.input)
-        task.input, task.definition = given["snapshot"], change.store_snapshot(definition)
+        input_ref = change.snapshot_ref(request.input)
+        task.input, task.definition = input_ref["snapshot"], change.store_snapshot(definition)
         about = {"definition": {"snapshot": task.definition}, "model": task.model or None}
-        change.event("task_created", reasoning=request.reason, input=given, **about)
-        size = len(change.snapshots[task.input] or b"")
-        start = (
-            {"snapshot": task.input, "bytes": size, "begins": as_text(request.input)[:300]}
-            if size > _SHOWN_BYTES
-            else None
-        )
-        return change, spec, start or request.input
+        change.event("task_created", reasoning=request.reason, input=input_ref, **about)
+        return _Draft(request, spec, change)
 
-    def _replace(self, change: Change, spec: SubagentSpec) -> None:
-        value = self._frozen.options.outputs[change.task.key]
+    def _supply_output(self, change: Change, spec: SubagentSpec) -> None:
+        """Ends the task with the output that a fork was given for it."""
+        value = self._run.options.outputs[change.task.key]
         if spec.output and (problems := schema_errors(spec.output, value)):
             raise RetinueError(f"The output given for {change.task.key} does not fit: {problems}")
         output = change.snapshot_ref(value)
@@ -124,12 +152,8 @@ class TaskCreator:
         change.set_status("succeeded", "task_succeeded", output=output, replaced=True)
 
 
-def identity_of(parent: str, version: str, request: TaskRequest) -> str:
-    return fingerprint(parent, version, request.digest(), request.occurrence)
-
-
-def _ticket(task: TaskRow, spec: SubagentSpec, shown: Json) -> CreatedTask:
-    job = ActivityInput(key=task.key, input=shown, task_id=task.task_id)
+def _created_task(task: TaskRow, spec: SubagentSpec, shown_input: Json) -> CreatedTask:
+    job = ActivityInput(key=task.key, input=shown_input, task_id=task.task_id)
     return CreatedTask(
         job=job, agent=task.agent, max_retries=spec.max_retries, backoff=spec.backoff, timeout=spec.timeout
     )

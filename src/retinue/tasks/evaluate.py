@@ -1,8 +1,10 @@
 """Evaluates a step's expressions, once, outside workflow code."""
 
 from retinue.definitions.expressions import holds, render
+from retinue.journal.context import RunConfig
+from retinue.storage import queries
+from retinue.storage.runs import existing_run
 from retinue.storage.store import Reader
-from retinue.tasks.runtime import RunConfig
 from retinue.tools.threads import in_thread
 from retinue.types.errors import RetinueError
 from retinue.types.messages import EvaluatedStep, EvaluateStep, StepResult, TaskRequest
@@ -10,38 +12,39 @@ from retinue.types.specs import StepSpec, TeamSpec
 from retinue.types.values import Json, as_text
 
 MAX_ITEMS = 100_000
-_SHOWN = ("item", "output", "status", "confidence", "review", "error")
+_TASK_FIELDS = ("item", "output", "status", "confidence", "review", "error")
 
 
-async def evaluate(reader: Reader, frozen: RunConfig, what: EvaluateStep) -> EvaluatedStep:
-    [run] = await reader.fetch("runs.get", frozen.root.run_id)
-    previous = await reader.one("runs.previous_output", run["schedule"], run["created_at"]) if run["schedule"] else None
-    values = await reader.snapshot_values([frozen.root.input, previous and previous["output"]])
+async def evaluate(reader: Reader, config: RunConfig, request: EvaluateStep) -> EvaluatedStep:
+    """Gives the tasks that a step asks for, or with no step the team's output."""
+    run = await existing_run(reader, config.root.run_id)
+    previous = await queries.runs.previous_output(reader, run.schedule, run.created_at) if run.schedule else None
+    values = await reader.snapshot_values([config.root.input, previous])
     scope = {
-        "input": values[frozen.root.input],
+        "input": values[config.root.input],
         # Of the run, not the execution, so that a rerun gives its tasks the same.
         "run": {
-            "id": frozen.root.run_id,
-            "started_at": run["created_at"].isoformat(timespec="seconds"),
-            "previous": previous and values.get(previous["output"]),
+            "id": config.root.run_id,
+            "started_at": run.created_at.isoformat(timespec="seconds"),
+            "previous": previous and values.get(previous),
         },
     }
-    return await in_thread(lambda: _evaluate(frozen.team, what, scope))
+    return await in_thread(lambda: _evaluate(config.team, request, scope))
 
 
-def _evaluate(team: TeamSpec, what: EvaluateStep, scope: dict[str, Json]) -> EvaluatedStep:
+def _evaluate(team: TeamSpec, request: EvaluateStep, scope: dict[str, Json]) -> EvaluatedStep:
     steps = {step.id: step for step in team.steps}
     scope |= {"steps": {}, "tasks": {}}
-    for name, done in what.results.items():
+    for name, done in request.results.items():
         if isinstance(done, StepResult) and steps[name].for_each is None:
             scope["steps"][name], scope["tasks"][name] = done.output, _task(done)
         else:
             each = done if isinstance(done, list) else []  # a skipped fan-out has no items
             scope["steps"][name], scope["tasks"][name] = [one.output for one in each], [_task(one) for one in each]
-    if what.step is None:
+    if request.step is None:
         return EvaluatedStep(output=render(team.output, scope, where=f"{team.source}, output"))
 
-    step = steps[what.step]
+    step = steps[request.step]
     where = f"{team.source}, step {step.id}"
     if not holds(step.when, scope, where=where):
         return EvaluatedStep(requests=[_request(step, step.id, None, skipped=True)])
@@ -61,7 +64,7 @@ def _evaluate(team: TeamSpec, what: EvaluateStep, scope: dict[str, Json]) -> Eva
 
 
 def _task(result: StepResult) -> dict[str, Json]:
-    return {name: getattr(result, name) for name in _SHOWN}
+    return {name: getattr(result, name) for name in _TASK_FIELDS}
 
 
 def _request(step: StepSpec, key: str, given: Json, skipped: bool = False) -> TaskRequest:

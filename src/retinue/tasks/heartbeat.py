@@ -10,6 +10,8 @@ from temporalio.service import RPCError, RPCStatusCode
 
 
 class Heartbeat:
+    """The heartbeat of the current activity."""
+
     def __init__(self) -> None:
         info = activity.info()
         self._client, self._token = activity.client(), info.task_token
@@ -21,7 +23,8 @@ class Heartbeat:
     def _is_late(self) -> bool:
         return self._was_late or time.monotonic() - self._last > self._timeout / 2
 
-    async def keep(self) -> None:
+    async def send_regularly(self) -> None:
+        """Sends heartbeats until it is cancelled."""
         while True:
             await asyncio.sleep(min(self._timeout / 4, 5))
             self._was_late, self._last = self._is_late(), time.monotonic()

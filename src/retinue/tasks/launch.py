@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from retinue.definitions.project import Project
 from retinue.journal.prices import require_price
 from retinue.settings import Settings
+from retinue.storage import queries
 from retinue.storage.erasures import whereabouts
-from retinue.storage.rows import TaskRow
+from retinue.storage.rows import RunRow, TaskRow
 from retinue.storage.runs import NewExecution, check_run_id
 from retinue.storage.store import Reader
 from retinue.types.errors import Conflict, NotFound, RetinueError, suggest
@@ -22,6 +23,8 @@ NOT_STARTED = "not_started"
 
 @dataclass(kw_only=True)
 class Launch:
+    """A request to start a run, a rerun or a fork."""
+
     run_id: str
     team: str
     input: Json
@@ -35,23 +38,24 @@ class Launch:
 
 
 async def prepare(reader: Reader, project: Project, settings: Settings, launch: Launch) -> NewExecution:
+    """Checks the request, and works out the team and the options that the execution is to have."""
     check_run_id(launch.run_id)
-    run = await reader.one("runs.get", launch.run_id)
-    run = None if run is None or run["error_type"] == NOT_STARTED else run
+    run = await queries.runs.get(reader, launch.run_id)
+    run = None if run is None or run.error_type == NOT_STARTED else run
     if run is None and (archived := await whereabouts(reader, launch.run_id)):  # a new run would repeat its effects
         raise Conflict(f"{archived} For a new run, choose another id.")
     if run and launch.forked_from:
         raise Conflict(f"The id {launch.run_id} is taken. A fork needs a new one.")
-    source = run or (await reader.one("runs.get", launch.forked_from) if launch.forked_from else None)
+    source = run or (await queries.runs.get(reader, launch.forked_from) if launch.forked_from else None)
     if source is None:
         team, options = project.load(launch.team).spec, RunOptions(default_model=settings.model)
-    elif source["forgotten_at"]:
-        raise Conflict(f"Run {source['run_id']} was forgotten, so it cannot be run again. Start a new run.")
+    elif source.forgotten_at:
+        raise Conflict(f"Run {source.run_id} was forgotten, so it cannot be run again. Start a new run.")
     else:
-        values = await reader.snapshot_values([source["definition"], source["options"], source["input"]])
-        team, options = TeamSpec(**values[source["definition"]]), RunOptions(**values[source["options"]])
+        values = await reader.snapshot_values([source.definition, source.options, source.input])
+        team, options = TeamSpec(**values[source.definition]), RunOptions(**values[source.options])
         if run:
-            _check_rerun(run, team, values[run["input"]], launch)
+            _check_rerun(run, team, values[run.input], launch)
         if team.module or launch.latest:
             team = project.load(team.name if team.module else team.source).spec
 
@@ -64,7 +68,7 @@ async def prepare(reader: Reader, project: Project, settings: Settings, launch: 
         refresh=given.refresh,
         budget=given.budget or (team.budget if run is None or launch.latest else None),
     )
-    team = _instructed(team, launch.instructions)
+    team = _with_instructions(team, launch.instructions)
     project.check_input(team, launch.input)
     _check_models(project, settings, team, options)
     return NewExecution(
@@ -79,7 +83,7 @@ async def prepare(reader: Reader, project: Project, settings: Settings, launch: 
     )
 
 
-def _check_rerun(run: Json, team: TeamSpec, given: Json, launch: Launch) -> None:
+def _check_rerun(run: RunRow, team: TeamSpec, given: Json, launch: Launch) -> None:
     name = launch.run_id
     if launch.team not in (team.name, team.source):
         raise Conflict(f"The id {name} belongs to a run of team {team.name}. Choose another id.")
@@ -87,11 +91,11 @@ def _check_rerun(run: Json, team: TeamSpec, given: Json, launch: Launch) -> None
         raise Conflict(
             f"Run {name} had a different input. Choose another id, or use `retinue fork {name}` to reuse its work."
         )
-    if run["status"] in OPEN:
+    if run.status in OPEN:
         raise Conflict(f"Run {name} is still open. Follow it with `retinue wait {name}`, or cancel it.")
 
 
-def _instructed(team: TeamSpec, instructions: dict[str, str]) -> TeamSpec:
+def _with_instructions(team: TeamSpec, instructions: dict[str, str]) -> TeamSpec:
     agents = dict(team.agents)
     declared = [name for name, agent in agents.items() if agent.kind == "declared"]
     for name, text in instructions.items():
@@ -118,14 +122,14 @@ def _check_models(project: Project, settings: Settings, team: TeamSpec, options:
 
 
 async def check_new_budget(reader: Reader, settings: Settings, root: TaskRow, budget: Budget | None) -> None:
-    """A dollar ceiling that cannot be kept would fail the run that it was meant to let go on."""
-    for task in await reader.tasks("tasks.still_open", root.task_id) if budget and budget.usd else ():
+    """Refuses a dollar ceiling that cannot be kept. It would fail the run that it was meant to let go on."""
+    for task in await queries.tasks.still_open(reader, root.task_id) if budget and budget.usd else ():
         for model in task.model.split(FALLBACK_MARK) if task.kind in ("declared", "agent") else ():
             require_price(settings.config, model)
 
 
 def plan_of(team: TeamSpec, root_id: str, heartbeat: float, paused: bool = False) -> Plan:
-    """Only the order of the steps: their templates stay out of the history."""
+    """What a workflow needs of its team. Only the order of the steps: their templates stay out of the history."""
     return Plan(
         root_id=root_id,
         concurrency=team.concurrency,

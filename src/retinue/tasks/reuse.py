@@ -1,90 +1,79 @@
 """Rerun and fork: whether earlier work still holds, and taking it over."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from retinue.definitions.project import Project
+from retinue.journal.artifacts import LISTING
+from retinue.journal.context import RunConfig
+from retinue.storage import queries
 from retinue.storage.change import Change
 from retinue.storage.control import MARKED_WRONG
-from retinue.storage.rows import CallRow, TaskRow
-from retinue.storage.runs import publish
-from retinue.storage.store import Reader, Transaction
-from retinue.tasks.runtime import RunConfig
+from retinue.storage.rows import ArtifactRow, CallRow, TaskRow
+from retinue.storage.runs import publish_artifact
+from retinue.storage.store import Transaction
 from retinue.types.errors import RetinueError
 from retinue.types.messages import TaskRequest
 from retinue.types.values import fingerprint
 
-LISTING = "*"
-"""The name under which a listing of the workspace is journaled."""
-
 
 @dataclass(frozen=True)
-class Tree:
+class TaskTree:
     """A succeeded task and all below it, parents first, with their calls and what they wrote, in order."""
 
     tasks: list[TaskRow]
-    calls: list[tuple[str, CallRow]]
-    written: list[Any]
+    calls: list[CallRow]
+    written: list[ArtifactRow]
 
 
 class Reuse:
-    def __init__(self, reader: Reader, project: Project, frozen: RunConfig) -> None:
-        self._reader, self._project, self._frozen = reader, project, frozen
+    """Compares a new task with its predecessor: the task of the same identity in an earlier execution."""
 
-    async def predecessors(self, tasks: Sequence[TaskRow]) -> dict[str, TaskRow]:
-        if not (self._frozen.sources and tasks):
-            return {}
-        wanted = (self._frozen.root.task_id, [task.identity for task in tasks])
-        return {
-            task.identity: task
-            for task in await self._reader.tasks("tasks.predecessors", *self._frozen.sources, *wanted)
-        }
+    def __init__(self, tx: Transaction, project: Project, run: RunConfig) -> None:
+        self._tx, self._project, self._run = tx, project, run
 
-    async def workspace(self) -> dict[tuple[str, int | None], str]:
+    async def _artifact_contents(self) -> dict[tuple[str, int | None], str]:
         """The content of each artifact by name and version; `None` is the latest."""
-        rows = await self._reader.fetch("artifacts.all", self._frozen.root.task_id)
-        return {(row["name"], version): row["content"] for row in rows for version in (row["version"], None)}
+        rows = await queries.artifacts.all(self._tx, self._run.root.task_id)
+        return {(row.name, version): row.content for row in rows for version in (row.version, None)}
 
-    async def valid_tree(self, task: TaskRow, before: TaskRow) -> Tree | None:
+    async def valid_tree(self, task: TaskRow, before: TaskRow) -> TaskTree | None:
         """What `before` did, if doing `task` now would come to the same."""
         if before.status != "succeeded":
             return None
-        reader, frozen = self._reader, self._frozen
-        calls = [(row["task_id"], CallRow.of(row)) for row in await reader.fetch("tasks.journals", [before.task_id])]
+        tx, run = self._tx, self._run
+        calls = await queries.tasks.journals(tx, [before.task_id])
         tasks = [before]
-        if any(call.kind == "delegate" for _, call in calls):
-            tasks = await reader.tasks("tasks.subtrees", [before.task_id])
-            rows = await reader.fetch("tasks.journals", [found.task_id for found in tasks])
-            calls = [(row["task_id"], CallRow.of(row)) for row in rows]
-        if frozen.options.refresh and any(call.effect == "read" for _, call in calls):
+        if any(call.kind == "delegate" for call in calls):
+            tasks = await queries.tasks.subtrees(tx, [before.task_id])
+            calls = await queries.tasks.journals(tx, [found.task_id for found in tasks])
+        if run.options.refresh and any(call.effect == "read" for call in calls):
             return None
-        asked_a_model = {task_id for task_id, call in calls if call.kind == "model"}
+        asked_a_model = {call.task_id for call in calls if call.kind == "model"}
         for found in tasks:
             key = task.key + found.key.removeprefix(before.key)
-            if found.status != "succeeded" or key in frozen.options.outputs:
+            if found.status != "succeeded" or key in run.options.outputs:
                 return None
-            version, model = (task.version, task.model) if found is before else self._today(found)
+            version, model = (task.version, task.model) if found is before else self._current_version_and_model(found)
             if version != found.version or (found.task_id in asked_a_model and model != found.model):
                 return None
-        wrote = any(call.kind == "write" for _, call in calls)
-        written = await reader.fetch("artifacts.written_by", [found.task_id for found in tasks]) if wrote else []
-        reads = [call for _, call in calls if call.kind == "read"]
-        return Tree(tasks, calls, written) if await self._reads_hold(reads, written) else None
+        wrote = any(call.kind == "write" for call in calls)
+        written = await queries.artifacts.written_by(tx, [found.task_id for found in tasks]) if wrote else []
+        reads = [call for call in calls if call.kind == "read"]
+        return TaskTree(tasks, calls, written) if await self._reads_hold(reads, written) else None
 
-    def _today(self, child: TaskRow) -> tuple[str, str]:
+    def _current_version_and_model(self, child: TaskRow) -> tuple[str, str]:
         try:
-            spec = self._project.resolve(self._frozen.team, TaskRequest(key="", agent=child.agent))
+            spec = self._project.resolve(self._run.team, TaskRequest(key="", agent=child.agent))
         except RetinueError:
             return "", ""
-        return spec.digest, self._project.model_for(spec, self._frozen.team, self._frozen.options)
+        return spec.digest, self._project.model_for(spec, self._run.team, self._run.options)
 
-    async def _reads_hold(self, reads: list[CallRow], written: list[Any]) -> bool:
+    async def _reads_hold(self, reads: list[CallRow], written: list[ArtifactRow]) -> bool:
         if not reads:
             return True
-        present, own = await self.workspace(), {(row["name"], row["content"]) for row in written}
+        present, own = await self._artifact_contents(), {(row.name, row.content) for row in written}
         own_names = {name for name, _ in own}
-        values = await self._reader.snapshot_values(
+        values = await self._tx.snapshot_values(
             read.result if read.name == LISTING else read.arguments for read in reads
         )
         for read in reads:
@@ -97,10 +86,9 @@ class Reuse:
                 return False
         return True
 
-    async def copy(self, task: TaskRow, tree: Tree) -> None:
+    async def copy(self, task: TaskRow, tree: TaskTree) -> None:
         """Makes `task`, which is on record, succeed as the tree did. The copy stands alone, and costs nothing."""
-        tx, top = self._reader, tree.tasks[0]
-        assert isinstance(tx, Transaction)
+        tx, top = self._tx, tree.tasks[0]
         copies = {top.task_id: task}
         changes = {top.task_id: tx.change(task)}
         for old in tree.tasks[1:]:
@@ -122,10 +110,10 @@ class Reuse:
                 created.event("task_created", input={"snapshot": old.input}, definition={"snapshot": old.definition})
             )
             changes[old.task_id] = tx.change(new)
-        for task_id, call in tree.calls:
-            changes[task_id].call(_free(call))
+        for call in tree.calls:
+            changes[call.task_id].call(_copy_at_no_cost(call))
         for row in tree.written:
-            await publish(tx, changes[row["task_id"]], row["name"], row["content"], row["format"])
+            await publish_artifact(tx, changes[row.task_id], row.name, row.content, row.format)
         for old in reversed(tree.tasks):
             change, origin = changes[old.task_id], old.reused_from or old.task_id
             change.retain_snapshots(old.output, old.reasoning, old.review)
@@ -136,16 +124,15 @@ class Reuse:
             )
         await tx.apply(*changes.values())
 
-    async def inherit(self, change: Change, before: TaskRow) -> None:
+    async def inherit_calls(self, change: Change, before: TaskRow) -> None:
         """Starts a task's journal with the calls of its predecessor. Each is replayed only if it is asked the same."""
         if before.error_type == MARKED_WRONG:
             return
-        for row in await self._reader.fetch("tasks.journals", [before.task_id]):
-            call = CallRow.of(row)
-            stale = call.effect == "read" and self._frozen.options.refresh
+        for call in await queries.tasks.journals(self._tx, [before.task_id]):
+            stale = call.effect == "read" and self._run.options.refresh
             if call.reusable and not stale and (call.kind != "model" or before.model == change.task.model):
-                change.call(_free(call))
+                change.call(_copy_at_no_cost(call))
 
 
-def _free(call: CallRow) -> CallRow:
+def _copy_at_no_cost(call: CallRow) -> CallRow:
     return replace(call, attempt=0, input_tokens=0, output_tokens=0, usd=None)

@@ -1,112 +1,106 @@
-"""The tools that every team has. Their docstrings are what a model reads."""
+"""The tools that every team has."""
 
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
-from retinue.definitions.signatures import Signature
-from retinue.definitions.tools import Tool
-from retinue.journal import artifacts as workspace
-from retinue.journal.journal import CURRENT
+from retinue.definitions.signatures import Signature, parse
+from retinue.journal.calls import Calls
+from retinue.journal.tool_calls import ToolCall, ToolResult
 from retinue.tools import fetch as web
 from retinue.tools.files import Folders
-from retinue.tools.functions import call_function
-from retinue.tools.readable import as_text
+from retinue.tools.readable import readable_text
 from retinue.tools.threads import in_thread
 from retinue.types.errors import ToolError
+from retinue.types.options import Allow
+from retinue.types.values import Json
 
 
-def _folders() -> Folders:
-    attempt = CURRENT.get()
-    return Folders(attempt.runtime.settings.root, attempt.frozen.team.allow.folders)
+@cache
+def _arguments_type(name: str) -> Any:
+    signature = Signature(getattr(BuiltInTools, name))
+    del signature.parameters[0]  # self
+    return signature.fields
 
 
-def _read(path: str, pages: str | None = None, offset: int = 0, limit: int | None = None) -> str:
-    return _folders().read(path, pages=pages, offset=offset, limit=limit)
+class BuiltInTools:
+    """The built-in tools of one attempt. Each of them goes through the journal by itself.
 
-
-def _glob(pattern: str, path: str | None = None) -> list[str]:
-    return _folders().glob(pattern, path)
-
-
-def _grep(pattern: str, path: str | None = None, glob: str | None = None, ignore_case: bool = False) -> list[str]:
-    return _folders().grep(pattern, path, glob, ignore_case)
-
-
-async def _fetch(url: str) -> str:
-    return await web.fetch(url, CURRENT.get().frozen.team.allow.hosts)
-
-
-_OUTSIDE = {f.__name__[1:]: Tool(f.__name__[1:], "read", False, Signature(f)) for f in (_read, _glob, _grep, _fetch)}
-
-
-async def _outside(name: str, **arguments: Any) -> Any:
-    given = {key: value for key, value in arguments.items() if value or value == ""}
-    return await call_function(CURRENT.get(), _OUTSIDE[name], given)
-
-
-async def read(path: str, pages: str | None = None, offset: int = 0, limit: int | None = None) -> str:
-    """Reads an artifact of the shared workspace, or else a file, as text.
-
-    Args:
-        path: The artifact's name or the file's path.
-        pages: For a PDF, which pages, like 3 or 2-5.
-        offset: How many characters to skip.
-        limit: The most characters to return.
+    A model reads the signatures and docstrings of those in `BUILT_IN_TOOLS`.
     """
-    content = None if os.path.isabs(path) else await workspace.find_artifact(CURRENT.get(), path)
-    if content is None:
-        if not CURRENT.get().frozen.team.allow.folders:
-            raise ToolError(f"There is no artifact {path!r}, and this team may read no files.")
-        return str(await _outside("read", path=path, pages=pages, offset=offset, limit=limit))
-    body = content.encode(errors="replace") if isinstance(content, str) else content
-    return await in_thread(lambda: as_text(path, body, pages=pages, offset=offset, limit=limit))
 
+    def __init__(self, calls: Calls, root: Path, allow: Allow) -> None:
+        self._calls, self._root, self._allow = calls, root, allow
 
-async def glob(pattern: str, path: str | None = None) -> list[str]:
-    """Lists the files whose names match a pattern like **/*.md.
+    async def call(self, name: str, arguments: dict[str, Json]) -> Json:
+        """Calls the tool of that name. Raises `BadInput` if the arguments do not fit."""
+        return await getattr(self, name)(**parse(_arguments_type(name), arguments, f"The call of {name}"))
 
-    Args:
-        pattern: ** spans folders.
-        path: The folder to look in.
-    """
-    return list(await _outside("glob", pattern=pattern, path=path))
+    async def read(self, path: str, pages: str | None = None, offset: int = 0, limit: int | None = None) -> str:
+        """Reads an artifact of the shared workspace, or else a file, as text.
 
+        Args:
+            path: The artifact's name or the file's path.
+            pages: For a PDF, which pages, like 3 or 2-5.
+            offset: How many characters to skip.
+            limit: The most characters to return.
+        """
+        content = None if os.path.isabs(path) else await self._calls.artifacts.find(path)
+        if content is None:
+            if not self._allow.folders:
+                raise ToolError(f"There is no artifact {path!r}, and this team may read no files.")
+            return str(await self._on_files("read", path=path, pages=pages, offset=offset, limit=limit))
+        body = content.encode(errors="replace") if isinstance(content, str) else content
+        return await in_thread(lambda: readable_text(path, body, pages=pages, offset=offset, limit=limit))
 
-async def grep(pattern: str, path: str | None = None, glob: str | None = None, ignore_case: bool = False) -> list[str]:
-    """Finds the lines of files that match a regular expression, as file:line:text.
+    async def glob(self, pattern: str, path: str | None = None) -> list[str]:
+        """Lists the files whose names match a pattern like **/*.md.
 
-    Args:
-        pattern: The regular expression.
-        path: The file or folder to search.
-        glob: Only files with such names, like *.md.
-        ignore_case: Whether letter case is ignored.
-    """
-    return list(await _outside("grep", pattern=pattern, path=path, glob=glob, ignore_case=ignore_case))
+        Args:
+            pattern: ** spans folders.
+            path: The folder to look in.
+        """
+        return list(await self._on_files("glob", pattern=pattern, path=path))
 
+    async def grep(
+        self, pattern: str, path: str | None = None, glob: str | None = None, ignore_case: bool = False
+    ) -> list[str]:
+        """Finds the lines of files that match a regular expression, as file:line:text.
 
-async def fetch(url: str) -> str:
-    """Gets a web page as text."""
-    return str(await _outside("fetch", url=url))
+        Args:
+            pattern: The regular expression.
+            path: The file or folder to search.
+            glob: Only files with such names, like *.md.
+            ignore_case: Whether letter case is ignored.
+        """
+        return list(await self._on_files("grep", pattern=pattern, path=path, glob=glob, ignore_case=ignore_case))
 
+    async def fetch(self, url: str) -> str:
+        """Gets a web page as text."""
+        return str(await self._journaled("fetch", partial(web.fetch, allowed_hosts=self._allow.hosts), {"url": url}))
 
-async def write_artifact(name: str, content: str) -> str:
-    """Saves text in the shared workspace, where other subagents can read it by name."""
-    await workspace.write_artifact(CURRENT.get(), name, content)
-    return f"Saved {name}."
+    async def write_artifact(self, name: str, content: str) -> str:
+        """Saves text in the shared workspace, where other subagents can read it by name."""
+        await self._calls.artifacts.write(name, content)
+        return f"Saved {name}."
 
+    async def list_artifacts(self) -> list[str]:
+        """Lists the names in the shared workspace."""
+        return await self._calls.artifacts.names()
 
-async def list_artifacts() -> list[str]:
-    """Lists the names in the shared workspace."""
-    return await workspace.list_artifacts(CURRENT.get())
+    async def _on_files(self, name: str, **arguments: Json) -> Json:
+        async def work(**given: Json) -> Json:
+            return await in_thread(lambda: getattr(Folders(self._root, self._allow.folders), name)(**given))
 
+        return await self._journaled(name, work, arguments)
 
-BUILT_IN: dict[str, Callable[..., Awaitable[Any]]] = {
-    "read": read,
-    "glob": glob,
-    "grep": grep,
-    "fetch": fetch,
-    "write_artifact": write_artifact,
-    "list_artifacts": list_artifacts,
-}
-"""Each keeps its own journal."""
+    async def _journaled(self, name: str, work: Callable[..., Any], arguments: dict[str, Json]) -> Json:
+        async def invoke(given: dict[str, Json]) -> ToolResult:
+            return ToolResult(await work(**given))
+
+        # Defaults are left out, so that a call is the same whether or not it spells them out.
+        given = {key: value for key, value in arguments.items() if value or value == ""}
+        call = ToolCall(name=name, arguments=given, effect="read")
+        return (await self._calls.tools.call(call, invoke)).unwrap()

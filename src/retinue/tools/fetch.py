@@ -18,7 +18,7 @@ _PORTS = {"http": 80, "https": 443}
 
 
 async def fetch(url: str, allowed_hosts: Sequence[str]) -> str:
-    """HTML comes back as Markdown, a PDF as its text, and other text as it is."""
+    """Gets a page. HTML comes back as Markdown, a PDF as its text, and other text as it is."""
     try:
         async with asyncio.timeout(TIMEOUT_SECONDS):
             response, body = await _get(httpx2.URL(url.strip()), allowed_hosts)
@@ -30,7 +30,10 @@ async def fetch(url: str, allowed_hosts: Sequence[str]) -> str:
 
 
 def host_allowed(url: httpx2.URL, allowed_hosts: Sequence[str]) -> bool:
-    """`example.org` on any port, `example.org:8080` on that one, `*.example.org` for what is below it, `*` for all."""
+    """Whether a URL is on one of those hosts.
+
+    `example.org` is that host on any port, `example.org:8080` on that one, `*.example.org` what is below it, `*` all.
+    """
     hosts = {host.lower().removesuffix(".") for host in (url.host, url.raw_host.decode())}
     for entry in allowed_hosts:
         with_port = re.fullmatch(r"(\[.*\]|[^:]*):([0-9]{1,5})", entry)

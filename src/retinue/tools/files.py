@@ -10,12 +10,10 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from retinue.tools.readable import as_text
+from retinue.tools.readable import readable_text
 from retinue.types.content import HEAD_BYTES, is_binary
 from retinue.types.errors import ToolError
 from retinue.types.values import MAX_VALUE_BYTES
-
-__all__ = ["Folders", "as_text"]
 
 MAX_FILES = 500
 MAX_MATCHES = 200
@@ -25,7 +23,10 @@ _PRIVATE = {".retinue", ".git"}
 
 
 class Folders:
-    """Paths are relative to `root`. What counts is where a path really leads, after `..` and symbolic links."""
+    """The folders that a team may read.
+
+    Paths are relative to `root`. What counts is where a path really leads, after `..` and symbolic links.
+    """
 
     def __init__(self, root: Path, allowed: Sequence[str]) -> None:
         self._root = Path(os.path.realpath(root))
@@ -33,6 +34,7 @@ class Folders:
         self._allowed = [Path(os.path.realpath(self._root / os.path.expanduser(folder))) for folder in allowed]
 
     def read(self, path: str, *, pages: str | None = None, offset: int = 0, limit: int | None = None) -> str:
+        """A part of a file's text."""
         real = self._resolve(path)
         if not real.is_file():  # opening a named pipe would block for good
             raise ToolError(f"{path} is not a regular file. If it is a folder, list it with glob")
@@ -42,7 +44,7 @@ class Folders:
             content = real.read_bytes()
         except OSError as error:
             raise ToolError(f"{path} cannot be read: {error.strerror}") from None
-        return as_text(path, content, pages=pages, offset=offset, limit=limit)
+        return readable_text(path, content, pages=pages, offset=offset, limit=limit)
 
     def glob(self, pattern: str, path: str | None = None) -> list[str]:
         """The files that match, by name. `**` spans folders, and `{a,b}` gives a choice."""

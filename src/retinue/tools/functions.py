@@ -1,30 +1,31 @@
-"""Calls of `@tool` functions from a subagent's own code."""
+"""Calls of `@tool` functions from a subagent's own code, or from another tool."""
 
 import asyncio
 from collections.abc import Callable
 from typing import Any
 
 from retinue.definitions.signatures import json_schema, parse
-from retinue.definitions.tools import Tool
-from retinue.journal.journal import Attempt
-from retinue.journal.tool_calls import Answer, ToolCall, call_tool
-from retinue.tools.threads import in_thread, on_loop, running_loop
+from retinue.definitions.tools import ROUTE, Tool
+from retinue.journal.calls import Calls
+from retinue.journal.tool_calls import ToolCall, ToolResult
+from retinue.tools.threads import in_thread, run_on_loop, running_loop
 from retinue.types.errors import RetinueError
 from retinue.types.values import Json, from_json, to_json
 
 
 async def run_function(call: Callable[[], Any], is_async: bool) -> Any:
+    """Runs a user's function: on the event loop if it is async, or else in a thread."""
     return await (call() if is_async else in_thread(call))
 
 
-async def call_function(attempt: Attempt, tool: Tool, arguments: dict[str, Json]) -> Any:
-    """The result goes through JSON even the first time, so that a replay gives the same."""
+async def call_function(calls: Calls, tool: Tool, arguments: dict[str, Json]) -> Any:
+    """Calls a tool through the journal. The result goes through JSON the first time too, as it does in a replay."""
     signature = tool.signature
     parsed = parse(signature.fields, arguments, f"The call of {tool.name}")
 
-    async def invoke(given: dict[str, Json]) -> Answer:
+    async def invoke(given: dict[str, Json]) -> ToolResult:
         fields = parsed if given is arguments else from_json(signature.fields, given)
-        return Answer(to_json(await run_function(signature.call_with_fields(fields), signature.is_async)))
+        return ToolResult(to_json(await run_function(signature.call_with_fields(fields), signature.is_async)))
 
     call = ToolCall(
         name=tool.name,
@@ -33,15 +34,21 @@ async def call_function(attempt: Attempt, tool: Tool, arguments: dict[str, Json]
         approval=tool.approval,
         schema=lambda: json_schema(signature.fields),
     )
-    value = (await call_tool(attempt, call, invoke)).unwrap()
+    value = (await calls.tools.call(call, invoke)).unwrap()
     return None if value is None else from_json(signature.returns, value)
 
 
-def route(attempt: Attempt, tool: Tool, arguments: dict[str, Json]) -> Any:
-    """Where a direct call of a tool ends up inside a task."""
-    loop = attempt.gate.loop
-    if tool.signature.is_async:
-        return on_loop(loop, call_function(attempt, tool, arguments))
-    if running_loop() is loop:
-        raise RetinueError(f"{tool.name} blocks, so async code must call it as `await task.call({tool.name}, ...)`.")
-    return asyncio.run_coroutine_threadsafe(call_function(attempt, tool, arguments), loop).result()
+def journal_direct_calls(calls: Calls) -> None:
+    """From here on in this context, calling a `@tool` like any function goes through the journal too."""
+    loop = calls.tracker.loop
+
+    def route(tool: Tool, arguments: dict[str, Json]) -> Any:
+        if tool.signature.is_async:
+            return run_on_loop(loop, call_function(calls, tool, arguments))
+        if running_loop() is loop:
+            raise RetinueError(
+                f"{tool.name} blocks, so async code must call it as `await task.call({tool.name}, ...)`."
+            )
+        return asyncio.run_coroutine_threadsafe(call_function(calls, tool, arguments), loop).result()
+
+    ROUTE.set(route)

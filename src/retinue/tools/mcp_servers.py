@@ -11,8 +11,8 @@ from pydantic_ai import ModelRetry, ToolFailed
 from pydantic_ai.mcp import MCPToolset
 
 from retinue.definitions.config_file import expand
-from retinue.journal.journal import Attempt
-from retinue.journal.tool_calls import Answer, ToolCall, call_tool
+from retinue.journal.calls import Calls
+from retinue.journal.tool_calls import ToolCall, ToolResult
 from retinue.types.errors import RetinueError, suggest
 from retinue.types.options import McpServer
 from retinue.types.status import Effect
@@ -22,22 +22,27 @@ _INVALID_PARAMS = -32602
 
 
 def connect(name: str, server: McpServer, root: Path) -> MCPToolset[Any]:
-    def filled(text: str) -> str:
+    """A toolset for a team's server. It connects when it is entered."""
+
+    def expanded(text: str) -> str:
         return expand(text, where=f"MCP server {name}")
 
     transport: Any
     if server.url:
-        transport = StreamableHttpTransport(filled(server.url), {k: filled(v) for k, v in server.headers.items()})
+        transport = StreamableHttpTransport(expanded(server.url), {k: expanded(v) for k, v in server.headers.items()})
     else:
-        program, *args = map(filled, [*server.command, *server.args])
-        env = {key: filled(value) for key, value in server.env.items()}
+        program, *args = map(expanded, [*server.command, *server.args])
+        env = {key: expanded(value) for key, value in server.env.items()}
         # Its stderr would reach the worker's log unmasked.
         transport = StdioTransport(program, args, env, str(root), keep_alive=False, log_file=Path(os.devnull))
-    return guard(MCPToolset(transport, id=name, tool_error_behavior="failed", init_timeout=60))
+    return report_lost_results(MCPToolset(transport, id=name, tool_error_behavior="failed", init_timeout=60))
 
 
-def guard(toolset: MCPToolset[Any]) -> MCPToolset[Any]:
-    """pydantic-ai tells the model to try again after a lost connection or a timeout, when the tool may have acted."""
+def report_lost_results(toolset: MCPToolset[Any]) -> MCPToolset[Any]:
+    """Makes a lost connection or a timeout an exception of the call, since the tool may have acted.
+
+    Left alone, pydantic-ai would tell the model to try again.
+    """
     inner = toolset.process_tool_call
 
     async def process(ctx: Any, call: Any, name: str, args: dict[str, Any]) -> Any:
@@ -61,14 +66,14 @@ def _code(error: McpError) -> int:
 
 
 def matches(name: str, patterns: list[str]) -> bool:
+    """Whether a tool's name fits one of some patterns, such as `find_*`."""
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
-async def call_server(attempt: Attempt, tool: str, arguments: dict[str, Json]) -> Json:
-    """A tool step: `tool` is `SERVER.NAME`."""
+async def call_server(calls: Calls, server: McpServer, root: Path, tool: str, arguments: dict[str, Json]) -> Json:
+    """Connects to a server and makes one call through the journal, for a tool step. `tool` is `SERVER.NAME`."""
     name, _, wanted = tool.partition(".")
-    server = attempt.frozen.team.mcp[name]
-    async with connect(name, server, attempt.runtime.settings.root) as toolset:
+    async with connect(name, server, root) as toolset:
         offered = {found.name: found.model_dump(by_alias=True) for found in await toolset.list_tools()}
         if wanted not in offered:
             raise RetinueError(f"MCP server {name} has no tool {wanted!r}.{suggest(wanted, offered)}")
@@ -77,14 +82,14 @@ async def call_server(attempt: Attempt, tool: str, arguments: dict[str, Json]) -
             "read" if hints.get("readOnlyHint") else "idempotent" if hints.get("idempotentHint") else "once"
         )
 
-        async def invoke(given: dict[str, Json]) -> Answer:
+        async def invoke(given: dict[str, Json]) -> ToolResult:
             assert toolset.process_tool_call
             try:
                 call: Any = toolset.direct_call_tool
-                return Answer(to_json(await toolset.process_tool_call(None, call, wanted, given)))  # type: ignore[arg-type]
+                return ToolResult(to_json(await toolset.process_tool_call(None, call, wanted, given)))  # type: ignore[arg-type]
             except (ToolFailed, ModelRetry) as error:
-                return Answer.error("ToolFailed", error.message)
+                return ToolResult.error("ToolFailed", error.message)
 
         call = ToolCall(name=tool, arguments=arguments, effect=effect, approval=matches(wanted, server.approval))
         call.schema = lambda: offered[wanted]["inputSchema"]
-        return (await call_tool(attempt, call, invoke)).unwrap()
+        return (await calls.tools.call(call, invoke)).unwrap()

@@ -19,31 +19,33 @@ _GUARD = 'read group || exit; read _; kill -s KILL -- "-$group"'
 
 
 @dataclass(frozen=True)
-class Finished:
+class CommandResult:
+    """How a program ended, and what it wrote."""
+
     exit_code: int
     """Negative for the signal that ended it."""
     stdout: str
     stderr: str
 
 
-class _Output(asyncio.SubprocessProtocol):
+class _ProcessOutput(asyncio.SubprocessProtocol):
     """`Process.wait` also waits for the pipes, which a child left in the background would hold open for good."""
 
     def __init__(self) -> None:
         self.streams = {1: bytearray(), 2: bytearray()}
         self.overflowed = False
-        self.over = asyncio.Event()
+        self.is_over = asyncio.Event()
         self._closed = asyncio.Event()
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if len(self.streams[fd]) + len(data) > MAX_VALUE_BYTES:
             self.overflowed = True
-            self.over.set()
+            self.is_over.set()
         else:
             self.streams[fd] += data
 
     def process_exited(self) -> None:
-        self.over.set()
+        self.is_over.set()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._closed.set()
@@ -53,15 +55,15 @@ class _Output(asyncio.SubprocessProtocol):
             await asyncio.wait_for(self._closed.wait(), seconds)
 
 
-async def run_command(argv: Sequence[str], stdin: bytes, *, cwd: Path, env: Mapping[str, str]) -> Finished:
-    """`env` is the program's whole environment. `ToolError` means that it never started, and so did nothing."""
-    output = _Output()
+async def run_command(argv: Sequence[str], stdin: bytes, *, cwd: Path, env: Mapping[str, str]) -> CommandResult:
+    """Runs a program, with `env` as its whole environment. `ToolError` means that it never started, and did nothing."""
+    output = _ProcessOutput()
     # In a task of its own, so that a cancellation can interrupt neither its start nor its ending.
     running = asyncio.create_task(_run(argv, stdin, cwd, env, output))
     try:
         exit_code = await asyncio.shield(running)
     except asyncio.CancelledError:
-        output.over.set()
+        output.is_over.set()
         with suppress(ToolError):
             await asyncio.shield(running)
         raise
@@ -69,10 +71,10 @@ async def run_command(argv: Sequence[str], stdin: bytes, *, cwd: Path, env: Mapp
         raise RetinueError(
             f"{argv[0]} wrote more than {MAX_VALUE_BYTES // 2**20} MiB and was ended. Have it write to a file instead"
         )
-    return Finished(exit_code, *(stream.decode(errors="replace") for stream in output.streams.values()))
+    return CommandResult(exit_code, *(stream.decode(errors="replace") for stream in output.streams.values()))
 
 
-async def _run(argv: Sequence[str], stdin: bytes, cwd: Path, env: Mapping[str, str], output: _Output) -> int:
+async def _run(argv: Sequence[str], stdin: bytes, cwd: Path, env: Mapping[str, str], output: _ProcessOutput) -> int:
     quiet = asyncio.subprocess.DEVNULL
     guard = await asyncio.create_subprocess_exec(
         "/bin/sh", "-c", _GUARD, stdin=asyncio.subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
@@ -86,7 +88,7 @@ async def _run(argv: Sequence[str], stdin: bytes, cwd: Path, env: Mapping[str, s
         try:
             pipe.write(stdin)
             pipe.write_eof()
-            await output.over.wait()
+            await output.is_over.wait()
             if process.get_returncode() is not None:  # a child such as `tee` may still be passing its output on
                 await output.wait_closed(_LINGER_SECONDS)
             for ending in (signal.SIGTERM, signal.SIGKILL):
@@ -106,7 +108,7 @@ async def _run(argv: Sequence[str], stdin: bytes, cwd: Path, env: Mapping[str, s
 
 
 async def _start(
-    argv: Sequence[str], cwd: Path, env: Mapping[str, str], output: _Output
+    argv: Sequence[str], cwd: Path, env: Mapping[str, str], output: _ProcessOutput
 ) -> asyncio.SubprocessTransport:
     loop = asyncio.get_running_loop()
     try:

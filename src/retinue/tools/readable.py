@@ -11,8 +11,10 @@ MAX_LIMIT = 200_000
 MAX_PAGES = 20
 
 
-def as_text(name: str, content: bytes, *, pages: str | None = None, offset: int = 0, limit: int | None = None) -> str:
-    """`offset` and `limit` count characters, not lines, so that a megabyte of JSON on one line can be read on."""
+def readable_text(
+    name: str, content: bytes, *, pages: str | None = None, offset: int = 0, limit: int | None = None
+) -> str:
+    """A part of a text or a PDF. `offset` and `limit` count characters, so that one very long line can be read on."""
     if offset < 0 or (limit is not None and limit < 1):
         raise ToolError("offset must be 0 or more, and limit 1 or more. Both count characters")
     if is_pdf(content):

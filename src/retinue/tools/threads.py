@@ -33,17 +33,19 @@ THREADS = _Threads()
 
 
 async def in_thread(function: Callable[[], T]) -> T:
+    """Runs blocking code in a thread of its own, with the caller's context variables."""
     return await asyncio.wrap_future(THREADS.submit(contextvars.copy_context().run, function))
 
 
 def running_loop() -> asyncio.AbstractEventLoop | None:
+    """This thread's event loop, or None in blocking code."""
     try:
         return asyncio.get_running_loop()
     except RuntimeError:
         return None
 
 
-def on_loop(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, Any]) -> Any:
+def run_on_loop(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, Any]) -> Any:
     """Runs `work` on `loop`. Async callers get something to await; blocking ones wait here, and get the result."""
     here = running_loop()
     if here is loop:

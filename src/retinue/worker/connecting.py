@@ -22,6 +22,7 @@ def _forward_core_logs() -> None:
 
 
 async def connect(settings: Settings, **more: Any) -> Client:
+    """A Temporal client for those settings. `more` goes to `Client.connect`."""
     options = await asyncio.to_thread(settings.temporal_options)
     _forward_core_logs()
     try:

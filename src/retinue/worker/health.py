@@ -18,7 +18,7 @@ CONTACT = "retinue_last_contact_timestamp_seconds"
 _FRESH_SECONDS = 10
 
 
-def _in_touch(registry: CollectorRegistry) -> dict[str, int]:
+def _recent_contacts(registry: CollectorRegistry) -> dict[str, int]:
     """For each server, how many processes it has answered lately."""
     counts = {"postgres": 0, "temporal": 0}
     for metric in registry.collect():
@@ -29,7 +29,7 @@ def _in_touch(registry: CollectorRegistry) -> dict[str, int]:
 
 @contextmanager
 def health_server(host: str, port: int, processes: int = 1, folder: str | None = None) -> Iterator[None]:
-    """`folder` is where several processes keep their metrics. Without it they are this process's."""
+    """Serves both routes. `folder` is where several processes keep their metrics; else they are this process's."""
     shown = CollectorRegistry() if folder else REGISTRY
     if folder:
         MultiProcessCollector(shown, folder)  # type: ignore[no-untyped-call]
@@ -43,7 +43,7 @@ def health_server(host: str, port: int, processes: int = 1, folder: str | None =
                 case "/metrics":
                     super().do_GET()
                 case "/health":
-                    counts = _in_touch(shown)
+                    counts = _recent_contacts(shown)
                     healthy = min(counts.values()) >= processes
                     self.send_response(200 if healthy else 503)
                     self.send_header("Content-Type", "application/json")

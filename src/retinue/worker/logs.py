@@ -42,14 +42,14 @@ def masked_logs(masker: Masker, only: tuple[str, ...] = ("",)) -> Iterator[None]
         logging.setLogRecordFactory(make)
 
 
-class _Text(logging.Formatter):
+class _TextFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         """Text from a model or a tool can neither drive the terminal nor pass for a line of its own."""
         text = super().format(record).replace("\n", "\n    ")
         return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)
 
 
-class _Json(logging.Formatter):
+class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
@@ -64,7 +64,7 @@ class _Json(logging.Formatter):
 def log_to_stderr(*, as_json: bool) -> None:
     """For a process that is all ours. Warnings and uncaught errors become log lines too."""
     handler = logging.StreamHandler()
-    handler.setFormatter(_Json() if as_json else _Text("%(asctime)s %(levelname)s %(message)s"))
+    handler.setFormatter(_JsonFormatter() if as_json else _TextFormatter("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(handlers=[handler], force=True)
     logging.captureWarnings(True)
     log = logging.getLogger("retinue")

@@ -6,12 +6,13 @@ from datetime import timedelta
 from prometheus_client import Counter, Gauge, Histogram
 from temporalio.client import Client
 
+from retinue.storage import queries
 from retinue.storage.change import Change
 from retinue.storage.rows import TaskState
 from retinue.tasks.runtime import Runtime
 from retinue.types.status import OPEN
 from retinue.worker.health import CONTACT
-from retinue.worker.janitor import every
+from retinue.worker.maintenance import every
 
 _SECONDS = (0.01, 0.05, 0.25, 1, 2.5, 5, 10, 30, 60, 180, 600)
 
@@ -26,13 +27,14 @@ _open = Gauge("retinue_open", "What is open in the whole task queue.", ["what"],
 _contact = Gauge(CONTACT, "When a server last answered.", ["server"], multiprocess_mode="liveall")
 
 
-def count(change: Change, answer: TaskState) -> None:
+def count_commit(change: Change, state: TaskState) -> None:
+    """Counts what a committed change holds."""
     task, body = change.task, change.body
-    if answer.applied:
+    if state.applied:
         if (ended := body.get("end_attempt")) and task.status == "running":
             _attempts.labels(task.agent, ended["status"]).inc()
-        if "status" in body.get("set", ()) and answer.status not in OPEN:
-            (_tasks if task.parent_id else _runs).labels(task.agent, answer.status).inc()
+        if "status" in body.get("set", ()) and state.status not in OPEN:
+            (_tasks if task.parent_id else _runs).labels(task.agent, state.status).inc()
     elif "witness" not in body:
         return
     for call in change.calls:
@@ -49,8 +51,8 @@ async def measure(runtime: Runtime, temporal: Client, task_queue: str) -> None:
     """Keeps the metrics up to date until cancelled."""
 
     async def ask_postgres() -> None:
-        _running.set(len(runtime.attempts))
-        for what, number in (await runtime.store.one("workers.backlog", task_queue)).items():
+        _running.set(len(runtime.running))
+        for what, number in vars(await queries.workers.backlog(runtime.store, task_queue)).items():
             _open.labels(what).set(number)
         _contact.labels("postgres").set_to_current_time()
 
@@ -58,5 +60,5 @@ async def measure(runtime: Runtime, temporal: Client, task_queue: str) -> None:
         if await temporal.service_client.check_health(timeout=timedelta(seconds=5)):
             _contact.labels("temporal").set_to_current_time()
 
-    runtime.store.on_commit = count
+    runtime.store.on_commit = count_commit
     await asyncio.gather(every(2, ask_postgres), every(2, ask_temporal))

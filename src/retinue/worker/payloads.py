@@ -23,7 +23,7 @@ _RUN_INLINE_BYTES = 256 * 2**10
 """A run's own input and result stay readable for plain clients up to this size."""
 
 
-class _Json(c.EncodingPayloadConverter):
+class _JsonConverter(c.EncodingPayloadConverter):
     """Unlike the SDK's, it keeps the order of keys, and takes half surrogate pairs."""
 
     @property
@@ -46,13 +46,15 @@ class _Json(c.EncodingPayloadConverter):
         return value if type_hint is None else from_json(type_hint, value)
 
 
-class _Payloads(c.CompositePayloadConverter):
+class _PayloadConverter(c.CompositePayloadConverter):
     def __init__(self) -> None:
         defaults = c.DefaultPayloadConverter.default_encoding_payload_converters
-        super().__init__(*(_Json() if isinstance(one, c.JSONPlainPayloadConverter) else one for one in defaults))
+        super().__init__(
+            *(_JsonConverter() if isinstance(one, c.JSONPlainPayloadConverter) else one for one in defaults)
+        )
 
 
-class _Failures(c.DefaultFailureConverter):
+class _FailureConverter(c.DefaultFailureConverter):
     """Where Retinue raises a failure to report one, its own stack says nothing. The record has the real traceback."""
 
     def to_failure(self, exception: BaseException, payload_converter: c.PayloadConverter, failure: Failure) -> None:
@@ -61,10 +63,10 @@ class _Failures(c.DefaultFailureConverter):
             failure.stack_trace = ""
 
 
-class _HiddenFailures(c.DefaultFailureConverterWithEncodedAttributes, c.WithSerializationContext):
+class _EncryptedFailureConverter(c.DefaultFailureConverterWithEncodedAttributes, c.WithSerializationContext):
     """Moves a failure's text into a payload, which the codec encrypts. A refusal must stay readable to its sender."""
 
-    _plain = _Failures()
+    _plain = _FailureConverter()
     _has_sender = True
 
     def with_context(self, context: c.SerializationContext) -> Self:
@@ -82,12 +84,15 @@ class _HiddenFailures(c.DefaultFailureConverterWithEncodedAttributes, c.WithSeri
 
 
 class Codec(c.PayloadCodec, c.WithSerializationContext):
+    """Swaps a large payload for a reference to a snapshot, and with a key encrypts the rest."""
+
     def __init__(self, store: Callable[[], Awaitable[Store]], keyring: Keyring) -> None:
         self._store, self._keyring = store, keyring
         self._run_id: str | None = None
         self._inline = _RUN_INLINE_BYTES
 
     def with_context(self, context: c.SerializationContext) -> Self:
+        """A codec that knows which run a payload belongs to."""
         codec = copy.copy(self)
         codec._run_id, shard, _ = (getattr(context, "workflow_id", None) or "").partition(SHARD_MARK)
         if shard or isinstance(context, c.ActivitySerializationContext):
@@ -95,9 +100,11 @@ class Codec(c.PayloadCodec, c.WithSerializationContext):
         return codec
 
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        """Payloads as they go into the history."""
         return [await self._encode(payload) for payload in payloads]
 
     async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        """Payloads as they were given."""
         return [await self._decode(payload) for payload in payloads]
 
     async def _encode(self, payload: Payload) -> Payload:
@@ -129,8 +136,9 @@ class Codec(c.PayloadCodec, c.WithSerializationContext):
 
 
 def data_converter(store: Callable[[], Awaitable[Store]], keyring: Keyring) -> c.DataConverter:
+    """What a Temporal client needs to read and write Retinue's payloads."""
     return c.DataConverter(
-        payload_converter_class=_Payloads,
+        payload_converter_class=_PayloadConverter,
         payload_codec=Codec(store, keyring),
-        failure_converter_class=_HiddenFailures if keyring.key_id else _Failures,
+        failure_converter_class=_EncryptedFailureConverter if keyring.key_id else _FailureConverter,
     )

@@ -21,14 +21,16 @@ from retinue.definitions.project import Project
 from retinue.orchestration.shard import ShardWorkflow
 from retinue.orchestration.team import TeamWorkflow
 from retinue.settings import Settings
+from retinue.storage import queries
+from retinue.storage.database import SingleConnection
 from retinue.storage.store import Store
 from retinue.tasks.activity import run_subagent
-from retinue.tasks.local_activities import Bookkeeper
+from retinue.tasks.local_activities import LocalActivities
 from retinue.tasks.runtime import Runtime
 from retinue.types.errors import RetinueError
 from retinue.types.messages import ActivityInput, AttemptOutcome
-from retinue.worker.janitor import Janitor, every
 from retinue.worker.logs import masked_logs
+from retinue.worker.maintenance import Maintenance, every
 from retinue.worker.payloads import data_converter
 
 if TYPE_CHECKING:
@@ -62,7 +64,7 @@ class Plugin(SimplePlugin):
 
     @property
     def task_queue(self) -> str:
-        """`RETINUE_TASK_QUEUE`."""
+        """The task queue that `RETINUE_TASK_QUEUE` names."""
         return self._settings.task_queue
 
     async def _ready(self) -> Store:
@@ -81,11 +83,13 @@ class Plugin(SimplePlugin):
             config["workflow_runner"] = SandboxedWorkflowRunner(restrictions=restrictions)
 
     def configure_replayer(self, config: ReplayerConfig) -> ReplayerConfig:
+        """Adds the workflows, so that a `Replayer` can replay a run's history."""
         self._project  # noqa: B018 - puts its modules on the path
         self._add_workflows(config)
         return super().configure_replayer(config)
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
+        """Adds the workflows and activities, and sets what quick recovery needs."""
         if config["client"].data_converter is not self.data_converter:
             raise RetinueError("Give retinue.Plugin to Client.connect(plugins=[...]), not to the Worker.")
         runtime = self._runtime = Runtime(self._settings, self._project, self._store, self._worker_id)
@@ -99,7 +103,7 @@ class Plugin(SimplePlugin):
             )
 
         self._add_workflows(config)
-        config["activities"] = [*config.get("activities", ()), subagent, *Bookkeeper(runtime).activities()]
+        config["activities"] = [*config.get("activities", ()), subagent, *LocalActivities(runtime).all()]
         if not config.get("tuner"):
             config["max_concurrent_activities"] = config.get("max_concurrent_activities") or SLOTS
         drain = timedelta(seconds=self._settings.config.drain_timeout)
@@ -117,27 +121,31 @@ class Plugin(SimplePlugin):
         return config
 
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
+        """Runs the worker, with Postgres connected and the background jobs beside it."""
         # The process may be a user's own, whose other loggers are not ours to change.
         with masked_logs(self._store.masker, only=("retinue", "temporalio")):
             await self._ready()
-            chores = [asyncio.create_task(chore) for chore in self._chores(worker)]
+            jobs = [asyncio.create_task(job) for job in self._background_jobs(worker)]
             try:
                 await next(worker)
             finally:
-                for chore in chores:
-                    chore.cancel()
+                for job in jobs:
+                    job.cancel()
                 if self._tracing:
                     with suppress(Exception):  # the next worker sends what is left
                         await asyncio.wait_for(self._tracing.send_spans(), 5)
                 with suppress(RetinueError):
-                    await self._store.db.fetch("workers.leave", self._worker_id, patience=0)
+                    await self._store.db.use(self._leave, patience=0)
                 await self._store.db.close()
 
-    def _chores(self, worker: Worker) -> Iterator[Coroutine[Any, Any, None]]:
+    async def _leave(self, connection: Any, is_retry: bool) -> None:
+        await queries.workers.leave(SingleConnection(connection), self._worker_id)
+
+    def _background_jobs(self, worker: Worker) -> Iterator[Coroutine[Any, Any, None]]:
         runtime = self._runtime
         assert runtime
         log.info("Serving task queue %s: %s", worker.task_queue, ", ".join(runtime.project.team_names()) or "no teams")
-        yield Janitor(runtime, worker.client, worker.task_queue).run()
+        yield Maintenance(runtime, worker.client, worker.task_queue).run()
         if self._tracing:
             yield every(1, self._tracing.send_spans)
         if self._metrics:

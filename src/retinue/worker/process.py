@@ -23,6 +23,8 @@ log = logging.getLogger("retinue")
 
 @dataclass(frozen=True)
 class WorkerOptions:
+    """The flags of `retinue worker`."""
+
     processes: int
     slots: int | None
     health_host: str
@@ -31,11 +33,11 @@ class WorkerOptions:
 
 
 def run_worker(options: WorkerOptions) -> int:
-    """Returns the exit status."""
-    return _logged(_lead, options)
+    """Serves the project in the current folder until a signal stops it. Returns the exit status."""
+    return _with_logging(_run_main_process, options)
 
 
-def _logged(work: Callable[[WorkerOptions], int], options: WorkerOptions) -> int:
+def _with_logging(work: Callable[[WorkerOptions], int], options: WorkerOptions) -> int:
     log_to_stderr(as_json=options.log_json)
     with ExitStack() as stack:
         try:
@@ -49,7 +51,7 @@ def _logged(work: Callable[[WorkerOptions], int], options: WorkerOptions) -> int
             return 1
 
 
-def _lead(options: WorkerOptions) -> int:
+def _run_main_process(options: WorkerOptions) -> int:
     with ExitStack() as stack:
         folder = None
         if options.health_port:
@@ -60,8 +62,10 @@ def _lead(options: WorkerOptions) -> int:
                 os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
             stack.enter_context(health_server(options.health_host, options.health_port, options.processes, folder))
         if options.processes == 1:
-            return _work(options)
-        return supervise(partial(_logged, _work, options), options.processes, partial(_drop_gauges, folder))
+            return _run_one_worker(options)
+        return supervise(
+            partial(_with_logging, _run_one_worker, options), options.processes, partial(_drop_gauges, folder)
+        )
 
 
 def _drop_gauges(folder: str | None, pid: int) -> None:
@@ -71,7 +75,7 @@ def _drop_gauges(folder: str | None, pid: int) -> None:
         mark_process_dead(pid, folder)  # type: ignore[no-untyped-call]
 
 
-def _work(options: WorkerOptions) -> int:
+def _run_one_worker(options: WorkerOptions) -> int:
     from retinue.worker.worker import serve
 
     gc.set_threshold(50_000, 10, 10)  # by default, a busy worker spends a seventh of its time collecting

@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
 
+from retinue.storage import queries
+from retinue.storage.queries.traces import TracedEvent
+from retinue.storage.rows import EventRow
 from retinue.storage.store import Reader
 from retinue.types.specs import FALLBACK_MARK
 from retinue.types.values import Json
@@ -20,6 +22,8 @@ _SHOWN = ("response", "result", "output", "subject", "action")
 
 @dataclass(kw_only=True)
 class Span:
+    """One span, as plain data."""
+
     trace_id: str
     span_id: str
     parent_id: str | None
@@ -39,42 +43,43 @@ class Spans:
     def __init__(self, reader: Reader, *, content: bool) -> None:
         self._reader, self._content = reader, content
 
-    async def of(self, events: Sequence[Any]) -> list[Span]:
-        tasks = {event["task_id"]: self._task(event) for event in events if event["ends"]}
-        for event in await self._reader.fetch("traces.milestones", list(tasks), _MILESTONES) if tasks else ():
+    async def from_events(self, events: Sequence[TracedEvent]) -> list[Span]:
+        """The spans that end with those events."""
+        tasks = {event.task_id: self._task(event) for event in events if event.ends}
+        for event in await queries.traces.of_types(self._reader, list(tasks), _MILESTONES) if tasks else ():
             reasoning, payload = self._reader.event_body(event)
             about = {f"retinue.{name}": payload.get(name) for name in ("review_id", "decision")}
             about = self._masked(about | self._outcome(event, reasoning, payload))
-            tasks[event["task_id"]].milestones.append((event["event_type"], event["timestamp"], about))
+            tasks[event.task_id].milestones.append((event.event_type, event.timestamp, about))
 
-        calls = [event for event in events if event["event_type"] in _CALLS]
-        times = defaultdict(list)
+        calls = [event for event in events if event.event_type in _CALLS]
+        times: dict[tuple[str, int, Json], list[tuple[datetime, datetime]]] = defaultdict(list)
         if calls:
-            whose, latest = list({event["task_id"] for event in calls}), max(event["timestamp"] for event in calls)
-            for row in await self._reader.fetch("traces.calls", whose, latest):
-                times[row["task_id"], row["attempt"], row["position"]].append((row["started_at"], row["ended_at"]))
+            task_ids, latest = list({event.task_id for event in calls}), max(event.timestamp for event in calls)
+            for row in await queries.traces.calls(self._reader, task_ids, latest):
+                times[row.task_id, row.attempt, row.position].append((row.started_at, row.ended_at))
         return [*(self._call(event, times) for event in calls), *tasks.values()]
 
-    def _task(self, event: Any) -> Span:
+    def _task(self, event: TracedEvent) -> Span:
         reasoning, payload = self._reader.event_body(event)
-        operation = "invoke_agent" if event["parent_task_id"] else "invoke_workflow"
+        operation = "invoke_agent" if event.parent_task_id else "invoke_workflow"
         attributes = {
             "gen_ai.operation.name": operation,
-            "gen_ai.agent.name" if event["parent_task_id"] else "gen_ai.workflow.name": event["agent"],
-            "retinue.status": event["status"],
-            "retinue.revision": event["revision"],
-            "retinue.reused": event["event_type"] == "task_reused" or None,
+            "gen_ai.agent.name" if event.parent_task_id else "gen_ai.workflow.name": event.agent,
+            "retinue.status": event.status,
+            "retinue.revision": event.revision,
+            "retinue.reused": event.event_type == "task_reused" or None,
         }
-        if event["model"]:
-            attributes |= _model(event["model"].partition(FALLBACK_MARK)[0])
-        span = self._span(event, f"{operation} {event['agent']}", attributes, reasoning, payload)
-        span.span_id, span.parent_id = event["task_id"][:16], event["parent_task_id"] and event["parent_task_id"][:16]
-        span.start = min(event["started_at"], span.end)  # two clocks: the database's and the worker's
+        if event.model:
+            attributes |= _model(event.model.partition(FALLBACK_MARK)[0])
+        span = self._span(event, f"{operation} {event.agent}", attributes, reasoning, payload)
+        span.span_id, span.parent_id = event.task_id[:16], event.parent_task_id and event.parent_task_id[:16]
+        span.start = min(event.started_at, span.end)  # two clocks: the database's and the worker's
         return span
 
-    def _call(self, event: Any, times: dict[Any, list[tuple[datetime, datetime]]]) -> Span:
+    def _call(self, event: TracedEvent, times: dict[tuple[str, int, Json], list[tuple[datetime, datetime]]]) -> Span:
         reasoning, payload = self._reader.event_body(event)
-        if event["event_type"] == "tool_call_finished":
+        if event.event_type == "tool_call_finished":
             name = f"execute_tool {payload.get('tool', '')}"
             attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": payload.get("tool")}
         else:
@@ -87,30 +92,32 @@ class Spans:
                 "retinue.usd": payload.get("usd"),
             }
             name = f"chat {attributes['gen_ai.request.model']}"
-        span = self._span(event, name, attributes | {"gen_ai.agent.name": event["agent"]}, reasoning, payload)
-        span.remote = event["event_type"] != "tool_call_finished"
+        span = self._span(event, name, attributes | {"gen_ai.agent.name": event.agent}, reasoning, payload)
+        span.remote = event.event_type != "tool_call_finished"
         # A fallback model's call has the position of the one that failed before it.
-        made = times.get((event["task_id"], event["attempt"], payload.get("position")), ())
+        made = times.get((event.task_id, event.attempt, payload.get("position")), ())
         span.start = max((start for start, end in made if end <= span.end), default=span.end)
         return span
 
-    def _span(self, event: Any, name: str, attributes: dict[str, Json], reasoning: str | None, payload: Json) -> Span:
-        where = {"retinue.run_id": event["run_id"], "retinue.task_key": event["task_key"] or None}
-        if event["ends"] and event["status"] in ("cancelled", "skipped"):
+    def _span(
+        self, event: TracedEvent, name: str, attributes: dict[str, Json], reasoning: str | None, payload: Json
+    ) -> Span:
+        where = {"retinue.run_id": event.run_id, "retinue.task_key": event.task_key or None}
+        if event.ends and event.status in ("cancelled", "skipped"):
             payload.pop("error", None)
         return Span(
-            trace_id=event["trace_id"],
-            span_id=event["event_id"][:16],
-            parent_id=event["task_id"][:16],
+            trace_id=event.trace_id,
+            span_id=event.event_id[:16],
+            parent_id=event.task_id[:16],
             name=self._reader.masker.text(name.strip()),
-            start=event["timestamp"],
-            end=event["timestamp"],
+            start=event.timestamp,
+            end=event.timestamp,
             attributes=self._masked(attributes | where | self._outcome(event, reasoning, payload)),
             error=self._reader.masker.text(payload["error"].get("summary", "")) if "error" in payload else None,
         )
 
-    def _outcome(self, event: Any, reasoning: str | None, payload: Json) -> dict[str, Json]:
-        about = {"retinue.attempt": event["attempt"] or None, "error.type": payload.get("error", {}).get("type")}
+    def _outcome(self, event: EventRow, reasoning: str | None, payload: Json) -> dict[str, Json]:
+        about = {"retinue.attempt": event.attempt or None, "error.type": payload.get("error", {}).get("type")}
         if self._content:
             summary = next((payload[name].get("summary") for name in _SHOWN if name in payload), None)
             about |= {"retinue.reasoning": reasoning, "retinue.summary": summary}

@@ -21,7 +21,7 @@ _LONGEST_PAUSE = 30
 
 
 @dataclass
-class _Place:
+class _Slot:
     process: BaseProcess | None = None
     starts_at: float = 0
     pause: float = 0
@@ -31,32 +31,32 @@ class _Place:
 
 def supervise(work: Callable[[], int], processes: int, on_exit: Callable[[int], None]) -> int:
     """Runs `work`, which must be picklable, in each process until SIGTERM or SIGINT. Returns the exit status."""
-    places = [_Place() for _ in range(processes)]
+    slots = [_Slot() for _ in range(processes)]
     statuses: list[int] = []  # any entry means that it is stopping
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: statuses.append(0))
 
     while not statuses:
-        for place in places:
-            if place.process is None and time.monotonic() >= place.starts_at:
-                place.process = multiprocessing.get_context("spawn").Process(target=_child, args=(work,))
-                place.process.start()
-        wait([place.process.sentinel for place in places if place.process], 0.2)
-        for place in places:
-            if not statuses and (process := place.process) and process.exitcode is not None:
+        for slot in slots:
+            if slot.process is None and time.monotonic() >= slot.starts_at:
+                slot.process = multiprocessing.get_context("spawn").Process(target=_child, args=(work,))
+                slot.process.start()
+        wait([slot.process.sentinel for slot in slots if slot.process], 0.2)
+        for slot in slots:
+            if not statuses and (process := slot.process) and process.exitcode is not None:
                 on_exit(process.pid or 0)
-                if place.first and process.exitcode == REFUSED:  # wrong settings, which no restart mends
+                if slot.first and process.exitcode == REFUSED:  # wrong settings, which no restart mends
                     statuses.append(REFUSED)
                     break
-                pause = place.pause if time.monotonic() - place.starts_at < _STEADY_SECONDS else 0
+                pause = slot.pause if time.monotonic() - slot.starts_at < _STEADY_SECONDS else 0
                 log.warning(
                     "Process %s ended with status %d; another starts in %g s", process.pid, process.exitcode, pause
                 )
-                place.process, place.first, place.starts_at = None, False, time.monotonic() + pause
-                place.pause = min(pause * 2 or 1, _LONGEST_PAUSE)
+                slot.process, slot.first, slot.starts_at = None, False, time.monotonic() + pause
+                slot.pause = min(pause * 2 or 1, _LONGEST_PAUSE)
 
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C does not wait for calls in flight
-    running = [place.process for place in places if place.process]
+    running = [slot.process for slot in slots if slot.process]
     for process in running:
         process.terminate()
     for process in running:

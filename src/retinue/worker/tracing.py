@@ -7,6 +7,7 @@ a run is one trace however many workers had a hand in it, and the path of a call
 import asyncio
 import os
 from collections.abc import Sequence
+from dataclasses import astuple
 from datetime import datetime
 from importlib.metadata import version
 from typing import Any
@@ -22,6 +23,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON, Decision
 from temporalio import activity
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
+from retinue.storage import queries
 from retinue.storage.store import Store
 from retinue.tools.threads import in_thread
 from retinue.types.messages import Plan
@@ -34,6 +36,8 @@ _EVENTS_OF_EACH = 200
 
 
 class Tracing(Interceptor):
+    """Follows each run that this worker opens, and sends the spans of all runs that are followed."""
+
     def __init__(self, store: Store, task_queue: str) -> None:
         self._store, self._queue = store, task_queue
         content = os.environ.get("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "").lower()
@@ -42,13 +46,14 @@ class Tracing(Interceptor):
         self._one_batch = asyncio.Lock()
 
     def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
+        """Notices when a workflow opens a run."""
         store = self._store
 
         class Following(ActivityInboundInterceptor):
             async def execute_activity(self, input: ExecuteActivityInput) -> Any:
                 result = await super().execute_activity(input)
                 if isinstance(result, Plan):  # a workflow has taken up a run
-                    await store.fetch("traces.follow", result.root_id, activity.info().task_queue)
+                    await queries.traces.follow(store, result.root_id, activity.info().task_queue)
                 return result
 
         return Following(next)
@@ -61,18 +66,21 @@ class Tracing(Interceptor):
     async def _send_batch(self) -> bool:
         """Events are taken before they are sent, so that a kill in between cannot double them."""
         async with self._one_batch:
-            events = await self._store.fetch("traces.take", self._queue, _RUNS_AT_ONCE, _EVENTS_OF_EACH, OPEN)
+            ranges = await queries.traces.take(self._store, self._queue, _RUNS_AT_ONCE, _EVENTS_OF_EACH)
+            if not ranges:
+                return False
+            root_ids, taken, through = zip(*map(astuple, ranges), strict=True)
             try:
-                spans = await self._spans.of(events)
+                events = await queries.traces.events(self._store, root_ids, taken, through, OPEN)
+                spans = await self._spans.from_events(events)
                 if spans and not await in_thread(lambda: self._sender.send(spans)):
                     raise ConnectionError("the OpenTelemetry collector did not take them; they will be sent again")
             except Exception:
-                taken = {(event["root_id"], event["taken"], event["through"]) for event in events}
-                await self._store.fetch("traces.give_back", *zip(*taken, strict=True))
+                await queries.traces.give_back(self._store, root_ids, taken, through)
                 raise
-            if ended := [event["root_id"] for event in events if event["event_type"] == "run_finished"]:
-                await self._store.fetch("traces.drop_finished", ended)
-            return bool(events)
+            if ended := [event.root_id for event in events if event.event_type == "run_finished"]:
+                await queries.traces.drop_finished(self._store, ended)
+            return True
 
 
 class _Sender(IdGenerator, SpanProcessor):
@@ -103,8 +111,8 @@ class _Sender(IdGenerator, SpanProcessor):
         self._built = []
         for span in spans:
             # A ratio is taken of the id's low bits, and a UUID has two there that never vary.
-            lot = int(digest(span.trace_id.encode()), 16)
-            if self._sampler.should_sample(Context(), lot, span.name).decision is Decision.RECORD_AND_SAMPLE:
+            well_mixed = int(digest(span.trace_id.encode()), 16)
+            if self._sampler.should_sample(Context(), well_mixed, span.name).decision is Decision.RECORD_AND_SAMPLE:
                 self._build(span)
         return not self._built or self._exporter.export(self._built) is SpanExportResult.SUCCESS
 

@@ -16,7 +16,7 @@ log = logging.getLogger("retinue")
 
 
 async def serve(project: Path, stop: asyncio.Event, *, slots: int | None = None, metrics: bool = False) -> None:
-    """Once `stop` is set, calls in flight finish, and their tasks go on elsewhere."""
+    """Runs a worker. Once `stop` is set, calls in flight finish, and their tasks go on elsewhere."""
     plugin = Plugin(project)
     plugin._metrics = metrics
 

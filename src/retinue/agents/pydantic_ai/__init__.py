@@ -1,1 +1,1 @@
-"""Runs pydantic-ai Agents, with each of their calls going through the journal. Importing it takes seconds."""
+"""Subagents on pydantic-ai: declared agents use its models and tools, and a user's own Agent runs whole."""

@@ -1,54 +1,48 @@
-"""Plugs the journal into pydantic-ai, as a durable execution engine."""
+"""Plugs the journal into a user's own Agent, as one of pydantic-ai's durable execution engines."""
 
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pydantic_ai import AbstractToolset, RunContext, ToolCallPart, ToolDefinition, ToolFailed
+from pydantic_ai import (
+    AbstractToolset,
+    FunctionToolset,
+    RunContext,
+    ToolCallPart,
+    ToolDefinition,
+    ToolsetTool,
+    WrapperToolset,
+)
 from pydantic_ai.capabilities import HandleDeferredToolCalls
 from pydantic_ai.durable_exec import (
     JSON_CODEC,
     BaseDurabilityCapability,
     DurabilityEngineSpec,
+    DurableOperation,
     DurableOperationBackend,
     ModelRequestId,
     ToolsetCallToolId,
+    durable_unit_scope,
 )
 
-from retinue.agents.pydantic_ai.conversation import CONVERSATION, NOTES, REASON, SCOPE, Operation, Scope
-from retinue.agents.pydantic_ai.excerpts import WithReadMore, shortened
-from retinue.journal.tool_calls import CALL_REASON
-from retinue.types.errors import TaskFailed, ToolError
+from retinue.agents.pydantic_ai import reasons, stored
+from retinue.agents.pydantic_ai.conversation import SCOPE, Scope
+from retinue.agents.pydantic_ai.own_tools import READ_MORE, TOOLSET_ID
+from retinue.agents.pydantic_ai.transcript import effect_of
+from retinue.definitions.tools import ADMITTED, tool_of
+from retinue.journal.tool_calls import ToolCall, ToolResult
+from retinue.types.values import Json, to_json
 
-REASON_SCHEMA = {"type": "string", "description": "Why you make this call, in one sentence."}
+_Operation = DurableOperation[Any, Any, Any]
 
-
-@dataclass(frozen=True)
-class _Bound:
-    operation: Operation
-
-    async def __call__(self, params: Any, *, config: object = None) -> Any:
-        conversation, which = CONVERSATION.get(), self.operation.operation_id
-        if isinstance(which, ModelRequestId):
-            return await conversation.model_call(self.operation, params)
-        if isinstance(which, ToolsetCallToolId):
-            return await conversation.tool_call(self.operation, params)
-        return await conversation.library_call(self.operation, params)
-
-
-class _Backend(DurableOperationBackend[None]):
-    def bind(self, operation: Operation) -> Any:
-        return _Bound(operation)
-
-    def config_for_tool(self, operation: Operation, *, tool: object, tool_name: str) -> None:
-        return None
-
-    def registrations(self) -> Sequence[Callable[..., object]]:
-        return ()
+_ADDED_REASON = "retinue.added_reason"
+_NEEDS_APPROVAL = "retinue.needs_approval"
+"""These two are keys in a tool's metadata."""
 
 
 class Durability(BaseDurabilityCapability[Any]):
+    """Sends each of an Agent's model requests and tool calls to the current `Conversation`."""
+
     engine_spec = DurabilityEngineSpec(
         engine_name="Retinue", durable_unit_noun="call", durable_container_noun="task", codec=JSON_CODEC
     )
@@ -61,65 +55,121 @@ class Durability(BaseDurabilityCapability[Any]):
         return self._bound
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
-        return WithReadMore(super().get_wrapper_toolset(toolset) or toolset)
+        """Adds `read_more` to the Agent's tools."""
+        return _WithReadMore(super().get_wrapper_toolset(toolset) or toolset)
 
     @property
     def in_durable_context(self) -> bool:
-        return CONVERSATION.get(None) is not None
+        """Whether the Agent runs within a task."""
+        return SCOPE.get(None) is not None
 
     def get_durable_operation_backend(self) -> DurableOperationBackend[Any]:
+        """What the library hands its operations to."""
         return _Backend()
 
     async def prepare_tools(self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]) -> list[ToolDefinition]:
-        explain = CONVERSATION.get().explain
+        """Asks for each call's reason, and makes a review of the library's `requires_approval`."""
+        explain = SCOPE.get().conversation.explain
         reviewed = not any(isinstance(other, HandleDeferredToolCalls) for other in ctx.capabilities.values())
         return [_prepared(definition, explain, reviewed) for definition in tool_defs]
 
     async def before_tool_validate(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Any
     ) -> Any:
-        if not (tool_def.metadata or {}).get(NOTES, {}).get("reason"):
-            return args
-        try:
-            given = json.loads(args or "{}") if isinstance(args, str) else args
-        except ValueError:
-            return args  # validation tells the model
-        return {name: value for name, value in given.items() if name != REASON} if isinstance(given, dict) else args
+        """Takes the reason out again, since the tool does not know it."""
+        return reasons.strip_reason(args) if _is_marked(tool_def, _ADDED_REASON) else args
 
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Any, handler: Any
     ) -> Any:
-        conversation, outer = CONVERSATION.get(), SCOPE.get()
-        position = conversation.positions.get(call.tool_call_id) or f"{outer.position}>{outer.next('inner')}"
-        reason = call.args_as_dict().get(REASON)
-        tokens = (
-            SCOPE.set(Scope(position, call, tool_def)),
-            CALL_REASON.set(reason if isinstance(reason, str) else None),
+        """Runs the call in a scope of its own."""
+        is_own = tool_def.toolset_id == TOOLSET_ID
+        return await SCOPE.get().conversation.execute_tool(call, tool_def, lambda: handler(args), is_own=is_own)
+
+
+class _Backend(DurableOperationBackend[None]):
+    def bind(self, operation: _Operation) -> Any:
+        return _JournaledOperation(operation)
+
+    def config_for_tool(self, operation: _Operation, *, tool: object, tool_name: str) -> None:
+        return None
+
+    def registrations(self) -> Sequence[Callable[..., object]]:
+        return ()
+
+
+@dataclass(frozen=True)
+class _JournaledOperation:
+    operation: _Operation
+
+    async def __call__(self, params: Any, *, config: object = None) -> Any:
+        scope, which, codec = SCOPE.get(), self.operation.operation_id, self.operation.result_codec
+        if isinstance(which, ModelRequestId):
+            messages, parameters = params.messages, params.model_request_parameters
+            return await scope.conversation.model_call(messages, parameters, lambda: self._run(params), codec)
+        if isinstance(which, ToolsetCallToolId):
+            return codec.load(stored.to_payload(await self._call_tool(scope, params)))
+        words = [type(which).__name__, *map(str, vars(which).values())]
+        label = ":".join([*words, params.name] if hasattr(params, "name") else words)
+        return await scope.conversation.library_call(label, lambda: self._run(params), codec)
+
+    async def _run(self, params: Any) -> Any:
+        with durable_unit_scope():
+            return await self.operation.handler(params)
+
+    async def _call_tool(self, scope: Scope, params: Any) -> ToolResult:
+        tool, number = getattr(params, "tool", None), scope.next_number("tool")
+        if scope.call and scope.tool and number == 0:
+            # As the model sent them: validation may add defaults, such as a time, that differ in a replay.
+            key, definition, arguments = scope.key, scope.tool, scope.call.args_as_dict()
+        else:  # a toolset that wraps others has made a call of its own
+            key, arguments = f"{scope.key}+{number}", to_json(params.tool_args)
+            definition = tool.tool_def if tool else params.tool_def
+        functions = tool.toolset.tools if tool and isinstance(tool.toolset, FunctionToolset) else {}
+        decorated = tool_of(functions[params.name].function) if params.name in functions else None
+        schema, added_reason = definition.parameters_json_schema, _is_marked(definition, _ADDED_REASON)
+        call = ToolCall(
+            name=definition.name,
+            arguments=reasons.strip_reason(arguments) if added_reason else arguments,
+            effect=decorated.effect if decorated else effect_of(definition),
+            approval=_is_marked(definition, _NEEDS_APPROVAL) or bool(decorated and decorated.approval),
+            key=key,
+            by_model=True,
+            schema=lambda: reasons.without_reason(schema) if added_reason else schema,
         )
-        try:
-            result = await handler(args)
-        except (ToolError, TaskFailed) as error:  # of our own tools, which keep their own journal
-            raise ToolFailed(str(error)) from None
-        finally:
-            SCOPE.reset(tokens[0])
-            CALL_REASON.reset(tokens[1])
-        if tool_def.toolset_id == NOTES:
-            conversation.doubtful = []
-        return result if tool_def.name == "read_more" else shortened(position, result)
+
+        async def invoke(given: dict[str, Json]) -> ToolResult:
+            asked = params
+            if given is not call.arguments:  # a reviewer edited them
+                asked = replace(params, tool_args=tool.args_validator.validate_python(given) if tool else given)
+            ADMITTED.set(decorated)
+            return stored.from_payload(self.operation.result_codec.dump(await self._run(asked)))
+
+        return await scope.conversation.tool_call(call, invoke)
+
+
+class _WithReadMore(WrapperToolset[Any]):
+    """A wrapper and not a second toolset, which pydantic-ai would ask in a task group of its own at every turn."""
+
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        tools = await super().get_tools(ctx)
+        return await READ_MORE.get_tools(ctx) | tools if SCOPE.get().conversation.excerpts.texts else tools
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
+        return await (READ_MORE if tool.toolset is READ_MORE else self.wrapped).call_tool(name, tool_args, ctx, tool)
+
+
+def _is_marked(definition: ToolDefinition, mark: str) -> bool:
+    return mark in (definition.metadata or {})
 
 
 def _prepared(definition: ToolDefinition, explain: bool, reviewed: bool) -> ToolDefinition:
-    """`explain` asks for each call's reason. `reviewed` makes a review of pydantic-ai's own `requires_approval`."""
-    schema, notes = definition.parameters_json_schema, dict((definition.metadata or {}).get(NOTES, {}))
-    if explain and REASON not in schema.get("properties", {}):
-        notes["reason"] = True
-        properties = {REASON: REASON_SCHEMA, **schema.get("properties", {})}
-        schema = {**schema, "properties": properties, "required": [REASON, *schema.get("required", ())]}
-    kind = definition.kind
-    if kind == "unapproved" and reviewed:
-        notes["approval"], kind = True, "function"
-    if not notes:
-        return definition
-    return replace(
-        definition, kind=kind, parameters_json_schema=schema, metadata={**(definition.metadata or {}), NOTES: notes}
-    )
+    if explain and not reasons.has_reason(schema := definition.parameters_json_schema):
+        metadata = {**(definition.metadata or {}), _ADDED_REASON: True}
+        definition = replace(definition, parameters_json_schema=reasons.with_reason(schema), metadata=metadata)
+    if reviewed and definition.kind == "unapproved":
+        metadata = {**(definition.metadata or {}), _NEEDS_APPROVAL: True}
+        definition = replace(definition, kind="function", metadata=metadata)
+    return definition

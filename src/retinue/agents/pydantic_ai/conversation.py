@@ -1,231 +1,208 @@
-"""One Agent's calls within an attempt, each through the journal.
+"""One conversation with a model, whose calls go through the journal.
 
-Positions are our own: `turn.3` is the third answer of the model, and `turn.3.1` the second tool call in it.
+The keys are our own: `turn.3` is the model's third answer, and `turn.3.1` the second tool call in that answer.
 """
 
 from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
-import pydantic_ai
-from pydantic_ai import FunctionToolset, ModelResponse, ToolCallPart, ToolDefinition
-from pydantic_ai.durable_exec import DurableOperation, ModelRequestParams, durable_unit_scope
+from pydantic_ai import Agent, ModelMessage, ModelResponse, ToolCallPart, ToolDefinition, ToolFailed
+from pydantic_ai.models import ModelRequestParameters
 
 from retinue.agents.pydantic_ai import transcript
-from retinue.agents.pydantic_ai.metered import TAB, Spend, Tab
-from retinue.definitions.tools import ADMITTED, tool_of
-from retinue.journal.journal import Attempt
-from retinue.journal.tool_calls import Answer, ToolCall, call_tool
-from retinue.storage.rows import now
-from retinue.types.status import Effect
-from retinue.types.values import Json, digest, encode, fingerprint, to_json
+from retinue.agents.pydantic_ai.excerpts import Excerpts
+from retinue.agents.pydantic_ai.metered import MODEL_CALL
+from retinue.agents.pydantic_ai.reasons import REASON
+from retinue.agents.pydantic_ai.stored import LIBRARY_FORMAT
+from retinue.journal.calls import Calls
+from retinue.journal.journal import CallRecord
+from retinue.journal.model_calls import ModelCall, ModelReply
+from retinue.journal.tool_calls import CALL_REASON, Invoke, ToolCall, ToolResult
+from retinue.tools.threads import THREADS
+from retinue.types.errors import TaskFailed, ToolError
+from retinue.types.values import Json, digest, encode, fingerprint
 
-LIBRARY_FORMAT = f"pydantic-ai/{pydantic_ai.__version__}"
-"""Its message JSON has no version of its own."""
+FEEDBACK_PROMPT = "A reviewer sent your answer back, saying:\n{}\nAnswer again."
 
-REASON = "call_reason"
-NOTES = "retinue"
-"""The key of what we note in a tool's metadata: `reason` (we added that argument), `approval` and `name`."""
 
-Operation = DurableOperation[Any, Any, Any]
+class Codec(Protocol):
+    """Turns what a call gave into JSON, and back."""
+
+    def dump(self, value: Any, /) -> Any:
+        """The value as JSON."""
+
+    def load(self, payload: Any, /) -> Any:
+        """The value again."""
 
 
 @dataclass
 class Scope:
-    """The execution of one of the model's tool calls, or else the conversation itself."""
+    """Where running code stands: in one of the model's tool calls, or else in the conversation itself."""
 
-    position: str
+    conversation: "Conversation"
+    key: str
     call: ToolCallPart | None = None
     tool: ToolDefinition | None = None
-    counts: Counter[str] = field(default_factory=Counter)
+    _counts: Counter[str] = field(default_factory=Counter)
 
-    def next(self, label: str) -> int:
-        self.counts[label] += 1
-        return self.counts[label] - 1
+    def next_number(self, label: str) -> int:
+        """Numbers the calls of one sort that are made within this scope: 0, 1, 2."""
+        self._counts[label] += 1
+        return self._counts[label] - 1
 
 
-CONVERSATION: ContextVar["Conversation"] = ContextVar("retinue.conversation")
 SCOPE: ContextVar[Scope] = ContextVar("retinue.scope")
 
 
 class Conversation:
-    def __init__(self, attempt: Attempt, prefix: str = "", *, explain: bool = False) -> None:
-        self.attempt = attempt
-        self.prefix = prefix
-        self.scope = Scope(prefix)
-        self.explain = explain
-        self.overflow: dict[str, str] = {}
-        """Tool results that the model got only the beginning of, by position."""
-        self.positions: dict[str, str] = {}
-        """Of the model's tool calls, by their ids."""
-        self.reasoning: str | None = None
-        """Of the last answer."""
-        self.doubtful: list[str] = []
-        """The calls since the last turn that led to a tool's success."""
-        self._turn = 0
-        self._chain = ""
-        self._instructions: str | None = None
+    """Gives each call of a conversation its key, and journals it."""
 
-    async def model_call(self, operation: Operation, params: ModelRequestParams) -> Any:
-        attempt, position = self.attempt, f"{self.prefix}turn.{self._turn + 1}"
-        instructions, parts = transcript.news(params.messages)
+    def __init__(self, calls: Calls, prefix: str = "", *, explain: bool = False) -> None:
+        """`prefix` sets its keys apart from those of the task's other conversations."""
+        self.calls = calls
+        self.explain = explain
+        """Whether the model is asked for the reason of each tool call."""
+        self.excerpts = Excerpts()
+        self.reasoning: str | None = None
+        """That of the last answer."""
+        self._scope = Scope(self, prefix)
+        self._tool_call_keys: dict[str, str] = {}
+        self._unconfirmed_keys: list[str] = []
+        self._turns = 0
+        self._history_hash = ""
+        self._instructions: str | None = None
+        self._mark_under_way: Callable[[], None] = lambda: None
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Within this, the model is asked and its tools are called."""
+        token = SCOPE.set(self._scope)
+        try:
+            with Agent.using_thread_executor(THREADS), self.calls.tracker.call_sequence() as self._mark_under_way:
+                yield
+        finally:
+            self.calls.journal.unconfirmed_keys = self._unconfirmed_keys
+            SCOPE.reset(token)
+
+    async def model_call(
+        self,
+        messages: list[ModelMessage],
+        parameters: ModelRequestParameters,
+        send: Callable[[], Awaitable[Any]],
+        codec: Codec,
+    ) -> Any:
+        """The model's next answer: the recorded one, or else what `send` gives."""
+        self._mark_under_way()
+        key, result = f"{self._scope.key}turn.{self._turns + 1}", None
+        instructions, parts = transcript.new_parts(messages)
         digests = [digest(encode(part["content"])) for part in parts]
-        basis = fingerprint(
-            self._chain, [name for name, part in zip(digests, parts, strict=True) if part["role"] != "system"]
-        )
-        entry = attempt.journal.get(position)
-        # Its own answers are never paid for twice. Those of an earlier revision hold only for the same conversation.
-        if entry and (entry.row.attempt or entry.row.request_hash == basis):
-            result, snapshot = operation.result_codec.load(entry.value), entry.row.result
-        else:
-            for name, part in zip(digests, parts, strict=True):
-                if part["role"] == "tool" and name in attempt.results:  # stored once, as the tool's result
-                    del part["content"]
-                    part["snapshot"] = name
-            given: dict[str, Json] = {"parts": parts}
-            if instructions != self._instructions:
-                given["instructions"] = instructions
-            if not self._turn:
-                given["tools"] = [tool.name for tool in params.model_request_parameters.function_tools]
-            await attempt.checkpoint()
-            result, snapshot = await attempt.gate.fly(self._ask_model(operation, params, position, basis, given))
+        said = [name for name, part in zip(digests, parts, strict=True) if part["role"] != "system"]
+        request_hash = fingerprint(self._history_hash, said)
+
+        async def ask(call: ModelCall) -> ModelReply:
+            nonlocal result
+            MODEL_CALL.set(call)  # each call runs in a context of its own
+            result = await send()
+            response = _response(result)
+            self._make_ids_unique(response, key)
+            return ModelReply(
+                request=self._request_record(instructions, parts, digests, parameters),
+                response=codec.dump(result),
+                format=LIBRARY_FORMAT,
+                summary=[tool_call.tool_name for tool_call in response.tool_calls] or response.text,
+                reasoning=transcript.reasoning(response),
+                model=response.model_name or "",
+                usage=response.usage,
+            )
+
+        entry = await self.calls.models.call(key, request_hash, ask)
+        result = codec.load(entry.value) if result is None else result
         response = _response(result)
-        self._turn, self._chain, self._instructions = self._turn + 1, f"{basis}{snapshot}", instructions
-        self.positions |= {call.tool_call_id: f"{position}.{index}" for index, call in enumerate(response.tool_calls)}
+        self._turns += 1
+        self._history_hash, self._instructions = f"{request_hash}{entry.row.result}", instructions
+        self._tool_call_keys |= {call.tool_call_id: f"{key}.{index}" for index, call in enumerate(response.tool_calls)}
         self.reasoning = transcript.reasoning(response)
-        self.doubtful.append(position)
+        self._unconfirmed_keys.append(key)
         return result
 
-    async def _ask_model(
-        self, operation: Operation, params: ModelRequestParams, position: str, basis: str, given: dict[str, Json]
-    ) -> tuple[Any, str]:
-        attempt, tab, began = self.attempt, Tab(position), now()
-        TAB.set(tab)
-        with durable_unit_scope():
-            result = await operation.handler(params)
-        response, taken = _response(result), set(self.positions)
-        for index, call in enumerate(response.tool_calls):  # some servers repeat ids, or send none
-            if not call.tool_call_id or call.tool_call_id in taken:
-                call.tool_call_id = f"call_{fingerprint(position, index)[:16]}"
-            taken.add(call.tool_call_id)
+    async def execute_tool(
+        self, call: ToolCallPart, tool: ToolDefinition, run: Callable[[], Awaitable[Any]], *, is_own: bool
+    ) -> Any:
+        """Runs one of the model's tool calls in its scope, and gives the result as the model is to get it.
 
-        change, thought = attempt.change().record_even_if_stale(), transcript.reasoning(response)
-        row = attempt.call(position=position, kind="model", name="", request_hash=basis, format=LIBRARY_FORMAT)
-        row.arguments, row.result = (
-            change.store_snapshot(given),
-            change.store_snapshot(operation.result_codec.dump(result)),
-        )
-        row.reasoning = change.store_snapshot(thought) if thought else None
-        spend = tab.spend or Spend(response.model_name or "", response.usage, None, began)
-        said = [call.tool_name for call in response.tool_calls] or response.text
-        shown = {
-            "request": {"snapshot": row.arguments},
-            "response": {"snapshot": row.result, "summary": change.summary(said)},
-        }
-        await attempt.commit(
-            change.event("model_call_finished", reasoning=thought, **spend.book(change, row, billed=True), **shown)
-        )
-        if spend.permit:
-            attempt.runtime.models.permits.settled()
-        return result, row.result
+        Set `is_own` for a tool of Retinue's, which goes through the journal by itself and not through `tool_call`.
+        """
+        outer = SCOPE.get()
+        key = self._tool_call_keys.get(call.tool_call_id) or f"{outer.key}>{outer.next_number('inner')}"
+        reason = call.args_as_dict().get(REASON)
+        scope_token = SCOPE.set(Scope(self, key, call, tool))
+        reason_token = CALL_REASON.set(reason if isinstance(reason, str) else None)
+        try:
+            result = await run()
+        except (ToolError, TaskFailed) as error:
+            raise ToolFailed(str(error)) from None
+        finally:
+            SCOPE.reset(scope_token)
+            CALL_REASON.reset(reason_token)
+        if is_own:
+            self._unconfirmed_keys = []
+        return result if tool.name == "read_more" else self.excerpts.shorten(key, result)
 
-    async def tool_call(self, operation: Operation, params: Any) -> Any:
-        scope, tool = SCOPE.get(), getattr(params, "tool", None)
-        nth = scope.next("tool")
-        direct = scope.call is not None and nth == 0  # or else a wrapping toolset made the call
-        definition = scope.tool if direct and scope.tool else tool.tool_def if tool else params.tool_def
-        notes = (definition.metadata or {}).get(NOTES, {})
-        # As the model sent them: validation may add defaults, such as a time, that differ in a replay.
-        arguments = scope.call.args_as_dict() if direct and scope.call else to_json(params.tool_args)
-        functions = tool.toolset.tools if tool and isinstance(tool.toolset, FunctionToolset) else {}
-        ours = tool_of(functions[params.name].function) if params.name in functions else None
-        call = ToolCall(
-            name=notes.get("name", definition.name),
-            arguments={name: value for name, value in arguments.items() if name != REASON or not notes.get("reason")},
-            effect=ours.effect if ours else _effect(definition),
-            approval=bool(notes.get("approval") or (ours and ours.approval)),
-            position=scope.position + f"+{nth}" * (not direct),
-            for_model=True,
-            schema=lambda: _own_schema(definition),
-        )
-
-        async def invoke(given: dict[str, Json]) -> Answer:
-            asked = params
-            if given is not call.arguments:  # a reviewer edited them
-                asked = replace(params, tool_args=tool.args_validator.validate_python(given) if tool else given)
-            ADMITTED.set(ours)
-            with durable_unit_scope():
-                return _answer(operation.result_codec.dump(await operation.handler(asked)))
-
-        answer = await call_tool(self.attempt, call, invoke)
-        if answer.format == "error":
-            self.doubtful.append(call.position or "")
+    async def tool_call(self, call: ToolCall, invoke: Invoke) -> ToolResult:
+        """Journals a call of a user's tool or an MCP server's."""
+        result = await self.calls.tools.call(call, invoke)
+        if result.format == "error":
+            self._unconfirmed_keys.append(call.key or "")
         else:
-            self.doubtful = []
-        return operation.result_codec.load(_payload(answer))
+            self._unconfirmed_keys = []
+        return result
 
-    async def library_call(self, operation: Operation, params: Any) -> Any:
-        """Whatever else pydantic-ai wants done once, such as listing an MCP server's tools."""
-        attempt, scope = self.attempt, SCOPE.get()
-        what = [type(operation.operation_id).__name__, *map(str, vars(operation.operation_id).values())]
-        label = ":".join([*what, *([params.name] if hasattr(params, "name") else [])])
-        position = f"{scope.position}:{label}.{scope.next(label)}"
+    async def library_call(self, label: str, run: Callable[[], Awaitable[Any]], codec: Codec) -> Any:
+        """Journals other work that must give the same in every attempt, such as listing an MCP server's tools."""
+        scope = SCOPE.get()
+        key = f"{scope.key}:{label}.{scope.next_number(label)}"
 
-        async def run() -> Json:
-            began = now()
-            TAB.set(tab := Tab(position))
-            with durable_unit_scope():
-                payload = operation.result_codec.dump(await operation.handler(params))
-            change = attempt.change()
-            row = attempt.call(position=position, kind="library", name=label, format=LIBRARY_FORMAT, reusable=False)
-            row.result, row.started_at = change.store_snapshot(payload), began
-            if tab.spend:
-                change.event("model_call_finished", **tab.spend.book(change, row, billed=True))
-            await attempt.commit(change if tab.spend else change.call(row))
-            return payload
+        async def work(record: CallRecord) -> None:
+            MODEL_CALL.set(model_call := ModelCall(self.calls.models, key))  # compaction, for one, asks a model
+            record.set_result(codec.dump(await run()), LIBRARY_FORMAT)
+            record.row.reusable = False
+            if model_call.spend:
+                record.change.event("model_call_finished", **model_call.spend.add_to(record))
 
-        entry = attempt.journal.get(position)
-        return operation.result_codec.load(entry.value if entry else await attempt.gate.fly(run()))
+        return codec.load((await self.calls.journal.run(key, "", work, kind="library", name=label)).value)
+
+    def _request_record(
+        self,
+        instructions: str | None,
+        parts: list[dict[str, Json]],
+        digests: list[str],
+        parameters: ModelRequestParameters,
+    ) -> dict[str, Json]:
+        """What was new to the model in a request. A tool's result is named by its snapshot, and so stored once."""
+        for name, part in zip(digests, parts, strict=True):
+            if part["role"] == "tool" and name in self.calls.journal.result_snapshots:
+                del part["content"]
+                part["snapshot"] = name
+        record: dict[str, Json] = {"parts": parts}
+        if instructions != self._instructions:
+            record["instructions"] = instructions
+        if not self._turns:
+            record["tools"] = [tool.name for tool in parameters.function_tools]
+        return record
+
+    def _make_ids_unique(self, response: ModelResponse, key: str) -> None:
+        """Some servers repeat the ids of tool calls, or send none."""
+        taken = set(self._tool_call_keys)
+        for index, call in enumerate(response.tool_calls):
+            if not call.tool_call_id or call.tool_call_id in taken:
+                call.tool_call_id = f"call_{fingerprint(key, index)[:16]}"
+            taken.add(call.tool_call_id)
 
 
 def _response(result: Any) -> ModelResponse:
     response: ModelResponse = getattr(result, "response", result)  # a streamed one comes wrapped
     return response
-
-
-def _own_schema(definition: ToolDefinition) -> dict[str, Json]:
-    """Without the argument that we added."""
-    schema = definition.parameters_json_schema
-    if not (definition.metadata or {}).get(NOTES, {}).get("reason"):
-        return schema
-    properties = {name: part for name, part in schema["properties"].items() if name != REASON}
-    return {**schema, "properties": properties, "required": [name for name in schema["required"] if name != REASON]}
-
-
-def _effect(definition: ToolDefinition) -> Effect:
-    hints = definition.annotations
-    return "read" if hints and hints.read_only else "idempotent" if hints and hints.idempotent else "once"
-
-
-class ToolBroke(Exception):
-    """An error that pydantic-ai would hand to the model to try again, though the tool may have acted."""
-
-
-def _answer(payload: Any) -> Answer:
-    """The plain cases are stored plainly, so that the record reads without pydantic-ai."""
-    kind, plain = payload["kind"], not any(payload.get(name) for name in payload.keys() - {"kind", "result", "message"})
-    if kind == "validation_error" or (kind == "model_retry" and payload["message"].startswith("Timed out after")):
-        raise ToolBroke(payload.get("message") or "; ".join(f"{e['loc']}: {e['msg']}" for e in payload["errors"]))
-    if plain and kind == "tool_return":
-        return Answer(payload["result"])
-    if plain and kind in ("model_retry", "tool_failed"):
-        return Answer.error("ModelRetry" if kind == "model_retry" else "ToolFailed", payload["message"])
-    return Answer(payload, LIBRARY_FORMAT)
-
-
-def _payload(answer: Answer) -> Json:
-    if answer.format == "error":
-        kind = "model_retry" if answer.value["type"] == "ModelRetry" else "tool_failed"
-        return {"kind": kind, "message": answer.value["message"]}
-    return {"kind": "tool_return", "result": answer.value} if answer.format == "json" else answer.value

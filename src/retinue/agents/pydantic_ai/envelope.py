@@ -3,9 +3,10 @@
 from functools import lru_cache
 from typing import Annotated, Any
 
-from pydantic import ConfigDict, WithJsonSchema, create_model
+from pydantic import ConfigDict, TypeAdapter, WithJsonSchema, create_model
 from pydantic_ai import ModelRetry, StructuredDict
 
+from retinue.agents.runner import Output
 from retinue.definitions.schemas import schema_errors
 from retinue.types.values import Json, to_json
 
@@ -15,15 +16,17 @@ _FIELDS = ["reasoning", "output", "confidence"]
 _TEXT = {"type": "string"}
 
 
-def around_schema(output: dict[str, Json] | None) -> Any:
+def around_schema(output: dict[str, Json] | None) -> dict[str, Json]:
+    """The JSON Schema of an answer whose output has that schema, or is text."""
     inner = {name: part for name, part in (output or _TEXT).items() if name not in ("$defs", "$schema")}
     properties = {"reasoning": _REASONING, "output": inner, "confidence": _CONFIDENCE}
     schema = {"type": "object", "properties": properties, "required": _FIELDS}
-    return StructuredDict(schema | ({"$defs": output["$defs"]} if output and "$defs" in output else {}), name="answer")
+    schema |= {"$defs": output["$defs"]} if output and "$defs" in output else {}
+    return TypeAdapter(StructuredDict(schema, name="answer")).json_schema()  # puts the definitions inline
 
 
 def check(output: dict[str, Json] | None, answer: dict[str, Json]) -> dict[str, Json]:
-    """Only the output is worth another call. Reasoning or a confidence that is amiss counts as missing."""
+    """Raises `ModelRetry` if the output does not fit. Reasoning or a confidence that is amiss counts as missing."""
     if "output" not in answer:
         raise ModelRetry("Give your answer in `output`, beside `reasoning` and `confidence`.")
     if problems := schema_errors(output or _TEXT, answer["output"]):
@@ -35,6 +38,7 @@ def check(output: dict[str, Json] | None, answer: dict[str, Json]) -> dict[str, 
 
 @lru_cache(maxsize=256)
 def around_type(output: Any) -> Any:
+    """The model class of an answer whose output has that type."""
     return create_model(
         "answer",
         __config__=ConfigDict(json_schema_extra={"required": list(_FIELDS)}),
@@ -44,12 +48,13 @@ def around_type(output: Any) -> Any:
     )
 
 
-def unpack(answer: Any) -> tuple[Json, str | None, float | None]:
+def unpack(answer: Any, thinking: str | None) -> Output:
+    """Takes an answer apart. If it gives no reasoning, the model's `thinking` stands in."""
     fields = to_json(answer)
     reasoning, confidence = fields.get("reasoning"), fields.get("confidence")
     is_number = isinstance(confidence, int | float) and not isinstance(confidence, bool)
-    return (
+    return Output(
         fields["output"],
-        reasoning if isinstance(reasoning, str) and reasoning.strip() else None,
+        reasoning if isinstance(reasoning, str) and reasoning.strip() else thinking,
         float(confidence) if is_number and 0 <= confidence <= 1 else None,
     )

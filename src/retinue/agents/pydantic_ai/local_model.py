@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 
 def local_chat_model(local: "LocalModel") -> Model:
+    """A client for the embedded Ollama server, set up for what a small model can do."""
     client = AsyncOpenAI(
         base_url=local.base_url,
         api_key="unused",  # or the client would send OPENAI_API_KEY

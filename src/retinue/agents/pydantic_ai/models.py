@@ -7,10 +7,9 @@ from pydantic_ai import UserError
 from pydantic_ai.models import Model, infer_model
 from pydantic_ai.models.fallback import FallbackModel
 
-from retinue.agents.pydantic_ai.metered import Metered
-from retinue.journal.journal import Attempt
+from retinue.agents.pydantic_ai.metered import MeteredModel
 from retinue.journal.prices import is_local
-from retinue.journal.reservations import Permits
+from retinue.journal.tracker import CallTracker
 from retinue.settings import Settings
 from retinue.tools.threads import in_thread
 from retinue.types.errors import RetinueError
@@ -18,22 +17,22 @@ from retinue.types.specs import FALLBACK_MARK
 
 
 class Models:
+    """A worker's models. Tasks share them, and so their connections."""
+
     def __init__(self, settings: Settings) -> None:
-        self.permits = Permits()
         self._settings = settings
         self._made: dict[tuple[str, int], tuple[Model, Model | None]] = {}
         self._making = asyncio.Lock()
 
-    def forget(self, name: str) -> None:
-        """A local model's server may have died. The next attempt then starts it again."""
-        self._made = {key: made for key, made in self._made.items() if name not in key[0].split(FALLBACK_MARK)}
+    async def get(self, tracker: CallTracker, names: str, own: Model | None = None) -> Model:
+        """The model with that name, or with its fallbacks those names.
 
-    async def get(self, attempt: Attempt, names: str, own: Model | None = None) -> Model:
-        """`own` is an Agent's own model, which may have settings that its name does not tell."""
+        `own` is an Agent's own model, which may have settings that its name does not tell.
+        """
         own = own if own and own.model_id == names else None
 
         async def make() -> Model:
-            with attempt.gate.queued():  # a first download is not the task's time
+            with tracker.rate_limited():  # a first download is not the task's time
                 async with self._making:
                     if (names, id(own)) not in self._made:
                         model = self._metered(own) if own else await in_thread(lambda: self._named(names))
@@ -43,7 +42,7 @@ class Models:
             return self._made[names, id(own)][0]
 
         made = self._made.get((names, id(own)))
-        return made[0] if made else await attempt.gate.fly(make())
+        return made[0] if made else await tracker.run_shielded(make())
 
     def _named(self, names: str) -> Model:
         models = [self._metered(self._infer(name), name) for name in names.split(FALLBACK_MARK)]
@@ -70,4 +69,9 @@ class Models:
         client = getattr(model, "client", None)
         if hasattr(client, "max_retries"):
             client.max_retries = 0  # type: ignore[union-attr]  # a task's attempts are the only retries
-        return Metered(model, name or model.model_id)
+        return MeteredModel(model, name or model.model_id, self._drop_if_local)
+
+    def _drop_if_local(self, name: str) -> None:
+        """After an error, a local model's server may have died. The next attempt then starts it again."""
+        if is_local(name):
+            self._made = {key: made for key, made in self._made.items() if name not in key[0].split(FALLBACK_MARK)}

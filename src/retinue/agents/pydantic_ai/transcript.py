@@ -1,14 +1,15 @@
-"""What Retinue reads in pydantic-ai's messages."""
+"""What Retinue reads in pydantic-ai's messages and tool definitions."""
 
 import string
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from pydantic_ai import ModelMessage, ModelRequest, ModelResponse, TextPart, ThinkingPart
+from pydantic_ai import ModelMessage, ModelRequest, ModelResponse, TextPart, ThinkingPart, ToolDefinition
 from pydantic_ai.models import ModelRequestParameters
 
 from retinue.storage.masking import Masker
+from retinue.types.status import Effect
 from retinue.types.values import Json, as_text, to_json
 
 _ROLES = {"system-prompt": "system", "user-prompt": "user", "tool-return": "tool", "retry-prompt": "retry"}
@@ -20,12 +21,12 @@ _TOOL_FRAMING = 600
 
 
 def _since_answer(messages: Sequence[ModelMessage]) -> list[ModelRequest]:
-    news: list[ModelRequest] = []
+    requests: list[ModelRequest] = []
     for message in reversed(messages):
         if isinstance(message, ModelResponse):
             break
-        news.append(message)
-    return news[::-1]
+        requests.append(message)
+    return requests[::-1]
 
 
 def _content(part: Any) -> Json:
@@ -34,7 +35,7 @@ def _content(part: Any) -> Json:
     return to_json(part.args if part.part_kind == "tool-call" else getattr(part, "content", None))
 
 
-def news(messages: Sequence[ModelMessage]) -> tuple[str | None, list[dict[str, Json]]]:
+def new_parts(messages: Sequence[ModelMessage]) -> tuple[str | None, list[dict[str, Json]]]:
     """The instructions, and the parts that the model has not seen before."""
     requests = _since_answer(messages)
     parts = [
@@ -47,13 +48,16 @@ def news(messages: Sequence[ModelMessage]) -> tuple[str | None, list[dict[str, J
 
 
 def reasoning(response: ModelResponse) -> str | None:
-    """Its thinking, and any prose beside a tool call."""
+    """A response's thinking, and any prose beside a tool call."""
     kinds = (ThinkingPart, TextPart) if response.tool_calls else (ThinkingPart,)
     return "\n\n".join(part.content for part in response.parts if isinstance(part, kinds) and part.content) or None
 
 
-def most_tokens(messages: Sequence[ModelMessage], parameters: ModelRequestParameters) -> int:
-    """Errs high. What the provider counted last time is known; of the rest, prose is a token in three bytes."""
+def most_input_tokens(messages: Sequence[ModelMessage], parameters: ModelRequestParameters) -> int:
+    """An estimate of a request's tokens that errs high.
+
+    What the provider counted last time is known. Of the rest, a token is three bytes of prose, or any other byte.
+    """
     fresh = _since_answer(messages)
     last = messages[-len(fresh) - 1] if len(fresh) < len(messages) else None
     known = last.usage.total_tokens if isinstance(last, ModelResponse) else 0
@@ -70,10 +74,19 @@ def most_tokens(messages: Sequence[ModelMessage], parameters: ModelRequestParame
     return known + framing + other + (len(text) - other) // 3
 
 
+def effect_of(tool: ToolDefinition) -> Effect:
+    """The effect of a tool that is no `@tool`, by its hints. Without any, it is `once`."""
+    hints = tool.annotations
+    return "read" if hints and hints.read_only else "idempotent" if hints and hints.idempotent else "once"
+
+
 def masked(
     masker: Masker, messages: list[ModelMessage], parameters: ModelRequestParameters
 ) -> tuple[list[ModelMessage], ModelRequestParameters]:
-    """Responses stay as they are: the model wrote them from masked text, and its thinking may be signed."""
+    """A request with secrets and personal data hidden.
+
+    Responses stay as they are: the model wrote them from masked text, and its thinking may be signed.
+    """
 
     def hide(part: Any) -> Any:
         content = getattr(part, "content", None)

@@ -1,14 +1,12 @@
--- name: standing
--- Whether role $1 could undo any grant or guard, and whether this session may grant at all.
+-- name: rights
 SELECT pg_has_role(r.oid, t.relowner, 'MEMBER') OR pg_has_role(r.oid, n.nspowner, 'MEMBER') AS owns,
        pg_has_role(t.relowner, 'USAGE') AS may_grant
 FROM pg_roles r, pg_class t JOIN pg_namespace n ON n.oid = t.relnamespace
-WHERE r.rolname = $1::text AND n.nspname = 'retinue' AND t.relname = 'events';
+WHERE r.rolname = $role::text AND n.nspname = 'retinue' AND t.relname = 'events';
 
--- name: for_worker
--- The script that gives role $1 these rights in the schema, and no others. Events can be erased only together with
--- an insert into `erasures`, and a snapshot can be neither changed nor removed. Tokens can be checked, so that
--- the console can run as this role too, but not made.
+-- name: worker_script
+-- Events can be erased only together with an insert into `erasures`, and a snapshot can be neither changed nor
+-- removed. Tokens can be checked, so that the console can run as this role too, but not made.
 SELECT format($script$
     REVOKE ALL ON ALL TABLES IN SCHEMA retinue FROM %1$I;
     REVOKE ALL ON SCHEMA retinue FROM %1$I;
@@ -22,4 +20,4 @@ SELECT format($script$
     GRANT SELECT, INSERT, UPDATE ON retinue.runs, retinue.tasks, retinue.attempts, retinue.effects, retinue.reviews
         TO %1$I;
     GRANT SELECT, INSERT, UPDATE, DELETE ON retinue.permits, retinue.notices, retinue.workers, retinue.traces TO %1$I;
-$script$, $1::text, current_database());
+$script$, $role::text, current_database());

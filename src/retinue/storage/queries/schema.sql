@@ -8,8 +8,10 @@ SELECT coalesce(max(version), 0) FROM retinue.migrations;
 -- name: lock
 SELECT pg_advisory_xact_lock(hashtext('retinue.migrations'));
 
--- name: create
+-- name: create_schema
 CREATE SCHEMA IF NOT EXISTS retinue;
+
+-- name: create_table
 CREATE TABLE IF NOT EXISTS retinue.migrations (
     version    int PRIMARY KEY,
     name       text NOT NULL,
@@ -17,4 +19,4 @@ CREATE TABLE IF NOT EXISTS retinue.migrations (
 );
 
 -- name: record
-INSERT INTO retinue.migrations (version, name) VALUES ($1, $2);
+INSERT INTO retinue.migrations (version, name) VALUES ($number, $name);

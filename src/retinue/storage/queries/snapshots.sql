@@ -1,5 +1,5 @@
 -- name: get
-SELECT digest, key_id, body FROM retinue.snapshots WHERE digest = ANY ($1::text[]);
+SELECT digest, key_id, body FROM retinue.snapshots WHERE digest = ANY ($digests::text[]);
 
 -- name: store
-SELECT retinue.keep($1, $2, $3, $4, $5);
+SELECT retinue.keep($run_ids, $digests, $key_id, $sizes, $bodies);

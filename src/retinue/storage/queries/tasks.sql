@@ -1,44 +1,42 @@
 -- name: apply
-SELECT * FROM retinue.apply($1, $2, $3, $4, $5, $6, $7, $8);
+SELECT * FROM retinue.apply($changes, $is_retry, $locked_runs, $run_ids, $digests, $key_id, $sizes, $bodies);
 
 -- name: get
-SELECT t.*, r.trace_id FROM retinue.tasks t JOIN retinue.runs r USING (run_id) WHERE task_id = ANY ($1::text[]);
+SELECT t.*, r.trace_id FROM retinue.tasks t JOIN retinue.runs r USING (run_id) WHERE task_id = ANY ($task_ids::text[]);
 
 -- name: for_attempt
--- All that an attempt needs to begin, in one round trip.
 SELECT t.*, r.trace_id, s.key_id AS input_key_id, s.body AS input_body,
        a.status AS last_status, a.dispatched_at AS last_dispatched_at,
        r.budget_tokens AS run_budget_tokens, r.budget_usd AS run_budget_usd,
        EXISTS (SELECT FROM retinue.calls c WHERE c.task_id = t.task_id) AS has_calls,
-       EXISTS (SELECT FROM retinue.calls c WHERE c.task_id = t.task_id AND c.attempt = t.attempt AND c.replay) AS progressed,
+       EXISTS (SELECT FROM retinue.calls c WHERE c.task_id = t.task_id AND c.attempt = t.attempt
+               AND c.replay) AS progressed,
        a.status = 'running' AND EXISTS (SELECT FROM retinue.workers w
            WHERE w.worker_id = a.worker_id AND w.seen_at > clock_timestamp() - interval '1.5 seconds') AS worker_lives
 FROM retinue.tasks t
 JOIN retinue.runs r USING (run_id)
 LEFT JOIN retinue.snapshots s ON s.digest = t.input
 LEFT JOIN retinue.attempts a ON a.task_id = t.task_id AND a.number = t.attempt
-WHERE t.task_id = $1;
+WHERE t.task_id = $task_id;
 
 -- name: state
--- What `retinue.apply` answers, without a change.
 SELECT true AS applied, t.status, t.attempt, t.head,
        CASE WHEN root.status = 'paused' THEN 'run' WHEN t.pause_requested THEN 'task' END AS paused
-FROM retinue.tasks t JOIN retinue.tasks root ON root.task_id = t.root_id WHERE t.task_id = $1;
+FROM retinue.tasks t JOIN retinue.tasks root ON root.task_id = t.root_id WHERE t.task_id = $task_id;
 
 -- name: by_key
 SELECT t.*, r.trace_id FROM retinue.tasks t JOIN retinue.runs r USING (run_id)
-WHERE t.root_id = $1 AND key = $2 AND parent_id IS NOT NULL;
+WHERE t.root_id = $root_id AND key = $key AND parent_id IS NOT NULL;
 
 -- name: keys
-SELECT key FROM retinue.tasks WHERE root_id = $1 AND parent_id IS NOT NULL ORDER BY n LIMIT 2000;
+SELECT key FROM retinue.tasks WHERE root_id = $root_id AND parent_id IS NOT NULL ORDER BY n LIMIT 2000;
 
 -- name: children
-SELECT t.*, r.trace_id FROM retinue.tasks t JOIN retinue.runs r USING (run_id) WHERE parent_id = $1 ORDER BY n;
+SELECT t.*, r.trace_id FROM retinue.tasks t JOIN retinue.runs r USING (run_id) WHERE parent_id = $parent_id ORDER BY n;
 
 -- name: subtrees
--- The tasks given and all below them, parents first.
 WITH RECURSIVE tree AS (
-    SELECT * FROM retinue.tasks WHERE task_id = ANY ($1::text[])
+    SELECT * FROM retinue.tasks WHERE task_id = ANY ($task_ids::text[])
     UNION ALL
     SELECT t.* FROM retinue.tasks t JOIN tree ON t.parent_id = tree.task_id
 )
@@ -46,33 +44,33 @@ SELECT tree.*, r.trace_id FROM tree JOIN retinue.runs r USING (run_id) ORDER BY 
 
 -- name: still_open
 SELECT t.*, r.trace_id FROM retinue.tasks t JOIN retinue.runs r USING (run_id)
-WHERE t.root_id = $1 AND ended_at IS NULL AND parent_id IS NOT NULL ORDER BY n;
+WHERE t.root_id = $root_id AND ended_at IS NULL AND parent_id IS NOT NULL ORDER BY n;
 
 -- name: delegated_count
-SELECT count(*) FROM retinue.tasks WHERE root_id = $1 AND depth > 1;
+SELECT count(*) FROM retinue.tasks WHERE root_id = $root_id AND depth > 1;
 
 -- name: predecessors
--- For each identity its latest task in an earlier execution of run $1, or else in the run $2 it was forked from.
 SELECT DISTINCT ON (identity) t.*, r.trace_id
 FROM retinue.tasks t JOIN retinue.runs r USING (run_id)
-WHERE t.run_id IN ($1, $2) AND identity = ANY ($4::text[]) AND t.root_id <> $3 AND r.forgotten_at IS NULL
-ORDER BY identity, t.run_id = $1 DESC, n DESC;
+WHERE t.run_id IN ($run_id, $forked_from) AND identity = ANY ($identities::text[])
+  AND t.root_id <> $root_id AND r.forgotten_at IS NULL
+ORDER BY identity, t.run_id = $run_id DESC, n DESC;
 
 -- name: journals
-SELECT * FROM retinue.calls WHERE task_id = ANY ($1::text[]) AND replay ORDER BY n;
+SELECT * FROM retinue.calls WHERE task_id = ANY ($task_ids::text[]) AND replay ORDER BY n;
 
 -- name: effects
--- Effects of tool $2 that a call with basis $3 might repeat: its own task's, or those of a task it has replaced.
 SELECT e.* FROM retinue.tasks me
-JOIN retinue.effects e ON e.run_id = me.run_id AND (e.identity = me.identity OR e.task_key = me.key OR e.basis = $3)
-WHERE me.task_id = $1 AND e.tool = $2
+JOIN retinue.effects e ON e.run_id = me.run_id
+  AND (e.identity = me.identity OR e.task_key = me.key OR e.basis = $request_hash)
+WHERE me.task_id = $task_id AND e.tool = $tool
   AND (e.identity = me.identity OR NOT EXISTS (
       SELECT FROM retinue.tasks t WHERE t.run_id = me.run_id AND t.identity = e.identity AND t.root_id = me.root_id))
 ORDER BY e.key;
 
 -- name: sealed
--- What the seal of execution $1 covers: for each task the end of its chain, and a digest of the state that no event
--- repeats and that cannot change once the execution has ended. `integrity/state.py` computes the same.
+-- For each task the end of its chain, and a digest of the state that no event repeats and that cannot change once
+-- the execution has ended. `integrity/state.py` computes the same.
 SELECT t.task_id, t.seq, t.head, encode(sha256(convert_to(concat(
     json_build_array(t.kind, t.step, t.identity, t.version, t.model, t.reasoning, t.review, t.retry_count,
                      t.max_retries, encode(float8send(t.confidence), 'hex'), retinue.micros(t.created_at),
@@ -91,4 +89,4 @@ SELECT t.task_id, t.seq, t.head, encode(sha256(convert_to(concat(
                                         retinue.micros(ended_at))::text, '' ORDER BY n)
      FROM retinue.calls WHERE task_id = t.task_id)
 ), 'UTF8')), 'hex') AS state
-FROM retinue.tasks t WHERE t.root_id = $1 AND t.parent_id IS NOT NULL ORDER BY t.n;
+FROM retinue.tasks t WHERE t.root_id = $root_id AND t.parent_id IS NOT NULL ORDER BY t.n;

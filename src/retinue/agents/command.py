@@ -1,0 +1,57 @@
+"""Runs a subagent that is a program: the input goes to its stdin, and its stdout is the output."""
+
+import json
+import os
+
+from retinue.agents.runner import Output, Runner
+from retinue.definitions.schemas import schema_errors
+from retinue.definitions.tools import idempotency_key
+from retinue.journal.context import TaskContext
+from retinue.journal.tool_calls import ToolCall, ToolResult
+from retinue.tools.processes import run_command
+from retinue.types.values import Json, as_text
+
+_PRIVATE_VARIABLES = ("RETINUE_KEY", "RETINUE_DATABASE_URL", "TEMPORAL_API_KEY")
+"""A command does not get these."""
+
+
+class CommandFailed(Exception):
+    """The program exited with an error, or its output does not fit."""
+
+
+class CommandRunner(Runner):
+    """Journals the whole run of the program as one tool call."""
+
+    async def run(self, context: TaskContext, input: Json) -> Output:
+        """Gives the program's stdout, parsed as JSON if the subagent has an output schema."""
+        spec = context.definition
+        call = ToolCall(
+            name=spec.name,
+            arguments={"command": spec.command, "stdin": input},
+            effect=spec.effect,
+            schema=lambda: {
+                "type": "object",
+                "required": ["stdin"],
+                "properties": {"command": {"const": spec.command}},
+            },
+        )
+
+        async def invoke(given: dict[str, Json]) -> ToolResult:
+            env = {name: value for name, value in os.environ.items() if name not in _PRIVATE_VARIABLES}
+            env["RETINUE_IDEMPOTENCY_KEY"] = idempotency_key()
+            stdin, program = as_text(given["stdin"]).encode(errors="replace"), spec.command[0]
+            done = await run_command(spec.command, stdin, cwd=self.resources.settings.root, env=env)
+            if done.stderr:
+                call.extras["stderr"] = done.stderr
+            if done.exit_code or spec.output:
+                call.extras["stdout"] = done.stdout
+            if done.exit_code:
+                raise CommandFailed(f"{program} exited with status {done.exit_code}. {done.stderr[-1000:]}".strip())
+            if spec.output is None:
+                return ToolResult(done.stdout.removesuffix("\n"))
+            output = json.loads(done.stdout)
+            if problems := schema_errors(spec.output, output):
+                raise CommandFailed(f"The output of {program} does not fit its schema: {problems}")
+            return ToolResult(output)
+
+        return Output((await self.calls.tools.call(call, invoke)).unwrap())

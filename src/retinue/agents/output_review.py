@@ -1,0 +1,96 @@
+"""Runs a subagent, and has a person review its output where its `review` option says so."""
+
+from dataclasses import replace
+from itertools import count
+
+from retinue.agents.runner import Output, Runner
+from retinue.definitions.expressions import holds
+from retinue.definitions.project import Project
+from retinue.definitions.signatures import BadInput, parse
+from retinue.journal.context import TaskContext
+from retinue.journal.errors import Rejected
+from retinue.storage.change import check_size
+from retinue.storage.reviews import Question
+from retinue.tools.functions import journal_direct_calls
+from retinue.types.specs import SubagentSpec
+from retinue.types.values import Json, encode
+
+
+def output_review_key(number: int) -> str:
+    """The key of a task's first, second or later review of its output, counted from 0."""
+    return f"output.{number}"
+
+
+async def run_with_review(runner: Runner, context: TaskContext, input: Json) -> Output:
+    """Gives the output that a reviewer has approved, or else runs the subagent with the reviewers' feedback."""
+    reviews, edit_problem = runner.calls.reviews, None
+    for number in count():
+        key = output_review_key(number)
+        if key not in reviews.recorded:
+            break
+        answer = await reviews.answer(key) or await reviews.ask(
+            Question(position=key, kind="output", question="", proposal=None)  # it is open already
+        )
+        if answer["decision"] == "reject":
+            raise Rejected.from_answer("Its output", answer)
+        edited = answer["edited"]
+        edit_problem = _type_problem(runner.resources.project, context.definition, answer["output"]) if edited else None
+        if answer["decision"] == "revise":
+            context = replace(context, feedback=(*context.feedback, answer["reason"]))
+        elif not edit_problem:
+            shown = await reviews.subject(key)  # what the reviewer saw, not what the subagent would say now
+            value = answer["output"] if edited else shown["proposal"]
+            return Output(value, shown["reasoning"], shown["confidence"], answer)
+
+    journal_direct_calls(runner.calls)
+    output = await runner.run(context, input)
+    check_size(encode(output.value))
+    if (text := _question_text(context, input, output, edit_problem)) is not None:
+        await reviews.ask(_question(key, text, context.definition, input, output))
+    return output
+
+
+def _type_problem(project: Project, spec: SubagentSpec, edit: Json) -> str | None:
+    """What a Python type refuses though its JSON Schema let it through, such as 31 February as a date."""
+    if spec.kind in ("function", "agent"):
+        try:
+            parse(project.subagent(spec.name)._output_type, edit, "The last edit")
+        except BadInput as error:
+            return str(error)
+    return None
+
+
+def _question_text(context: TaskContext, input: Json, output: Output, edit_problem: str | None) -> str | None:
+    """What to ask the reviewer, or None if this output needs no review."""
+    spec, policy, confidence = context.definition, context.definition.review, output.confidence
+    if policy is None:
+        return None
+    if spec.kind == "review":
+        return str(input["question"])
+    if edit_problem:
+        return f"Is this right? {edit_problem}"
+    if context.feedback:
+        return "Is the revised output right?"
+    if policy.below is not None and (confidence is None or confidence < policy.below):
+        return f"Is this right? Its confidence is {'missing' if confidence is None else f'under {policy.below:g}'}."
+    scope = {"output": output.value, "input": input, "confidence": confidence}
+    if policy.when is not None and holds(policy.when, scope, where=f"The review of {spec.name}"):
+        return f"Is this right? It meets the condition {policy.when}"
+    return "Is this right?" if policy.below is None and policy.when is None else None
+
+
+def _question(key: str, text: str, spec: SubagentSpec, input: Json, output: Output) -> Question:
+    assert spec.review
+    text_only = spec.kind == "declared" and spec.output is None
+    return Question(
+        position=key,
+        kind="output",
+        question=text,
+        proposal=output.value,
+        reasoning=output.reasoning,
+        confidence=output.confidence,
+        schema=input["schema"] if spec.kind == "review" else {"type": "string"} if text_only else spec.output,
+        revisable=spec.kind in ("declared", "agent", "function"),
+        deadline=spec.review.deadline,
+        otherwise=spec.review.otherwise,
+    )

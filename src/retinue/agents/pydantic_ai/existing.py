@@ -1,0 +1,102 @@
+"""Runs a pydantic-ai Agent that the user already has, unchanged, with its calls in the journal."""
+
+import copy
+from typing import Any
+
+from pydantic_ai import Agent, NativeOutput, PromptedOutput, UsageLimits
+from pydantic_ai.models import Model
+
+from retinue.agents.pydantic_ai import envelope
+from retinue.agents.pydantic_ai.capability import Durability
+from retinue.agents.pydantic_ai.conversation import FEEDBACK_PROMPT, Conversation
+from retinue.agents.pydantic_ai.models import Models
+from retinue.agents.pydantic_ai.own_tools import delegate_toolset
+from retinue.agents.runner import BUSY_LOOP_STATE_AGE, Output, Runner
+from retinue.definitions.existing_agents import check_agent, is_mcp
+from retinue.journal.context import TaskContext
+from retinue.journal.tracker import inside_call
+from retinue.types.errors import RetinueError
+from retinue.types.values import Json, as_text, fingerprint, to_json
+
+_COPY_ATTRIBUTE = "__retinue_copy__"
+
+
+class AgentRunner(Runner):
+    """Lets the library run its own loop, with `Durability` as a capability."""
+
+    max_state_age = BUSY_LOOP_STATE_AGE
+
+    async def run(self, context: TaskContext, input: Json) -> Output:
+        """Prompts the Agent with the input, and then with each reviewer's feedback."""
+        subagent = self.resources.project.subagent(context.definition.name)
+        agent, explain, model = subagent._agent, subagent._explain, context.task.model
+        if agent is None:
+            raise RetinueError(
+                f"{subagent.name} was an Agent when this task began, and is a function now. Rerun the run."
+            )
+        options: dict[str, Any] = {"deps": subagent._deps}
+        if explain:
+            marker, answer = type(agent.output_type), envelope.around_type(subagent._output_type)
+            options["output_type"] = marker(answer) if marker in (NativeOutput, PromptedOutput) else answer
+
+        conversation = Conversation(self.calls, explain=explain)
+        for prompt in (as_text(input), *map(FEEDBACK_PROMPT.format, context.feedback)):
+            result = await self._prompt(context, conversation, agent, model, prompt, **options)
+            options["message_history"] = result.all_messages()
+        if explain:
+            return envelope.unpack(result.output, conversation.reasoning)
+        return Output(to_json(result.output), conversation.reasoning)
+
+    async def ask(self, context: TaskContext, agent: Agent[Any, Any], prompt: Json, deps: Any) -> Any:
+        """Serves `Task.ask`. An Agent's own model gives way only to one that was chosen for the subagent or the run."""
+        if inside_call():
+            raise RetinueError("task.ask cannot be used inside a tool. Call it from the subagent's own code.")
+        spec, options, label = context.definition, context.run.options, fingerprint(agent.name, prompt)[:12]
+        conversation = Conversation(self.calls, f"ask:{label}.{self.calls.journal.next_occurrence('ask', label)}:")
+        is_chosen = options.model or spec.name in options.agent_models or spec.model or not agent.model
+        model = context.task.model if is_chosen else str(getattr(agent.model, "model_id", agent.model))
+        check_agent(agent.name or spec.name, agent, explain=False)
+        return (await self._prompt(context, conversation, agent, model, as_text(prompt), deps=deps)).output
+
+    async def _prompt(
+        self,
+        context: TaskContext,
+        conversation: Conversation,
+        agent: Agent[Any, Any],
+        model_name: str,
+        prompt: str,
+        **options: Any,
+    ) -> Any:
+        for toolset in agent.toolsets:
+            toolset.apply(_guard_mcp_server)
+        own_model = agent.model if isinstance(agent.model, Model) else None
+        model = await self.resources.shared(Models).get(self.calls.tracker, model_name, own_model)
+        agent_copy, durability = _copy_with_model(agent, model)
+        delegates = delegate_toolset(context, self.resources.project)
+        with conversation.active():
+            return await agent_copy.run(
+                prompt,
+                infer_name=False,
+                usage_limits=UsageLimits(request_limit=context.definition.max_turns),
+                toolsets=[delegates] if delegates else [],
+                capabilities=[durability],
+                **options,
+            )
+
+
+def _copy_with_model(agent: Agent[Any, Any], model: Model) -> tuple[Agent[Any, Any], Durability]:
+    """The last copy is kept on the Agent, since binding a capability costs a tenth of a short run's time."""
+    original, agent_copy, durability = vars(agent).get(_COPY_ATTRIBUTE, (None, agent, None))
+    if original is not agent or agent_copy.model is not model:
+        agent_copy, durability = copy.copy(agent), Durability(name=agent.name or "agent")
+        agent_copy.model = model
+        vars(agent_copy).pop(_COPY_ATTRIBUTE, None)
+        vars(agent)[_COPY_ATTRIBUTE] = agent, agent_copy, durability
+    return agent_copy, durability
+
+
+def _guard_mcp_server(toolset: Any) -> None:
+    if is_mcp(toolset):
+        from retinue.tools.mcp_servers import report_lost_results
+
+        report_lost_results(toolset)

@@ -1,0 +1,187 @@
+"""Budgets and model limits. Before a model request is sent, the most that it can cost is reserved in Postgres."""
+
+import asyncio
+import os
+from contextlib import suppress
+from copy import copy
+from dataclasses import dataclass
+from typing import Literal, NoReturn, TypeAlias
+from weakref import WeakValueDictionary
+
+from retinue.journal import prices
+from retinue.journal.context import TaskContext
+from retinue.journal.fence import Fence
+from retinue.journal.tracker import CallTracker
+from retinue.storage.queries.reservations import ReservationAnswer, ReservationRequest
+from retinue.types.config import ModelConfig
+from retinue.types.options import Budget
+
+_LEAST_OUTPUT_TOKENS = 256
+"""With room for fewer than this, a budget counts as used up."""
+_POLL_SECONDS = 0.2
+_LONGEST_WAIT_SECONDS = 60
+"""After this the attempt suspends, which frees its slot, and goes to the back of Temporal's queue."""
+_NO_LIMITS = ModelConfig()
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """A budget that has too little left for a request."""
+
+    scope: Literal["run", "task"]
+    ceiling: Budget
+    message: str
+
+
+@dataclass
+class Reservation:
+    """The most that one request may spend. It counts against budgets and limits until the real usage is committed."""
+
+    id: str
+    model: str
+    input_tokens: int
+    output_tokens: int
+    """The request's `max_tokens`."""
+    usd: float = 0
+    shortfall: Shortfall | None = None
+    """Set if a budget cut `output_tokens` down."""
+
+    @property
+    def tokens(self) -> int:
+        """Input and output together."""
+        return self.input_tokens + self.output_tokens
+
+
+_Verdict: TypeAlias = Reservation | Literal["wait", "suspend"]
+
+
+class WaitingRequests:
+    """The requests of one worker process that wait for room in a budget or a limit."""
+
+    def __init__(self) -> None:
+        self.settled = asyncio.Event()
+        """Is set, and replaced, when a reservation of this process is settled."""
+        self._queues: WeakValueDictionary[tuple[str, ...], asyncio.Lock] = WeakValueDictionary()
+
+    def queue(self, *name: str) -> asyncio.Lock:
+        """The lock of that name. Only the request that holds it polls Postgres, and the rest wait in order."""
+        return self._queues.setdefault(name, asyncio.Lock())
+
+
+class Budgets:
+    """Keeps one attempt's model requests within the budgets of its task and its run, and within each model's limits."""
+
+    def __init__(self, context: TaskContext, fence: Fence, tracker: CallTracker, waiting: WaitingRequests) -> None:
+        self.shortfall: Shortfall | None = None
+        """The budget that a suspended request waits for. The run is paused when the attempt ends."""
+        self._context, self._fence, self._tracker, self._waiting = context, fence, tracker, waiting
+
+    def apply_to(self, model: str) -> bool:
+        """Whether a request to that model needs a reservation."""
+        task, run = self._context.task, self._context.run_budget
+        return bool(self._limits(model).limited or run.tokens or run.usd or task.budget_tokens or task.budget_usd)
+
+    async def reserve(self, model: str, input_tokens: int, output_tokens: int) -> Reservation:
+        """Waits for room for the request, and reserves it. If a budget is used up, the caller is suspended."""
+        task, limits = self._context.task, self._limits(model)
+        if self._context.run_budget.usd or task.budget_usd:
+            prices.require_price(self._context.config, model)
+        if limits.tokens_per_minute:
+            output_tokens = min(output_tokens, max(limits.tokens_per_minute // 4, _LEAST_OUTPUT_TOKENS))
+        wanted = Reservation(os.urandom(16).hex(), model, input_tokens, output_tokens)
+
+        # Under a limit each run asks for one request at a time, so runs take turns, whatever their size.
+        has_own_budget = (task.budget_tokens or task.budget_usd) and not limits.limited
+        queue = self._waiting.queue(model, task.run_id, task.task_id if has_own_budget else "")
+        verdict = "wait" if limits.limited or queue.locked() else await self._try(wanted)
+        if verdict == "wait":
+            verdict = await self._wait_for_room(queue, wanted)
+        return verdict if isinstance(verdict, Reservation) else await self._tracker.suspend()
+
+    async def run_out(self, shortfall: Shortfall) -> NoReturn:
+        """Suspends the caller until someone raises that budget."""
+        self.shortfall = shortfall
+        await self._tracker.suspend()
+
+    def notify_settled(self) -> None:
+        """Lets the waiting requests of this process ask again at once."""
+        self._waiting.settled.set()
+        self._waiting.settled = asyncio.Event()
+
+    def _limits(self, model: str) -> ModelConfig:
+        return self._context.config.models.get(model, _NO_LIMITS)
+
+    async def _wait_for_room(self, queue: asyncio.Lock, wanted: Reservation) -> _Verdict:
+        tracker, has_waited = self._tracker, queue.locked()
+        try:
+            with tracker.rate_limited():
+                async with asyncio.timeout(max(_LONGEST_WAIT_SECONDS - tracker.rate_limited_seconds, 1)):
+                    await queue.acquire()
+        except TimeoutError:
+            return "suspend"
+        try:
+            while not (has_waited and await self._fence.is_paused()):
+                settled = self._waiting.settled
+                if (verdict := await self._try(wanted)) != "wait":
+                    return verdict
+                if tracker.rate_limited_seconds > _LONGEST_WAIT_SECONDS:
+                    break
+                has_waited = True
+                with tracker.rate_limited(), suppress(TimeoutError):
+                    await asyncio.wait_for(settled.wait(), _POLL_SECONDS)
+            return "suspend"
+        finally:
+            queue.release()
+
+    async def _try(self, wanted: Reservation) -> _Verdict:
+        """Asks Postgres for the reservation, cut down to what the budgets have left."""
+        reservation = copy(wanted)
+        task, limits = self._context.task, self._limits(reservation.model)
+        while not self._tracker.is_closed:
+            reservation.usd = self._most_usd(reservation, reservation.output_tokens)
+            answer = await self._fence.store.reserve(
+                ReservationRequest(
+                    permit_id=reservation.id,
+                    run_id=task.run_id,
+                    task_id=task.task_id,
+                    attempt=task.attempt,
+                    model=reservation.model,
+                    tokens=reservation.tokens,
+                    usd=reservation.usd,
+                    concurrent=limits.concurrent,
+                    requests_per_minute=limits.requests_per_minute,
+                    tokens_per_minute=limits.tokens_per_minute,
+                )
+            )
+            if answer.scope is None:
+                return reservation if answer.granted else "wait"
+            reservation.shortfall = self._shortfall(answer.scope, answer)
+            reservation.output_tokens = self._affordable_output(answer, reservation)
+            if reservation.output_tokens < _LEAST_OUTPUT_TOKENS:
+                # What requests in flight have reserved was not counted, so waiting for them cannot help.
+                self.shortfall = reservation.shortfall
+                break
+        return "suspend"
+
+    def _most_usd(self, reservation: Reservation, output_tokens: int) -> float:
+        return (
+            prices.highest_cost(self._context.config, reservation.model, reservation.input_tokens, output_tokens) or 0
+        )
+
+    def _affordable_output(self, account: ReservationAnswer, reservation: Reservation) -> int:
+        """How many output tokens a budget can pay for, when it cannot pay for all that were asked."""
+        tokens = reservation.output_tokens - 1
+        if account.budget_tokens:
+            tokens = min(tokens, account.budget_tokens - account.spent_tokens - reservation.input_tokens)
+        if account.budget_usd and reservation.usd > (left := account.budget_usd - account.spent_usd):
+            for_input = self._most_usd(reservation, 0)
+            share = (left - for_input) / (reservation.usd - for_input) if left > for_input else 0
+            tokens = min(tokens, int(share * reservation.output_tokens))
+        return tokens
+
+    def _shortfall(self, scope: Literal["run", "task"], account: ReservationAnswer) -> Shortfall:
+        ceiling = Budget.model_construct(tokens=account.budget_tokens, usd=account.budget_usd)
+        spent = [f"{account.spent_tokens:,} of {ceiling.tokens:,} tokens"] if ceiling.tokens else []
+        spent += [f"${account.spent_usd:.4f} of ${ceiling.usd:g}"] if ceiling.usd else []
+        budget = "The run's budget" if scope == "run" else f"The budget of task {self._context.task.key}"
+        return Shortfall(scope, ceiling, f"{budget} has no room for the next call: {' and '.join(spent)} spent.")

@@ -1,0 +1,56 @@
+"""The facts that do not change during an attempt."""
+
+from dataclasses import dataclass
+
+from retinue.storage import queries
+from retinue.storage.rows import TaskRow
+from retinue.storage.runs import existing_run
+from retinue.storage.store import Reader
+from retinue.types.config import ProjectConfig
+from retinue.types.messages import RunOptions
+from retinue.types.options import Budget
+from retinue.types.specs import SubagentSpec, TeamSpec
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    """What was frozen when an execution of a run began. Editing the team's file afterwards does not change it."""
+
+    root: TaskRow
+    """The row that stands for the team itself."""
+    team: TeamSpec
+    options: RunOptions
+    lineage: str
+    """Shared by a run and its forks. It salts their idempotency keys."""
+    forked_from: str | None
+
+    @classmethod
+    async def read(cls, reader: Reader, root_id: str) -> "RunConfig":
+        """The configuration of the execution with that root."""
+        root = await reader.task(root_id)
+        run = await existing_run(reader, root.run_id)
+        values = await reader.snapshot_values([root.definition, root.options])
+        team, options = TeamSpec(**values[root.definition]), RunOptions(**values[root.options])
+        return cls(root, team, options, run.lineage, run.forked_from)
+
+    async def predecessors(self, reader: Reader, identities: list[str]) -> list[TaskRow]:
+        """The latest task of each identity in an earlier execution of this run, or in the run it was forked from."""
+        root = self.root
+        if not identities or (root.revision == 1 and not self.forked_from):
+            return []
+        return await queries.tasks.predecessors(reader, root.run_id, self.forked_from, root.task_id, identities)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskContext:
+    """The immutable facts of one attempt at a task."""
+
+    task: TaskRow
+    """The task's row as the attempt began. `task.attempt` is this attempt's number."""
+    definition: SubagentSpec
+    run: RunConfig
+    run_budget: Budget
+    config: ProjectConfig
+    """The worker's `retinue.yaml`."""
+    feedback: tuple[str, ...] = ()
+    """The reasons of the reviewers who have sent the task's output back, oldest first."""

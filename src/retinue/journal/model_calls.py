@@ -1,0 +1,199 @@
+"""All that surrounds a request to a model, whichever library sends it: pause, budget, limits, usage and masking."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from datetime import datetime
+
+from retinue.journal import prices
+from retinue.journal.budgets import Budgets, Reservation
+from retinue.journal.context import TaskContext
+from retinue.journal.errors import Diagnose
+from retinue.journal.journal import CallRecord, Entry, Journal
+from retinue.journal.prices import TokenUsage
+from retinue.storage.masking import Masker
+from retinue.storage.rows import TaskState, now
+from retinue.storage.store import Store
+from retinue.types.values import Json
+
+DEFAULT_MAX_TOKENS = 4096
+"""Under a budget or a limit, `max_tokens` for a model that sets none. An answer that needs more is asked for again."""
+_LARGEST_MAX_TOKENS = 65_536
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelReply:
+    """A model's answer, as it goes on record."""
+
+    request: Json
+    """What was new to the model in the request."""
+    response: Json
+    format: str
+    """Of `response`: the library that can read it, and its version."""
+    summary: Json
+    """What the event shows of the answer."""
+    reasoning: str | None
+    model: str
+    """With `usage`, counts only if the answer did not come through a `ModelRequest`."""
+    usage: TokenUsage
+
+
+@dataclass(frozen=True)
+class Spend:
+    """What one request cost."""
+
+    model: str
+    usage: TokenUsage | None
+    usd: float | None
+    started_at: datetime
+    reservation: Reservation | None = None
+
+    def add_to(self, record: CallRecord, *, billed: bool = True) -> dict[str, Json]:
+        """Puts the cost into a call's record, and returns the figures for its event.
+
+        Set `billed` if the provider may have charged for a call that reported no usage.
+        """
+        usage, reservation, row = self.usage, self.reservation, record.row
+        row.name, row.started_at, row.usd = self.model, self.started_at, self.usd
+        if usage:
+            row.input_tokens, row.output_tokens = usage.input_tokens, usage.output_tokens
+        if reservation:
+            record.change.settle(reservation.id, row.input_tokens + row.output_tokens or (None if billed else 0))
+        return {
+            "model": self.model,
+            "position": row.position,
+            "input_tokens": row.input_tokens,
+            "output_tokens": row.output_tokens,
+            "cached_tokens": (usage and usage.cache_read_tokens) or None,
+            "reasoning_tokens": (usage and usage.output_reasoning_tokens) or None,
+            "usd": self.usd,
+            "estimate": reservation and {"tokens": reservation.tokens, "usd": reservation.usd},
+        }
+
+
+@dataclass
+class ModelCalls:
+    """Journals an attempt's model calls."""
+
+    context: TaskContext
+    journal: Journal
+    budgets: Budgets
+    store: Store
+    diagnose: Diagnose
+
+    @property
+    def masker(self) -> Masker | None:
+        """What a request must pass through before it is sent, if the project masks what models see."""
+        return self.store.masker if self.context.config.mask.before_model else None
+
+    async def call(self, key: str, request_hash: str, ask: Callable[["ModelCall"], Awaitable[ModelReply]]) -> Entry:
+        """Gives the recorded answer, or has `ask` get one. If the task is paused, the caller is suspended."""
+        call = ModelCall(self, key)
+
+        async def work(record: CallRecord) -> None:
+            reply, change = await ask(call), record.change.record_even_if_stale()
+            record.set_reasoning(reply.reasoning)
+            spend = call.spend or Spend(reply.model, reply.usage, None, record.row.started_at)
+            change.event(
+                "model_call_finished",
+                reasoning=reply.reasoning,
+                **spend.add_to(record),
+                request={"snapshot": record.set_arguments(reply.request)},
+                response={
+                    "snapshot": record.set_result(reply.response, reply.format),
+                    "summary": change.summary(reply.summary),
+                },
+            )
+
+        # A task never pays twice for its own answer, even if the request has changed, as a date in it may have.
+        # An answer that was copied from an earlier execution holds only for the same request.
+        recorded = self.journal.entries.get(key)
+        if recorded and recorded.row.attempt:
+            request_hash = recorded.row.request_hash
+        entry = await self.journal.run(key, request_hash, work, kind="model", pausable=True)
+        if call.spend and call.spend.reservation:
+            self.budgets.notify_settled()
+        return entry
+
+
+@dataclass
+class ModelCall:
+    """One entry of the journal in the making. It takes several requests if a model fails and its fallback is asked."""
+
+    calls: ModelCalls
+    key: str
+    spend: Spend | None = None
+    """That of the request whose answer was accepted."""
+
+
+class ModelRequest:
+    """A request to one model. It is sent within `sending`, and its answer is then accepted or rejected."""
+
+    def __init__(
+        self,
+        call: ModelCall,
+        model: str,
+        count_input_tokens: Callable[[], int],
+        max_tokens: int | None,
+        default_max_tokens: int = DEFAULT_MAX_TOKENS,
+    ) -> None:
+        """`count_input_tokens` should err high. `max_tokens` is the caller's own setting, if it has one."""
+        self._call, self._calls, self._model = call, call.calls, model
+        self._count_input_tokens = count_input_tokens
+        self._own_max_tokens, self._max_tokens = max_tokens, max_tokens or default_max_tokens
+        self._reservation: Reservation | None = None
+        self._started_at = now()
+
+    @asynccontextmanager
+    async def sending(self) -> AsyncIterator[int | None]:
+        """Reserves what the request may cost, and records it if it fails. Yields the `max_tokens` that it must keep to.
+
+        Where no budget or limit applies, nothing is reserved and this yields None.
+        """
+        budgets = self._calls.budgets
+        if budgets.apply_to(self._model):
+            self._reservation = await budgets.reserve(self._model, self._count_input_tokens(), self._max_tokens)
+        self._started_at = now()
+        try:
+            yield self._reservation.output_tokens if self._reservation else None
+        except (Exception, asyncio.CancelledError) as error:
+            committed = self._record_failure(error, None)
+            if isinstance(error, Exception):
+                await committed
+            raise
+
+    def accept(self, usage: TokenUsage) -> None:
+        """Makes this request's answer the call's."""
+        self._call.spend = self._spend(usage)
+
+    async def reject(self, error: Exception, usage: TokenUsage, *, cut_off: bool) -> None:
+        """Records an answer that was paid for and cannot be used, and raises `error`.
+
+        It returns instead if only our own `max_tokens` cut the answer off. The request is then to be sent again.
+        """
+        await self._record_failure(error, usage)
+        reservation = self._reservation
+        if not (cut_off and reservation):
+            raise error
+        if reservation.shortfall:
+            await self._calls.budgets.run_out(reservation.shortfall)
+        if self._own_max_tokens or not reservation.output_tokens == self._max_tokens < _LARGEST_MAX_TOKENS:
+            raise error
+        self._max_tokens *= 4
+
+    def _spend(self, usage: TokenUsage | None) -> Spend:
+        usd = prices.cost(self._calls.context.config, self._model, usage)
+        return Spend(self._model, usage, usd, self._started_at, self._reservation)
+
+    def _record_failure(self, error: BaseException, usage: TokenUsage | None) -> "asyncio.Future[TaskState]":
+        calls = self._calls
+        failure, record = calls.diagnose(error), calls.journal.new_record(self._call.key, "", kind="model", name="")
+        error_ref = record.change.error_ref(failure.type, failure.message)
+        record.set_error(error_ref)
+        record.row.replay = False
+        figures = self._spend(usage).add_to(record, billed=failure.maybe_billed)
+        record.change.event("model_call_failed", error=error_ref, **figures).record_even_if_stale()
+        committed = calls.store.enqueue(record.finished_change())
+        committed.add_done_callback(lambda _: calls.budgets.notify_settled())
+        return committed
