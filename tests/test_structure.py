@@ -10,8 +10,6 @@ ROOT = Path(__file__).parents[1]
 SOURCE = ROOT / "src/retinue"
 CLIENT = SOURCE / "client"
 
-MAY_REPEAT_CLASS_NAMES = ("journal", "worker", "definitions")
-
 
 def nodes(path):
     return ast.walk(ast.parse(path.read_text()))
@@ -70,8 +68,7 @@ def test_a_use_of_a_private_member_is_noticed(client_members, code):
 def test_no_class_name_is_defined_twice():
     places = defaultdict(list)
     for path in SOURCE.rglob("*.py"):
-        if path.relative_to(SOURCE).parts[0] not in MAY_REPEAT_CLASS_NAMES:
-            for node in nodes(path):
-                if isinstance(node, ast.ClassDef):
-                    places[node.name].append(f"{path.relative_to(SOURCE)}:{node.lineno}")
+        for node in nodes(path):
+            if isinstance(node, ast.ClassDef):
+                places[node.name].append(f"{path.relative_to(SOURCE)}:{node.lineno}")
     assert {name: found for name, found in places.items() if len(found) > 1} == {}

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 
 class Settings:
+    """A project's configuration, from its environment and `retinue.yaml`, and the connections that it names."""
+
     def __init__(self, project: str | os.PathLike[str] = ".", environ: Mapping[str, str] | None = None) -> None:
         self._environ = os.environ if environ is None else environ
         self.root = Path(project).resolve()
@@ -37,10 +39,12 @@ class Settings:
         self._opened: list[Store] = []
 
     def variable(self, name: str) -> str | None:
+        """An environment variable. A blank one counts as not set."""
         return self._environ.get(name, "").strip() or None
 
     @cached_property
     def stack(self) -> "Stack":
+        """The embedded Temporal and Postgres, which serve where no address is set."""
         from retinue.embedded import Stack
 
         return Stack(self.home)

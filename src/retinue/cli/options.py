@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from retinue.cli.common import BudgetText, split_pairs, user_error
 
 if TYPE_CHECKING:
-    from retinue.definitions.inputs import Given
+    from retinue.definitions.inputs import ParsedInput
 
 
 @Parameter(name="*")
@@ -23,7 +23,7 @@ class InputFlags:
     ] = None
     input: Annotated[Path | None, Parameter(name="--input", help="The input, as a JSON or YAML file.")] = None
 
-    def read(self, schema: dict[str, Any] | None, base: Any = None) -> "Given":
+    def read(self, schema: dict[str, Any] | None, base: Any = None) -> "ParsedInput":
         """The input and the files that it names. The flags are applied on top of `base`."""
         from retinue.definitions.inputs import read_input
 

@@ -29,7 +29,7 @@ _JSON_TYPES = {
 
 
 @dataclass
-class RunInput:
+class ParsedInput:
     """A run's input, and the files that come with it."""
 
     value: Json
@@ -39,7 +39,7 @@ class RunInput:
 
 def read_input(
     pairs: Sequence[str], file: Path | None, *, base: Json = None, schema: dict[str, Json] | None = None
-) -> RunInput:
+) -> ParsedInput:
     """Builds a run's input from `--input FILE` and the `-i` pairs.
 
     `file` replaces `base`, and the pairs are set on top. `schema` only decides whether a value is read as text or as
@@ -47,10 +47,10 @@ def read_input(
     """
     value = _whole_input(file) if file else {} if base is None else base
     if not pairs:
-        return RunInput(value, {})
+        return ParsedInput(value, {})
     if not isinstance(value, dict):
         raise RetinueError("-i sets a field, but this input is not an object. Give all of it with --input")
-    given = RunInput(dict(value), {})
+    given = ParsedInput(dict(value), {})
     for pair in pairs:
         key, equals, text = pair.partition("=")
         if not equals or not (key := key.strip()):
@@ -89,7 +89,7 @@ def _from_text(text: str, types: set[str]) -> Json:
     return text if "string" in types and not types & _JSON_TYPES.get(type(value), set()) else value
 
 
-def _from_file(key: str, name: str, types: set[str], given: RunInput) -> Json:
+def _from_file(key: str, name: str, types: set[str], given: ParsedInput) -> Json:
     """Returns the value of `-i KEY=@FILE`: the file's text, its parsed data, or a reference to it."""
     path = Path(os.path.expanduser(name))  # a shell leaves the ~ in `k=@~/file` alone
     if not name or not os.path.exists(path):
@@ -181,7 +181,7 @@ def _json_lines(text: str, name: str) -> list[Json]:
 
 _READERS: dict[str, Callable[[str, str], Json]] = {
     ".csv": read_table,
-    ".tsv": partial(read_table, usual="\t"),
+    ".tsv": partial(read_table, default_separator="\t"),
     ".json": _json,
     ".jsonl": _json_lines,
     ".ndjson": _json_lines,

@@ -1,13 +1,10 @@
-"""Connections to Postgres, the named queries, and riding out a lost connection."""
+"""Connections to Postgres, and riding out a lost connection."""
 
 import asyncio
 import logging
 import math
-import re
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from functools import cache
-from importlib.resources import files
 from typing import Any, TypeVar
 
 import asyncpg
@@ -33,22 +30,6 @@ _TRANSIENT_ERRORS = (
 
 class DatabaseUnavailable(RetinueError):
     """Postgres stayed out of reach for longer than the caller would wait."""
-
-
-@cache
-def _queries(file: str) -> dict[str, str]:
-    text = (files("retinue.storage") / "queries" / f"{file}.sql").read_text(encoding="utf-8")
-    _, *parts = re.split(r"^-- name: (\w+)\n", text, flags=re.MULTILINE)
-    return dict(zip(parts[::2], parts[1::2], strict=True))
-
-
-def query(name: str) -> str:
-    """`tasks.get` is the statement under `-- name: get` in `queries/tasks.sql`."""
-    file, _, statement = name.partition(".")
-    from retinue.storage import queries
-
-    typed = getattr(getattr(queries, file, None), statement, None)
-    return str(typed.sql) if typed else _queries(file)[statement]
 
 
 async def _skip_reset(connection: object) -> None:
@@ -131,7 +112,3 @@ class Database:
     async def execute(self, sql: str, *args: object) -> Sequence[asyncpg.Record]:
         """Runs one statement, which must be safe to repeat."""
         return list(await self.use(lambda connection, _: connection.fetch(sql, *args)))
-
-    async def fetch(self, name: str, *args: object, patience: float | None = None) -> list[Any]:
-        """Runs one named statement, which must be safe to repeat."""
-        return list(await self.use(lambda connection, _: connection.fetch(query(name), *args), patience=patience))

@@ -3,24 +3,16 @@
 A field that is said to be a snapshot holds its digest.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Literal, Self
+from typing import Literal
 
-from retinue.storage.query import columns
 from retinue.types.status import CallKind, Effect, ReviewKind, Status
 
 
 def now() -> datetime:
     """The present, in UTC."""
     return datetime.now(UTC)
-
-
-class _Row:
-    @classmethod
-    def of(cls, record: Mapping[str, Any] | Any) -> Self:
-        return cls(**{name: record[column] for name, column in columns(cls).items()})
 
 
 @dataclass(kw_only=True)
@@ -59,7 +51,7 @@ class RunRow:
 
 
 @dataclass(kw_only=True)
-class TaskRow(_Row):
+class TaskRow:
     """A task, or the root of an execution, which stands for the team itself."""
 
     task_id: str
@@ -118,7 +110,7 @@ class TaskState:
 
 
 @dataclass(kw_only=True)
-class CallRow(_Row):
+class CallRow:
     """A finished call. Those with `replay` make up their task's journal."""
 
     position: str

@@ -3,14 +3,14 @@
 import asyncio
 import base64
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from asyncpg import Record
 
 from retinue.storage import queries
 from retinue.storage.batching import Batcher
 from retinue.storage.change import Change
-from retinue.storage.database import Database, query
+from retinue.storage.database import Database
 from retinue.storage.keyring import Keyring
 from retinue.storage.masking import Masker
 from retinue.storage.queries.reservations import ReservationAnswer, ReservationRequest
@@ -19,6 +19,18 @@ from retinue.types.errors import NotFound
 from retinue.types.values import Json, decode, digest, encode
 
 T = TypeVar("T")
+
+
+class StoredEvent(Protocol):
+    """The columns of an event's row that may be encrypted."""
+
+    @property
+    def reasoning(self) -> str | None:
+        """The reason that a model or person gave."""
+
+    @property
+    def payload(self) -> str | None:
+        """JSON text."""
 
 
 class Reader:
@@ -32,15 +44,6 @@ class Reader:
     async def execute(self, sql: str, *args: object) -> Sequence[Record]:
         """Runs one statement. Only `storage.query` calls this."""
         return await self._execute(sql, *args)
-
-    async def fetch(self, name: str, *args: object) -> list[Any]:
-        return list(await self.execute(query(name), *args))
-
-    async def one(self, name: str, *args: object) -> Any:
-        return next(iter(await self.fetch(name, *args)), None)
-
-    async def tasks(self, name: str, *args: object) -> list[TaskRow]:
-        return [TaskRow.of(record) for record in await self.fetch(name, *args)]
 
     def change(self, task: TaskRow) -> Change:
         """An empty change to that task."""
@@ -66,14 +69,11 @@ class Reader:
         """The value of one snapshot, or None if there is no such snapshot."""
         return (await self.snapshot_values([name])).get(name)
 
-    def event_body(self, event: Any) -> tuple[str | None, dict[str, Json]]:
+    def event_body(self, event: StoredEvent) -> tuple[str | None, dict[str, Json]]:
         """A stored event's reasoning and payload, decrypted."""
-        reasoning, text = (
-            (event.reasoning, event.payload) if hasattr(event, "payload") else (event["reasoning"], event["payload"])
-        )
-        payload = decode(text or "{}")
+        payload = decode(event.payload or "{}")
         if "sealed" not in payload:
-            return reasoning, payload
+            return event.reasoning, payload
         reasoning, payload = decode(self.keyring.decrypt(payload["key_id"], base64.b64decode(payload["sealed"])))
         return reasoning, payload
 

@@ -34,7 +34,7 @@ def health_server(host: str, port: int, processes: int = 1, folder: str | None =
     if folder:
         MultiProcessCollector(shown, folder)  # type: ignore[no-untyped-call]
 
-    class Handler(MetricsHandler):
+    class HealthHandler(MetricsHandler):
         registry = shown
         timeout = 10
 
@@ -52,14 +52,14 @@ def health_server(host: str, port: int, processes: int = 1, folder: str | None =
                 case _:
                     self.send_error(404, "Try /health or /metrics")
 
-    class Server(ThreadingHTTPServer):
+    class HealthServer(ThreadingHTTPServer):
         address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
 
         def handle_error(self, *_: Any) -> None:
             """A prober that hangs up is no news."""
 
     try:
-        server = Server((host, port), Handler)
+        server = HealthServer((host, port), HealthHandler)
     except (OSError, TypeError, UnicodeError) as error:
         raise RetinueError(
             f"Cannot listen on {host}:{port} ({error}). Check --health-host and --health-port."

@@ -29,7 +29,7 @@ from retinue.types.values import Json, digest, encode, fingerprint
 FEEDBACK_PROMPT = "A reviewer sent your answer back, saying:\n{}\nAnswer again."
 
 
-class Codec(Protocol):
+class ResultCodec(Protocol):
     """Turns what a call gave into JSON, and back."""
 
     def dump(self, value: Any, /) -> Any:
@@ -93,7 +93,7 @@ class Conversation:
         messages: list[ModelMessage],
         parameters: ModelRequestParameters,
         send: Callable[[], Awaitable[Any]],
-        codec: Codec,
+        codec: ResultCodec,
     ) -> Any:
         """The model's next answer: the recorded one, or else what `send` gives."""
         self._mark_under_way()
@@ -161,7 +161,7 @@ class Conversation:
             self._unconfirmed_keys = []
         return result
 
-    async def library_call(self, label: str, run: Callable[[], Awaitable[Any]], codec: Codec) -> Any:
+    async def library_call(self, label: str, run: Callable[[], Awaitable[Any]], codec: ResultCodec) -> Any:
         """Journals other work that must give the same in every attempt, such as listing an MCP server's tools."""
         scope = SCOPE.get()
         key = f"{scope.key}:{label}.{scope.next_number(label)}"

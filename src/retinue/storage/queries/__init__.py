@@ -19,8 +19,8 @@ from retinue.storage.queries import (
     stats,
     tasks,
     tokens,
-    views,
     traces,
+    views,
     workers,
 )
 
@@ -40,7 +40,7 @@ __all__ = [
     "stats",
     "tasks",
     "tokens",
-    "views",
     "traces",
+    "views",
     "workers",
 ]
