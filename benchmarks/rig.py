@@ -60,7 +60,7 @@ def serving(stack, processes=1):
         worker.wait()
 
 
-async def result(client, team, given):
+async def result(client, team, given, **options):
     """Starts a run, and returns its id and its output as soon as Temporal has that."""
-    run = await client.start(team, given)
+    run = await client.start(team, given, **options)
     return run, await (await client.temporal()).get_workflow_handle(run).result()

@@ -18,13 +18,15 @@ from workload import time_rounds
 from retinue.testing import Harness
 
 INSTANT, SLOW = (100, 25), (200, 200)
+BUDGET = {"tokens": 10**9}
 
 
-def retinue(stack, size, rounds, agent, processes):
+def retinue(stack, size, rounds, agent, processes, budget=None):
     with serving(stack, processes) as (harness, _):
 
         async def run_all(prompts, at_once):
-            return (await result(harness.client, "fan_out", {"agent": agent, "inputs": prompts, "at_once": at_once}))[1]
+            team, given = "fan_out", {"agent": agent, "inputs": prompts, "at_once": at_once}
+            return (await result(harness.client, "declared" if agent == "declared" else team, given, budget=budget))[1]
 
         return harness.call(time_rounds(run_all, *size, rounds))
 
@@ -38,8 +40,11 @@ def peer(stack, size, rounds, script, *more):
 
 
 CONTENDERS = {
-    "Retinue, one process": (retinue, INSTANT, "instant", 1),
-    "Retinue, two processes": (retinue, INSTANT, "instant", 2),
+    "Retinue, declared": (retinue, INSTANT, "declared", 1),
+    "Retinue, declared, a budget": (retinue, INSTANT, "declared", 1, BUDGET),
+    "Retinue, declared, two processes": (retinue, INSTANT, "declared", 2),
+    "Retinue, an Agent": (retinue, INSTANT, "instant", 1),
+    "Retinue, an Agent, a budget": (retinue, INSTANT, "instant", 1, BUDGET),
     "pydantic-ai on Temporal": (peer, INSTANT, "on_temporal.py"),
     "pydantic-ai on DBOS": (peer, INSTANT, "on_dbos.py"),
     "LangGraph, bare nodes": (peer, INSTANT, "on_langgraph.py"),
@@ -55,13 +60,13 @@ def main():
     parser.add_argument("--rounds", type=int, default=3, choices=range(1, 21), metavar="N")
     parser.add_argument("--only", default="", metavar="WORD", help="only the contenders with this in their name")
     options = parser.parse_args()
-    print(f"{'':32}{'subagents a second':>20}   seconds of each round")
+    print(f"{'':34}{'subagents a second':>20}   seconds of each round")
     with servers() as stack:
         for name, (measure, size, *more) in CONTENDERS.items():
             if options.only in name:
                 seconds = measure(stack, size, options.rounds, *more)
                 each = " ".join(f"{one:.2f}" for one in seconds)
-                print(f"{name:32}{size[0] / statistics.median(seconds):20.1f}   {each}", flush=True)
+                print(f"{name:34}{size[0] / statistics.median(seconds):20.1f}   {each}", flush=True)
 
 
 if __name__ == "__main__":

@@ -15,19 +15,31 @@ async def fetch_page(key: str) -> str:
     return f"{key} {_PAGE}"[:2048]  # no two alike, so that storing by digest saves nothing
 
 
-def make_agent(name, *, tool=fetch_page, seconds=0, **options):
-    """Its model runs in the process, and answers after `seconds`."""
-    from pydantic_ai import Agent, ModelResponse, RequestUsage, TextPart, ToolCallPart
+def make_model(name, seconds=0):
+    """A model that runs in the process, and answers after `seconds`. It uses an output tool if it is offered one."""
+    from pydantic_ai import ModelResponse, RequestUsage, TextPart, ToolCallPart
     from pydantic_ai.models.function import FunctionModel
 
     async def respond(messages, info):
         if seconds:
             await asyncio.sleep(seconds)
         prompt, turn = messages[0].parts[-1].content, len(messages) // 2 + 1
-        part = ToolCallPart("fetch_page", {"key": f"{prompt}.{turn}"}) if turn < TURNS else TextPart(f"done {prompt}")
+        if turn < TURNS:
+            part = ToolCallPart("fetch_page", {"key": f"{prompt}.{turn}"})
+        elif info.output_tools:
+            answer = {"reasoning": "The pages say so.", "output": f"done {prompt}", "confidence": 0.9}
+            part = ToolCallPart(info.output_tools[0].name, answer)
+        else:
+            part = TextPart(f"done {prompt}")
         return ModelResponse(parts=[part], usage=RequestUsage(input_tokens=500 * turn, output_tokens=20))
 
-    return Agent(FunctionModel(respond, model_name=name), name=name, tools=[tool], **options)
+    return FunctionModel(respond, model_name=name)
+
+
+def make_agent(name, *, tool=fetch_page, seconds=0, **options):
+    from pydantic_ai import Agent
+
+    return Agent(make_model(name, seconds), name=name, tools=[tool], **options)
 
 
 def new_prompts(count):
