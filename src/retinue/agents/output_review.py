@@ -12,7 +12,7 @@ from retinue.journal.errors import Rejected
 from retinue.storage.change import check_size
 from retinue.storage.reviews import Question
 from retinue.tools.functions import journal_direct_calls
-from retinue.types.specs import SubagentSpec
+from retinue.types.specs import MODEL_KINDS, SubagentSpec
 from retinue.types.values import Json, encode
 
 
@@ -90,7 +90,7 @@ def _question(key: str, text: str, spec: SubagentSpec, input: Json, output: Outp
         reasoning=output.reasoning,
         confidence=output.confidence,
         schema=input["schema"] if spec.kind == "review" else {"type": "string"} if text_only else spec.output,
-        revisable=spec.kind in ("declared", "agent", "function"),
+        revisable=spec.kind in MODEL_KINDS,
         deadline=spec.review.deadline,
         otherwise=spec.review.otherwise,
     )

@@ -16,7 +16,7 @@ T = TypeVar("T")
 BUSY_LOOP_STATE_AGE = 1.0
 """The `max_state_age` of an agent, which goes straight from one call's commit to the next call.
 
-Only a busy worker makes that take long, and asking the database again would make it busier.
+The commit's answer is older than this only on a busy worker, where an extra query would add to the load.
 """
 
 

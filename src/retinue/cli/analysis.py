@@ -56,7 +56,7 @@ async def diff(
 ) -> None:
     """Compare two runs, task by task."""
     from retinue.cli.analysis_output import print_diff
-    from retinue.cli.output import print_json, say
+    from retinue.cli.output import print_json, print_stderr
 
     async with open_client() as client:
         answer = await client.diff(a, b, all=all, limit=limit, offset=offset, reveal=reveal)
@@ -65,7 +65,7 @@ async def diff(
     else:
         print_diff(answer)
     if offset + limit < answer.differing + answer.same * all:
-        say(f"\nThere are more: add --offset {offset + limit}.", "dim")
+        print_stderr(f"\nThere are more: add --offset {offset + limit}.", "dim")
 
 
 async def stats(

@@ -28,8 +28,8 @@ def _origin(trail: Trail) -> str:
 
 def _print_hop(hop: Hop, before: Hop | None) -> None:
     attempt = {None: "", 0: ", taken over from earlier work"}.get(hop.attempt, f", attempt {hop.attempt}")
-    place = f", at {output.line(hop.location, 80)}" if hop.location else ""
-    output.heading(
+    place = f", at {output.one_line(hop.location, 80)}" if hop.location else ""
+    output.print_line(
         "  ← " if before else "  ",
         (hop.task_key or "the run", "bold"),
         f": {hop.description}",
@@ -38,31 +38,31 @@ def _print_hop(hop: Hop, before: Hop | None) -> None:
     if not before or hop.excerpt != before.excerpt:
         output.labelled("text", hop.excerpt, indent=6)
     if hop.arguments:
-        output.labelled("arguments", output.line(hop.arguments, 300), indent=6)
+        output.labelled("arguments", output.one_line(hop.arguments, 300), indent=6)
     if hop.beside and hop.kind in ("tool", "input") and not (hop.kind == "input" and hop.task_key):
-        output.labelled("beside it", output.line(hop.beside, 300), indent=6)
+        output.labelled("beside it", output.one_line(hop.beside, 300), indent=6)
     if hop.reasoning:
-        output.labelled("because", output.line(hop.reasoning, 300), indent=6, style="italic")
+        output.labelled("because", output.one_line(hop.reasoning, 300), indent=6, style="italic")
 
 
 def print_why(why: Why) -> None:
     """Prints the likeliest path in full, the other candidates in short, and the figures that have no source."""
     if why.candidates:
         elsewhere = "" if why.in_output else "is not in the output. Elsewhere in the run it "
-        output.heading((output.line(why.text, 80), "bold"), f" {elsewhere}comes from {_origin(why)}.")
+        output.print_line((output.one_line(why.text, 80), "bold"), f" {elsewhere}comes from {_origin(why)}.")
         if why.origin == "tool" and (about := why.path[-1].beside or why.path[-1].arguments):
-            output.heading(output.line(about, 300))
+            output.print_line(output.one_line(about, 300))
         elif why.masked:
-            output.heading(_MASKED_HINT)
+            output.print_line(_MASKED_HINT)
         print()
         for before, hop in zip([None, *why.path], why.path, strict=False):
             _print_hop(hop, before)
     for number, trail in enumerate(why.candidates[1:], 2):
-        output.heading("\n", (f"Candidate {number}", "bold"), f": {_origin(trail)}")
+        output.print_line("\n", (f"Candidate {number}", "bold"), f": {_origin(trail)}")
         output.labelled("by way of", " ← ".join(dict.fromkeys(hop.task_key or "the run" for hop in trail.path)))
         _print_hop(trail.path[-1], None)
     if why.more_candidates:
-        output.say("\nThere may be more candidates: raise --limit.", "dim")
+        output.print_stderr("\nThere may be more candidates: raise --limit.", "dim")
     if why.figures:
         among = (
             f"the first {why.checked:,} of " * (why.checked < why.figures)
@@ -71,9 +71,9 @@ def print_why(why: Why) -> None:
         verdict = (
             f"{len(why.unsourced):,} {'have' if why.unsourced[1:] else 'has'} no" if why.unsourced else "each has a"
         )
-        output.heading(f"Of {among}, {verdict} source.")
+        output.print_line(f"Of {among}, {verdict} source.")
         for figure in why.unsourced:
-            output.heading(
+            output.print_line(
                 "\n",
                 (figure.text, "bold red" if figure.origin == "model" else "bold"),
                 f" comes from {_origin(figure)}.",
@@ -83,11 +83,11 @@ def print_why(why: Why) -> None:
                 "trace it", f"retinue why {shlex.join([why.run_id, figure.text])}" + " --reveal" * figure.masked
             )
     elif why.text is None and why.in_output:
-        output.heading("The output has no figures.")
+        output.print_line("The output has no figures.")
     if why.candidates or why.in_output:
-        output.say(f"\n{why.note}", "dim")
+        output.print_stderr(f"\n{why.note}", "dim")
     else:
-        output.heading(why.note)
+        output.print_line(why.note)
 
 
 def _print_finding(finding: Finding) -> None:
@@ -95,13 +95,13 @@ def _print_finding(finding: Finding) -> None:
     if finding.detail:
         output.labelled("", finding.detail, style="dim")
     for command in finding.commands:
-        output.heading(" " * 15, (f"$ {command}", "cyan"))
+        output.print_line(" " * 15, (f"$ {command}", "cyan"))
 
 
 def print_explanation(answer: Explanation) -> None:
     """Prints what the run waits for, the first cause of failure, and the other findings."""
-    output.heading((answer.run_id, "bold"), "  ", output.status_text(answer.status))
-    output.heading(answer.summary)
+    output.print_line((answer.run_id, "bold"), "  ", output.status_text(answer.status))
+    output.print_line(answer.summary)
     sections = {
         "It waits for": answer.waiting,
         "First cause": [answer.cause] if answer.cause else [],
@@ -109,7 +109,7 @@ def print_explanation(answer: Explanation) -> None:
     }
     for title, findings in sections.items():
         if findings:
-            output.heading("\n", (title, "bold"))
+            output.print_line("\n", (title, "bold"))
         for finding in findings:
             _print_finding(finding)
         if title == "First cause" and answer.consequences:
@@ -122,7 +122,7 @@ def print_explanation(answer: Explanation) -> None:
 def _print_differences(differences: list[Difference]) -> None:
     for difference in differences:
         if difference.where:
-            output.labelled(difference.what, output.line(difference.where), style="dim")
+            output.labelled(difference.what, output.one_line(difference.where), style="dim")
         label = "" if difference.where else difference.what
         for sign, text, style in (("-", difference.a, "red"), ("+", difference.b, "green")):
             if text is not None:
@@ -138,24 +138,26 @@ def print_diff(diff: Diff) -> None:
     """Prints the differences of the runs, and then those of each task."""
     for sign, run, style in (("-", diff.a, "red"), ("+", diff.b, "green")):
         facts = f"  {output.elapsed(run.started_at, run.ended_at)}  {output.spend(run.usage)}"
-        output.heading((f"{sign} {run.run_id}  ", style), output.status_text(run.status), facts)
+        output.print_line((f"{sign} {run.run_id}  ", style), output.status_text(run.status), facts)
     first = f"They first part at {diff.first}. " if diff.first else ""
-    output.heading(f"{first}Tasks: {diff.differing:,} different, {diff.same:,} the same.")
+    output.print_line(f"{first}Tasks: {diff.differing:,} different, {diff.same:,} the same.")
     if diff.forgotten:
-        output.heading("One of the runs was forgotten, so inputs, calls and outputs are not compared.")
+        output.print_line("One of the runs was forgotten, so inputs, calls and outputs are not compared.")
     if diff.differences:
-        output.heading("\n", ("The run", "bold"))
+        output.print_line("\n", ("The run", "bold"))
         _print_differences(diff.differences)
     for task in diff.tasks:
         if task.a and task.b:
             was = f"  (was {task.a.key})" * (task.a.key != task.key)
-            output.heading(
+            output.print_line(
                 "\n" * bool(task.differences), (task.key, "bold"), was, (f"  {_cost(task.a)} → {_cost(task.b)}", "dim")
             )
             _print_differences(task.differences)
         elif side := task.a or task.b:
             only = f"  only in {(diff.a if task.a else diff.b).run_id}  "
-            output.heading("\n", (task.key, "bold"), only, output.status_text(side.status), (f"  {_cost(side)}", "dim"))
+            output.print_line(
+                "\n", (task.key, "bold"), only, output.status_text(side.status), (f"  {_cost(side)}", "dim")
+            )
 
 
 def _seconds(seconds: float | None) -> str:
@@ -181,14 +183,14 @@ def _print_rows(title: str, unit: str, rows: Sequence[StatsRow], name: Callable[
         output.show(output.out, output.table([headings[index] for index in used], shown, right=headings[1:]))
         for row in filter(lambda row: row.causes, rows):
             causes = ", ".join(f"{cause} {count:,}" for cause, count in list(row.causes.items())[:6])
-            output.heading((f"  causes for {name(row)}: ", "dim"), causes)
+            output.print_line((f"  causes for {name(row)}: ", "dim"), causes)
         print()
 
 
 def print_stats(stats: Stats) -> None:
     """Prints a table each for teams, subagents, changed versions, tools and models."""
     if not stats.teams:
-        output.say("No runs match.")
+        output.print_stderr("No runs match.")
         return
     versions = Counter((row.team, row.name) for row in stats.versions)
     changed = [row for row in stats.versions if versions[row.team, row.name] > 1]
@@ -202,4 +204,4 @@ def print_stats(stats: Stats) -> None:
     )
     _print_rows("tool", "calls", stats.tools, lambda row: row.name)
     _print_rows("model", "calls", stats.models, lambda row: row.name)
-    output.say("timeout is a suggestion: twice the p95. Reused work is not counted.", "dim")
+    output.print_stderr("timeout is a suggestion: twice the p95. Reused work is not counted.", "dim")

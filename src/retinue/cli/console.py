@@ -58,7 +58,7 @@ async def create(
     ] = "viewer",
 ) -> None:
     """Make a token and print it, this once."""
-    from retinue.cli.output import say
+    from retinue.cli.output import print_stderr
     from retinue.console.link import console_address
     from retinue.settings import Settings
 
@@ -66,7 +66,7 @@ async def create(
         secret = await client.create_token(name, role)
     address = console_address(Settings())
     print(secret, flush=True)
-    say(
+    print_stderr(
         f"Sign in as {name} ({role}): {address}/sign-in#{secret}" if address else "Paste it into the console's sign-in."
     )
 
@@ -84,17 +84,17 @@ async def list_all(*, json: AsJson = False) -> None:
         cells = [[entry.name, entry.role, output.moment(entry.created_at)] for entry in tokens]
         output.show(output.out, output.table(("name", "role", "created"), cells))
     else:
-        output.say("There are no tokens. `retinue token create NAME` makes one.")
+        output.print_stderr("There are no tokens. `retinue token create NAME` makes one.")
 
 
 @token.command
 async def revoke(name: Name, /) -> None:
     """End a token at once. What was recorded under its name stays."""
-    from retinue.cli.output import say
+    from retinue.cli.output import print_stderr
 
     async with open_client() as client:
         await client.revoke_token(name)
-    say(f"Revoked {name}.")
+    print_stderr(f"Revoked {name}.")
 
 
 COMMANDS: list[Any] = [console, token]

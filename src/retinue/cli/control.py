@@ -29,7 +29,7 @@ async def reviews(
     json: AsJson = False,
 ) -> None:
     """List what waits for a person."""
-    from retinue.cli.output import print_json, say
+    from retinue.cli.output import print_json, print_stderr
 
     async with open_client() as client:
         listed = await client.reviews(run, decided=decided, reveal=reveal)
@@ -39,7 +39,7 @@ async def reviews(
     for review in listed:
         _print_review(review)
     if not listed:
-        say("No review is waiting.")
+        print_stderr("No review is waiting.")
 
 
 def _print_review(review: "ReviewView") -> None:
@@ -55,7 +55,7 @@ def _print_review(review: "ReviewView") -> None:
     )
     facts = {
         "question": review.question,
-        "input": review.input is not None and output.line(review.input, 1000),
+        "input": review.input is not None and output.one_line(review.input, 1000),
         "arguments" if review.tool else "proposal": output.readable(review.proposal),
         "reasoning": review.reasoning,
         "confidence": None if review.confidence is None else f"{review.confidence:g}",
@@ -100,7 +100,7 @@ async def decide(
 async def _decide(
     names: tuple[str, ...], run: str | None, decision: str, output: str | None, reason: str | None, by: str | None
 ) -> int:
-    from retinue.cli.output import say
+    from retinue.cli.output import print_stderr
     from retinue.types.errors import RetinueError
 
     if bool(names) == bool(run):
@@ -112,9 +112,9 @@ async def _decide(
         for name in names or [review.review_id for review in await client.reviews(run)]:
             try:
                 await client.decide(name, decision, output=edit, reason=reason, by=by)
-                say(f"{name}: {decision}")
+                print_stderr(f"{name}: {decision}")
             except RetinueError as error:  # go on with the other reviews
-                say(str(error), "red")
+                print_stderr(str(error), "red")
                 status = 2
     return status
 
@@ -152,6 +152,6 @@ async def fail(
 
 
 def _say(text: str) -> None:
-    from retinue.cli.output import say
+    from retinue.cli.output import print_stderr
 
-    say(text)
+    print_stderr(text)

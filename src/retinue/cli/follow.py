@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from rich.live import Live
 
-from retinue.cli.output import err, line, print_json, readable, say, show
+from retinue.cli.output import err, one_line, print_json, print_stderr, readable, show
 from retinue.cli.tree import run_tree
 from retinue.client import Client
 from retinue.inspection.formatting import NOT_TAKEN_UP
@@ -36,7 +36,7 @@ async def follow(client: Client, run: str, *, as_json: bool, timeout: float | No
         view = await client.overview(follower.run_id, limit=_FINAL_ROWS)
         show(err, run_tree(view))
         if warning := (await client.status(view.run_id)).warning:
-            say(warning, "yellow")
+            print_stderr(warning, "yellow")
         await _print_outcome(client, view, as_json)
     finally:
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -46,20 +46,22 @@ async def follow(client: Client, run: str, *, as_json: bool, timeout: float | No
         return int(view.status != "succeeded")
     name = shlex.quote(view.run_id)
     if served:
-        say(f"The run is still open, and waits for a worker. Go on with `retinue wait {name} --serve`.")
+        print_stderr(f"The run is still open, and waits for a worker. Go on with `retinue wait {name} --serve`.")
     else:
-        say(f"The run is still open. Follow it with `retinue wait {name}`, or end it with `retinue cancel {name}`.")
+        print_stderr(
+            f"The run is still open. Follow it with `retinue wait {name}`, or end it with `retinue cancel {name}`."
+        )
     return 130 if follower.interrupted.is_set() else 3
 
 
 async def _print_outcome(client: Client, view: RunView, as_json: bool) -> None:
     if view.error:
-        say(f"\n{view.traceback or view.error}"[:20_000], "red")
-        say(f"`retinue explain {shlex.quote(view.run_id)}` says what to do about it.", "dim")
+        print_stderr(f"\n{view.traceback or view.error}"[:20_000], "red")
+        print_stderr(f"`retinue explain {shlex.quote(view.run_id)}` says what to do about it.", "dim")
     if as_json:
         print_json(await client.wait(view.run_id, timeout=0))
     elif view.status == "succeeded":
-        say("")
+        print_stderr("")
         print(readable((await client.wait(view.run_id, timeout=0, limit=0)).output), flush=True)
 
 
@@ -100,7 +102,7 @@ class _Follower:
         """Stops this process's worker, and returns whether there was one."""
         if self._worker and not self._worker.done():
             if self.interrupted.is_set():
-                say("Letting calls in flight finish. Ctrl-C again stops at once.", "dim")
+                print_stderr("Letting calls in flight finish. Ctrl-C again stops at once.", "dim")
             else:  # the workflow ends a moment after its record does, and needs the worker for that
                 with suppress(Exception):
                     if (await self._client.summary(self.run_id)).ended_at:
@@ -112,7 +114,7 @@ class _Follower:
 
     def _say_if_new(self, topic: str, text: str, style: str = "") -> None:
         if text and self._last_said.get(topic) != text:
-            say(text, style)
+            print_stderr(text, style)
         self._last_said[topic] = text
 
     async def _check_workers(self, status: RunStatus) -> None:
@@ -130,7 +132,7 @@ class _Follower:
 
     async def _report_reviews(self) -> None:
         for review in await self._client.reviews(self.run_id, limit=20):
-            text = f"{review.task_key} waits for a review. {review.question}\n  {line(review.proposal)}"
+            text = f"{review.task_key} waits for a review. {review.question}\n  {one_line(review.proposal)}"
             command = f"retinue decide {review.review_id} {' | '.join(review.decisions)}"
             self._say_if_new(review.review_id, f"{text}\n  {command}", "magenta")
 

@@ -40,13 +40,13 @@ class FilterFlags:
 
     def print_footer(self, count: int, noun: str) -> None:
         """Says how to get the next page if this one is full, or that nothing was found."""
-        from retinue.cli.output import say
+        from retinue.cli.output import print_stderr
 
         if count == self.limit:
-            say(f"There may be more: add --offset {self.offset + self.limit}.", "dim")
+            print_stderr(f"There may be more: add --offset {self.offset + self.limit}.", "dim")
         elif not count:
             hint = " What is masked is searched only with --reveal." * bool(self.text and not self.reveal)
-            say(f"There are no {noun}." if self == _NO_FILTERS else f"No {noun} match.{hint}")
+            print_stderr(f"There are no {noun}." if self == _NO_FILTERS else f"No {noun} match.{hint}")
 
 
 _NO_FILTERS = FilterFlags()
@@ -88,9 +88,10 @@ async def tasks(
         output.print_json(found)
         return
     rows: list[Any] = [
-        [task.run_id, output.line(task.key, 80), output.status_text(task.status),
+        [task.run_id, output.one_line(task.key, 80), output.status_text(task.status),
          output.elapsed(task.started_at, task.ended_at), output.tokens(task.usage),
-         output.line(task.excerpt or "", 160) if filters.text else output.line(task.error or task.excerpt or "", 80)]
+         output.one_line(task.excerpt or "", 160) if filters.text
+         else output.one_line(task.error or task.excerpt or "", 80)]
         for task in found
     ]  # fmt: skip
     headings = ("run", "task", "status", "time", "tokens", "found" if filters.text else "input or error")
@@ -138,7 +139,7 @@ async def show(
     elif view.status == "succeeded":
         print(f"\n{output.readable(view.output)}")
     if view.seal:
-        output.say(f"\nSeal: {view.seal}", "dim")
+        output.print_stderr(f"\nSeal: {view.seal}", "dim")
 
 
 async def _named_task(client: "Client", run: str, key: str | None, reveal: bool) -> "TaskDetail | None":
@@ -188,20 +189,20 @@ async def events(
 def _event_line(event: "EventView") -> Any:
     from rich.text import Text
 
-    from retinue.cli.output import line
+    from retinue.cli.output import one_line
 
     facts = []
     for name, value in event.payload.items():
         shown = value.get("summary") if isinstance(value, dict) and "snapshot" in value else value
         if shown not in (None, "", 0) and name not in ("position", "code", "key", "temporal_run_id"):
-            facts.append(f"{name}={line(shown, 200 if name == 'error' else 80)}")
+            facts.append(f"{name}={one_line(shown, 200 if name == 'error' else 80)}")
     style = "red" if "error" in event.payload else "bold"
     when = f"{event.number:>5} {event.timestamp.astimezone():%H:%M:%S.%f}"[:-3]
     text = Text.assemble(
-        (when, "dim"), f"  {line(event.task_key or '(run)', 60):<20} ", (f"{event.event_type:<20}", style)
+        (when, "dim"), f"  {one_line(event.task_key or '(run)', 60):<20} ", (f"{event.event_type:<20}", style)
     )
     text.append(f" {' '.join(facts)}".rstrip())
-    return text.append(f"\n{'':20}because {line(event.reasoning, 300)}", "italic") if event.reasoning else text
+    return text.append(f"\n{'':20}because {one_line(event.reasoning, 300)}", "italic") if event.reasoning else text
 
 
 async def artifacts(
@@ -228,7 +229,7 @@ async def artifacts(
             output.out, output.table(("artifact", "version", "bytes", "written by"), rows, right=("version", "bytes"))
         )
     if save or not found:
-        output.say(
+        output.print_stderr(
             f"Saved {output.counted(len(found), 'artifact')} to {save}." if found else "The run has no artifacts."
         )
 

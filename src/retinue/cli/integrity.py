@@ -53,7 +53,7 @@ def _print_verification(result: "Verification") -> None:
     }
     for name, lines in facts.items():
         for text in lines:
-            print(f"  {name:<11}{output.line(text, 400)}")
+            print(f"  {name:<11}{output.one_line(text, 400)}")
 
 
 async def export(
@@ -65,7 +65,7 @@ async def export(
     json: AsJson = False,
 ) -> None:
     """Write a finished run to a file, whole and unmasked. Encrypted content stays encrypted."""
-    from retinue.cli.output import print_json, say
+    from retinue.cli.output import print_json, print_stderr
 
     async with open_client() as client:
         written = await client.export(run, to, overwrite=force)
@@ -73,7 +73,7 @@ async def export(
         print_json(written)
     else:
         _print_file(written)
-        say(f"Seal: {written.seal}", "dim")
+        print_stderr(f"Seal: {written.seal}", "dim")
 
 
 def _print_file(written: "RunFile") -> None:
@@ -133,14 +133,14 @@ async def archive(
     if json:
         output.print_json(result)
     elif not result.due:
-        output.say(f"No run is due: none ended over {older_than} ago, other than the newest {keep}.")
+        output.print_stderr(f"No run is due: none ended over {older_than} ago, other than the newest {keep}.")
     elif dry_run:
         print(output.safe("\n".join(result.due)))
     else:
         for reason in result.left.values():
-            output.say(reason, "yellow")
+            output.print_stderr(reason, "yellow")
         stayed = f" {len(result.left)} stayed." if result.left else ""
-        output.say(f"Archived {output.counted(len(result.archived), 'run')}.{stayed}")
+        output.print_stderr(f"Archived {output.counted(len(result.archived), 'run')}.{stayed}")
     return 1 if result.left else 0
 
 
@@ -159,7 +159,7 @@ async def forget(
     async with open_client() as client:
         run_id = (await client.summary(run)).run_id
         if not (yes or _confirmed(run_id)):
-            output.say("Nothing was erased.")
+            output.print_stderr("Nothing was erased.")
             return 1
         result = await client.forget(run_id, by=by, reason=reason)
     if json:
@@ -170,19 +170,21 @@ async def forget(
     if result.histories:
         print(f"Temporal is deleting {output.counted(result.histories, 'execution')} in the background.")
     if result.shared_with:
-        output.say(f"Runs related by a fork keep what they share with it: {', '.join(result.shared_with)}.", "yellow")
+        output.print_stderr(
+            f"Runs related by a fork keep what they share with it: {', '.join(result.shared_with)}.", "yellow"
+        )
     for path in result.files:
-        output.say(f"It was once archived to {path}. Delete that file too.", "yellow")
-    output.say(f"Seal: {result.seal}", "dim")
+        output.print_stderr(f"It was once archived to {path}. Delete that file too.", "yellow")
+    output.print_stderr(f"Seal: {result.seal}", "dim")
     return 0
 
 
 def _confirmed(run_id: str) -> bool:
-    from retinue.cli.output import say
+    from retinue.cli.output import print_stderr
 
     if not sys.stdin.isatty():
         raise user_error(f"Forgetting {run_id} cannot be undone, and there is no terminal to ask on. Add --yes.")
-    say(f"This erases the inputs, outputs and reasoning of {run_id}, and cannot be undone. Go on? [y/N]")
+    print_stderr(f"This erases the inputs, outputs and reasoning of {run_id}, and cannot be undone. Go on? [y/N]")
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 

@@ -41,14 +41,14 @@ def readable(value: Any) -> str:
     return safe(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2))
 
 
-def line(value: Any, limit: int = 200) -> str:
+def one_line(value: Any, limit: int = 200) -> str:
     """Any value on one line of at most `limit` characters, safe to print."""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     short = " ".join(text[: limit * 4].split())
     return safe(short[: limit - 1] + "…" if len(short) > limit or len(text) > limit * 4 else short)
 
 
-def say(text: str, style: str = "") -> None:
+def print_stderr(text: str, style: str = "") -> None:
     """Prints a remark on stderr, so that stdout holds only the result."""
     err.print(Text(safe(text), style), soft_wrap=True)
 
@@ -93,7 +93,7 @@ def show(console: Console, renderable: Any) -> None:
         console.print(text, soft_wrap=True)
 
 
-def heading(*parts: str | Text | tuple[str, str]) -> None:
+def print_line(*parts: str | Text | tuple[str, str]) -> None:
     """Prints a line on stdout. A pair is a text and its style."""
     pairs = [(part, "") if isinstance(part, str) else part for part in parts]
     text = Text.assemble(*(pair if isinstance(pair, Text) else (safe(pair[0]), pair[1]) for pair in pairs))
@@ -107,7 +107,7 @@ def labelled(label: str, value: Any, *, indent: int = 2, style: str = "") -> Non
     width = max(out.width - margin, 30)
     lines = [piece for text in readable(value).split("\n") for piece in _wrapped(text, width)]
     rest = "".join(f"\n{'':{margin}}{text}".rstrip(" ") for text in lines[1:])
-    heading((f"{'':{indent}}{label}".ljust(margin), "dim"), (lines[0] + rest, style))
+    print_line((f"{'':{indent}}{label}".ljust(margin), "dim"), (lines[0] + rest, style))
 
 
 def _wrapped(text: str, width: int) -> list[str]:

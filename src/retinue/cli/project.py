@@ -50,7 +50,7 @@ async def check(
     json: AsJson = False,
 ) -> int:
     """Validate teams, and print their steps."""
-    from retinue.cli.output import print_json, safe, say
+    from retinue.cli.output import print_json, print_stderr, safe
 
     async with open_client() as client:
         result = await client.check(team)
@@ -61,9 +61,9 @@ async def check(
     else:
         print(safe("\n\n".join(map(_team_text, result.teams))), flush=True)
         for warning in result.warnings:
-            say(f"Warning: {warning}", "yellow")
+            print_stderr(f"Warning: {warning}", "yellow")
         for error in result.errors:
-            say(f"Error: {error}", "red")
+            print_stderr(f"Error: {error}", "red")
     return 1 if result.errors else 0
 
 

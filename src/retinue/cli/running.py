@@ -42,13 +42,13 @@ async def run(
     following: FollowFlags = _NO_FOLLOW_FLAGS,
 ) -> int:
     """Start a team and follow it. Where no worker is alive, serve it too."""
-    from retinue.cli.output import say
+    from retinue.cli.output import print_stderr
 
     timeout = _seconds(following.timeout)
     async with open_client() as client:
         view = await client.team(team)
         for warning in view.warnings:
-            say(f"Warning: {warning}", "yellow")
+            print_stderr(f"Warning: {warning}", "yellow")
         given = inputs.read(view.input)
         await client.check_input(team, given.value)  # before any server is fetched or started
         run_id = await client.start(team, given.value, id=id, files=given.artifacts, **flags.options())
@@ -101,7 +101,7 @@ async def fork(
     following: FollowFlags = _NO_FOLLOW_FLAGS,
 ) -> int:
     """Start a new run from an old one, reusing all that is unchanged."""
-    from retinue.cli.output import say
+    from retinue.cli.output import print_stderr
     from retinue.types.errors import suggest
 
     timeout, options = _seconds(following.timeout), flags.options()
@@ -114,7 +114,7 @@ async def fork(
         if inputs.pairs and not inputs.input:
             known = original.value or {}
             for field in given.value.keys() - known.keys():
-                say(f"Warning: the run's input had no field {field!r}.{suggest(field, known)}", "yellow")
+                print_stderr(f"Warning: the run's input had no field {field!r}.{suggest(field, known)}", "yellow")
         options |= {"id": id, "files": given.artifacts}
         if dry_run:
             return _print_forecast(await client.forecast(run, given.value, **options), following.json)
@@ -133,20 +133,20 @@ def _seconds(timeout: str | None) -> float | None:
 async def _after_start(client: "Client", run_id: str, following: FollowFlags, timeout: float | None) -> int:
     """Prints where the run can be seen, then follows it or detaches. Returns the command's exit status."""
     from retinue.cli.follow import follow, no_worker_hint
-    from retinue.cli.output import print_json, say
+    from retinue.cli.output import print_json, print_stderr
     from retinue.console.link import console_link
     from retinue.settings import Settings
 
-    say(f"Started run {run_id}")
+    print_stderr(f"Started run {run_id}")
     settings = Settings()
     if link := settings.web_link(run_id):
-        say(f"Temporal Web: {link}", "dim")
+        print_stderr(f"Temporal Web: {link}", "dim")
     if link := console_link(settings, run_id):
-        say(f"Console: {link}", "dim")
+        print_stderr(f"Console: {link}", "dim")
     if not following.detach:
         return await follow(client, run_id, as_json=following.json, timeout=timeout, serve=True)
     if not (await client.status(run_id)).workers:
-        say(no_worker_hint(run_id), "yellow")
+        print_stderr(no_worker_hint(run_id), "yellow")
     if following.json:
         print_json(await client.wait(run_id, timeout=0))
     else:

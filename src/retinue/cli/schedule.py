@@ -50,7 +50,7 @@ async def list_all(*, json: AsJson = False) -> None:
         ]
         output.show(output.out, output.table(("schedule", "team", "cron", "time zone", "overlap", "next"), rows))
     else:
-        output.say("There are no schedules.")
+        output.print_stderr("There are no schedules.")
 
 
 @app.command

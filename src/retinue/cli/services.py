@@ -44,11 +44,11 @@ async def up(*, json: AsJson = False) -> None:
 
 def down() -> None:
     """Stop the embedded services. Their data stays."""
-    from retinue.cli.output import say
+    from retinue.cli.output import print_stderr
     from retinue.settings import Settings
 
     Settings().stack.down()
-    say("The embedded services are stopped. Their data stays.")
+    print_stderr("The embedded services are stopped. Their data stays.")
 
 
 def status(*, json: AsJson = False) -> None:

@@ -22,7 +22,7 @@ class _TaskPrinter:
         self._shown = {as_text(task.input), as_text(task.instructions)}
         """The values that were printed already, and are not repeated where they go to the model."""
 
-    def _value(self, label: str, value: Json, indent: int = 2, style: str = "") -> None:
+    def _print_field(self, label: str, value: Json, indent: int = 2, style: str = "") -> None:
         if value is None:
             return
         text = short if len(short := as_text(value)) <= 100 else output.readable(value)
@@ -33,78 +33,78 @@ class _TaskPrinter:
     def print(self) -> None:
         task = self._task
         facts = filter(None, [output.elapsed(task.started_at, task.ended_at), output.spend(task.usage)])
-        output.heading((task.key, "bold"), "  ", output.status_text(task.status), "  ", "  ".join(facts))
-        self._value("run", task.run_id + f", revision {task.revision}" * (task.revision > 1))
-        self._value("subagent", f"{task.agent} ({task.kind}, version {task.version[:8]})")
-        self._value("reused from", task.reused_from)
-        self._value("content", "forgotten" if task.forgotten else None)
-        self._value("asked for", task.reason, style="italic")
-        self._value("tools", ", ".join(task.tools) or None)
-        self._value("instructions", task.instructions)
-        self._value("input", task.input)
+        output.print_line((task.key, "bold"), "  ", output.status_text(task.status), "  ", "  ".join(facts))
+        self._print_field("run", task.run_id + f", revision {task.revision}" * (task.revision > 1))
+        self._print_field("subagent", f"{task.agent} ({task.kind}, version {task.version[:8]})")
+        self._print_field("reused from", task.reused_from)
+        self._print_field("content", "forgotten" if task.forgotten else None)
+        self._print_field("asked for", task.reason, style="italic")
+        self._print_field("tools", ", ".join(task.tools) or None)
+        self._print_field("instructions", task.instructions)
+        self._print_field("input", task.input)
 
         calls: dict[int, list[CallView]] = defaultdict(list)
         for call in task.calls:
             calls[call.attempt].append(call)
         if calls[0]:
-            output.heading("\n", ("Taken over from earlier work", "bold"))
+            output.print_line("\n", ("Taken over from earlier work", "bold"))
             self._calls(calls[0])
         for attempt in task.attempts:
             took = output.elapsed(attempt.started_at, attempt.ended_at)
-            output.heading(
+            output.print_line(
                 "\n", (f"Attempt {attempt.number}  ", "bold"), output.status_text(attempt.status), f"  {took}"
             )
             self._calls(calls[attempt.number])
             if attempt.error not in (task.error, *(call.error for call in calls[attempt.number][-1:])):
-                self._value("error", attempt.error, style="red")
+                self._print_field("error", attempt.error, style="red")
         for review in task.reviews:
             self._review(review)
 
         if task.ended_at and not task.forgotten:
-            output.heading("\n", ("Result", "bold"))
-            self._value("output", "null" if task.status == "succeeded" and task.output is None else task.output)
-            self._value("reasoning", task.reasoning, style="italic")
-            self._value("confidence", task.confidence)
-            self._value("error", task.error, style="red")
+            output.print_line("\n", ("Result", "bold"))
+            self._print_field("output", "null" if task.status == "succeeded" and task.output is None else task.output)
+            self._print_field("reasoning", task.reasoning, style="italic")
+            self._print_field("confidence", task.confidence)
+            self._print_field("error", task.error, style="red")
             if task.traceback:
-                self._value("traceback", task.traceback if self._full else own_frames(task.traceback) or None)
+                self._print_field("traceback", task.traceback if self._full else own_frames(task.traceback) or None)
 
     def _calls(self, calls: list[CallView]) -> None:
         for call in calls:
             took = output.elapsed(call.started_at, call.ended_at) if call.kind in ("model", "tool") else ""
             facts = [took if call.ended_at else "no result", output.spend(call.usage), call.child_key]
-            output.heading(f"  {call.kind} ", (call.name, "cyan"), "  ", ("  ".join(filter(None, facts)), "dim"))
+            output.print_line(f"  {call.kind} ", (call.name, "cyan"), "  ", ("  ".join(filter(None, facts)), "dim"))
             if call.kind == "model":
                 self._conversation(call)
             else:
-                self._value("because", call.reasoning, 4, "italic")
+                self._print_field("because", call.reasoning, 4, "italic")
                 if call.kind not in ("read", "write"):
-                    self._value("input" if call.kind == "delegate" else "arguments", call.arguments, 4)
-                self._value("content" if call.kind in ("read", "write") else "result", call.result, 4)
+                    self._print_field("input" if call.kind == "delegate" else "arguments", call.arguments, 4)
+                self._print_field("content" if call.kind in ("read", "write") else "result", call.result, 4)
                 self._shown.add(as_text(call.result))
-            self._value("stderr", call.stderr, 4)
-            self._value("error", call.error, 4, "red")
+            self._print_field("stderr", call.stderr, 4)
+            self._print_field("error", call.error, 4, "red")
 
     def _conversation(self, call: CallView) -> None:
         for message in call.messages:
             content, role = message.content, message.role
             if role == "call" and (message.tool or "").startswith("final_result"):
-                self._value("answer", content, 4)
+                self._print_field("answer", content, 4)
             elif role == "call":
                 given = (
                     {k: v for k, v in content.items() if k != "call_reason"} if isinstance(content, dict) else content
                 )
-                self._value("calls", f"{message.tool} {output.line(given, 200)}", 4)
+                self._print_field("calls", f"{message.tool} {output.one_line(given, 200)}", 4)
             elif role == "tool":
                 again = as_text(content) in self._shown
-                self._value("got", f"the result of {message.tool}" + (", as above" if again else ":"), 4, "dim")
-                self._value("", None if again else content, 4)
+                self._print_field("got", f"the result of {message.tool}" + (", as above" if again else ":"), 4, "dim")
+                self._print_field("", None if again else content, 4)
             elif role in ("assistant", "thinking") or as_text(content) not in self._shown:
-                self._value(_ROLE_LABELS.get(role, role), content, 4)
+                self._print_field(_ROLE_LABELS.get(role, role), content, 4)
 
     def _review(self, review: ReviewView) -> None:
         outcome = f"{review.decision} by {review.by or review.channel}" if review.channel else review.decision or "open"
-        output.heading("\n", (f"Review {review.review_id}", "bold"), f"  {outcome}")
-        self._value("question", review.question)
-        self._value("proposal", review.proposal)
-        self._value("because", review.reason, style="italic")
+        output.print_line("\n", (f"Review {review.review_id}", "bold"), f"  {outcome}")
+        self._print_field("question", review.question)
+        self._print_field("proposal", review.proposal)
+        self._print_field("because", review.reason, style="italic")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from retinue.cli.output import counted, dollars, elapsed, line, safe, spend, status_text, table, tokens
+from retinue.cli.output import counted, dollars, elapsed, one_line, safe, spend, status_text, table, tokens
 from retinue.inspection.views import RunView, TaskView
 
 _HEADINGS = ("task", "status", "attempts", "time", "tokens", "cost", "")
@@ -40,7 +40,7 @@ def _rows(tasks: list[TaskView]) -> Iterator[list[str | Text]]:
             label = task.key if parent is None else task.key.rpartition("/")[2]
             worked = [attempt for attempt in task.attempts if attempt.status != "suspended"]
             yield [
-                Text.assemble((indent + ("└─ " if last else "├─ "), "dim"), line(label, 60)),
+                Text.assemble((indent + ("└─ " if last else "├─ "), "dim"), one_line(label, 60)),
                 status_text(task.status),
                 str(max(len(worked), 1)) if task.attempts else "",
                 elapsed(task.started_at, task.ended_at),
@@ -57,8 +57,8 @@ def _note(task: TaskView) -> str:
     if task.reused and task.status == "succeeded":
         return "reused"
     earlier_errors = [
-        f"attempt {a.number} {a.status}: {line(a.error, 90)}"
+        f"attempt {a.number} {a.status}: {one_line(a.error, 90)}"
         for a in task.attempts
         if a.error and a.error != task.error
     ]
-    return "\n".join([*earlier_errors[-3:], *([line(task.error, 200)] if task.error else [])])
+    return "\n".join([*earlier_errors[-3:], *([one_line(task.error, 200)] if task.error else [])])

@@ -49,7 +49,7 @@ class RevealOptions(TypedDict):
     by: str
 
 
-def state_of(request: Request) -> ConsoleState:
+def console_state(request: Request) -> ConsoleState:
     """The state of the console that got the request."""
     state: ConsoleState = request.app.state.console
     return state
@@ -67,7 +67,7 @@ async def user_of(request: Request) -> User | None:
     """The user whose token the request has, in its `Authorization` header or else in its cookie."""
     bearer = await _BEARER(request)
     token = bearer.credentials if bearer else request.cookies.get(cookie_name(request))
-    return await state_of(request).authenticate(token)
+    return await console_state(request).authenticate(token)
 
 
 def _require_role(user: User, role: Role, action: str = "This") -> None:
@@ -98,11 +98,11 @@ async def _reveal_options(
 
 
 async def _client(request: Request, _: Viewer) -> Client:
-    return state_of(request).client
+    return console_state(request).client
 
 
 async def _client_with_project(request: Request, _: Operator) -> Client:
-    state = state_of(request)
+    state = console_state(request)
     if not state.project_loaded:
         await state.client.teams()  # imports the project in a thread, so that other requests are served meanwhile
         state.project_loaded = True

@@ -14,7 +14,7 @@ from retinue.definitions.team_file import LoadedTeam, ProjectNames, load_team, t
 from retinue.definitions.tools import tool_of
 from retinue.types.errors import NotFound, RetinueError, suggest
 from retinue.types.messages import RunOptions, TaskRequest
-from retinue.types.specs import FALLBACK_MARK, SubagentSpec, TeamSpec
+from retinue.types.specs import FALLBACK_MARK, MODEL_KINDS, SubagentSpec, TeamSpec
 from retinue.types.values import Json
 
 _FOLDERS = ("activities", "workflows")
@@ -152,7 +152,7 @@ class Project:
 
         The run's options come first, then the subagent's choice, its Agent's, the team's and the default.
         """
-        if spec.kind not in ("declared", "agent", "function"):
+        if spec.kind not in MODEL_KINDS:
             return ""
         own = getattr(self.subagents[spec.name]._agent, "model", None) if spec.kind == "agent" else None
         chosen = options.agent_models.get(spec.name) or options.model

@@ -72,7 +72,7 @@ class Ollama(Daemon):
         It uses the API, because `ollama create` refuses the symbolic links that Hugging Face's cache is made of.
         """
         (port,) = self.ensure()
-        self.say(f"Converting {source.text} for Ollama, once")
+        self.say(f"Converting {source.reference} for Ollama, once")
         digests: dict[str, str] = {}
         parameters: dict[str, Any] = _PARAMETERS | {"num_thread": _threads()}
         request: dict[str, Any] = {"model": name, "files": digests, "parameters": parameters, "stream": False}
@@ -89,7 +89,7 @@ class Ollama(Daemon):
             _post(port, "/api/create", json.dumps(request).encode())
         except ConnectionError as error:
             raise RetinueError(
-                f"Ollama could not import local:{source.text}: {error}\n"
+                f"Ollama could not import local:{source.reference}: {error}\n"
                 f"It needs whole files, of an architecture that it knows, such as Llama. Its log is {self.log}."
             ) from error
         finally:

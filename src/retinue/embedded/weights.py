@@ -20,30 +20,30 @@ _USAGE = f"Use `local`, `local:OWNER/NAME` for a model on Hugging Face, such as 
 class ModelSource:
     """The folder or the repository that a `local:...` model names."""
 
-    text: str
+    reference: str
     """What the user wrote after `local:`."""
     folder: Path | None
     """None for a repository."""
 
     @classmethod
-    def parse(cls, text: str | None) -> "ModelSource":
+    def parse(cls, reference: str | None) -> "ModelSource":
         """Reads what follows `local:`, which is a folder if there is one of that name. Nothing means the default."""
-        if not text:
+        if not reference:
             return cls(DEFAULT_MODEL, None)
-        folder = Path(text).expanduser()
+        folder = Path(reference).expanduser()
         if folder.is_dir():
-            _check_is_model(text, [path.name for path in _files(folder)])
-            return cls(text, folder.resolve())
-        if folder.exists() or not _REPOSITORY.fullmatch(text):
-            raise RetinueError(f"The model local:{text} names neither a folder nor a repository. {_USAGE}")
-        return cls(text, None)
+            _check_is_model(reference, [path.name for path in _files(folder)])
+            return cls(reference, folder.resolve())
+        if folder.exists() or not _REPOSITORY.fullmatch(reference):
+            raise RetinueError(f"The model local:{reference} names neither a folder nor a repository. {_USAGE}")
+        return cls(reference, None)
 
     def name(self, recipe: str) -> str:
         """Returns the model's name in Ollama. It changes with a folder's files, and with the import's `recipe`."""
-        identity: object = self.text
+        identity: object = self.reference
         if self.folder:
             identity = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in _files(self.folder)]
-        label = "-".join(re.findall(r"[a-z0-9]+", (self.folder or Path(self.text)).name.lower()))[:60] or "model"
+        label = "-".join(re.findall(r"[a-z0-9]+", (self.folder or Path(self.reference)).name.lower()))[:60] or "model"
         return f"{label}:{hashlib.sha256(repr((identity, recipe)).encode()).hexdigest()[:12]}"
 
     def files(self, downloads: Path, say: Say) -> list[Path]:
@@ -51,12 +51,12 @@ class ModelSource:
         if self.folder:
             return _files(self.folder)
         try:
-            return _download(self.text, downloads, say)
+            return _download(self.reference, downloads, say)
         except RetinueError:
             raise
         except Exception as error:  # the hub's errors, its HTTP client's and the disk's share no base class
             raise RetinueError(
-                f"Could not download {self.text} from Hugging Face, and no folder has that name: "
+                f"Could not download {self.reference} from Hugging Face, and no folder has that name: "
                 f"{' '.join(str(error).split())[:300]}\n"
                 "Check the name and the network; a gated model needs HF_TOKEN. Or use a model on disk "
                 "(local:FOLDER), or a provider's, with --model or RETINUE_MODEL."
@@ -73,9 +73,9 @@ def _files(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if path.is_file() and _is_needed(path.name))
 
 
-def _check_is_model(text: str, names: list[str]) -> None:
+def _check_is_model(reference: str, names: list[str]) -> None:
     if "config.json" not in names or not any(name.endswith(".safetensors") for name in names):
-        raise RetinueError(f"local:{text} is not a model: it needs config.json and model*.safetensors. {_USAGE}")
+        raise RetinueError(f"local:{reference} is not a model: it needs config.json and model*.safetensors. {_USAGE}")
 
 
 def _download(repository: str, folder: Path, say: Say) -> list[Path]:

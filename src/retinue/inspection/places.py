@@ -23,7 +23,7 @@ _ARGUMENT_CHARS = 1000
 
 
 @dataclass(frozen=True, eq=False)
-class Place:
+class ValueLocation:
     """One place that holds the value. It is shown as a `Hop`."""
 
     kind: HopKind
@@ -124,10 +124,10 @@ class PlaceFinder:
             self._effect_calls = await queries.questions.effect_calls(execution.reader, execution.root.task_id)
         return await self._in_rows(needle, self._effect_calls, "arguments")
 
-    async def in_child_outputs(self, needle: Needle, parent: TaskOutline) -> list[Place]:
+    async def in_child_outputs(self, needle: Needle, parent: TaskOutline) -> list[ValueLocation]:
         """The outputs of a task's children that hold the needle, the latest first."""
         hits = await self._in_rows(needle, self._execution.children[parent.task_id], "output")
-        return [Place("output", task, hit, "its output") for task, hit in reversed(hits)]
+        return [ValueLocation("output", task, hit, "its output") for task, hit in reversed(hits)]
 
     def in_artifact(self, needle: Needle, digest: str | None) -> Hit | None:
         """The first match in an artifact's text, with its page if the artifact is a PDF."""
@@ -139,16 +139,18 @@ class PlaceFinder:
             (Hit(hit.excerpt, page) for page, text in self._pages[digest] if (hit := self.find(needle, text))), None
         )
 
-    def in_tasks(self, needle: Needle, tasks: Iterable[TaskOutline], side: Literal["input", "output"]) -> list[Place]:
+    def in_tasks(
+        self, needle: Needle, tasks: Iterable[TaskOutline], side: Literal["input", "output"]
+    ) -> list[ValueLocation]:
         """The inputs, or the outputs, of those tasks that hold the needle."""
         return [
-            Place(side, task, hit, f"its {side}")
+            ValueLocation(side, task, hit, f"its {side}")
             for task in tasks
             if (digest := task.input if side == "input" else task.output)
             if (hit := self.find(needle, self._snapshots.unmasked(digest)))
         ]
 
-    def in_call(self, needle: Needle, task: TaskOutline, call: NumberedCall) -> Place | None:
+    def in_call(self, needle: Needle, task: TaskOutline, call: NumberedCall) -> ValueLocation | None:
         """The call as a place, if the needle is in what its tool returned, its model said, or its artifact held."""
         snapshots, arguments, hit = self._snapshots, None, None
         kind: HopKind
@@ -167,7 +169,9 @@ class PlaceFinder:
         if not hit:
             return None
         reasoning = snapshots.unmasked(call.reasoning)
-        return Place(kind, task, hit, description, call, name=call.name, arguments=arguments, reasoning=reasoning)
+        return ValueLocation(
+            kind, task, hit, description, call, name=call.name, arguments=arguments, reasoning=reasoning
+        )
 
 
 def _bare_answer(content: Json) -> Json:

@@ -5,7 +5,7 @@ import re
 from retinue.inspection import messages
 from retinue.inspection.execution import ExecutionReader
 from retinue.inspection.matching import Hit, Needle
-from retinue.inspection.places import Place, PlaceFinder
+from retinue.inspection.places import PlaceFinder, ValueLocation
 from retinue.inspection.views import Message
 from retinue.storage.queries.views import NumberedCall, TaskOutline
 from retinue.types.values import Json, as_text
@@ -22,10 +22,10 @@ class SourceFinder:
     def __init__(self, execution: ExecutionReader, finder: PlaceFinder, needle: Needle) -> None:
         self._execution, self._finder, self._needle = execution, finder, needle
         self._snapshots = execution.snapshots
-        self._child_places: dict[str, list[Place]] = {}
-        self._call_places: dict[int, Place | None] = {}
+        self._child_places: dict[str, list[ValueLocation]] = {}
+        self._call_places: dict[int, ValueLocation | None] = {}
 
-    async def sources_of(self, place: Place) -> list[Place]:
+    async def sources_of(self, place: ValueLocation) -> list[ValueLocation]:
         """The places that the value can have come from, the likeliest first. None, where it entered the run."""
         task, call = place.task, place.call
         await self._execution.load([task])
@@ -48,7 +48,7 @@ class SourceFinder:
                 return await self._of_model_answer(task, call)
         return []
 
-    async def writers(self, name: str, content: str | None, hit: Hit) -> list[Place]:
+    async def writers(self, name: str, content: str | None, hit: Hit) -> list[ValueLocation]:
         """The call that wrote that content to an artifact, or the input file that held it."""
         for artifact in await self._finder.artifacts():
             if (artifact.name, artifact.content) == (name, content):
@@ -56,17 +56,19 @@ class SourceFinder:
                 for call in await self._execution.journal(task):
                     if (call.kind, call.name, call.request_hash) == ("write", name, content):
                         reason = self._snapshots.unmasked(call.reasoning)
-                        return [Place("artifact", task, hit, "written to {name}", call, True, name, None, reason)]
-                return [Place("file", task, hit, "the file {name}, given as input", name=name)]
+                        return [
+                            ValueLocation("artifact", task, hit, "written to {name}", call, True, name, None, reason)
+                        ]
+                return [ValueLocation("file", task, hit, "the file {name}, given as input", name=name)]
         return []
 
     def _find(self, value: Json) -> Hit | None:
         return self._finder.find(self._needle, value)
 
-    def _in_input(self, task: TaskOutline) -> list[Place]:
+    def _in_input(self, task: TaskOutline) -> list[ValueLocation]:
         return self._finder.in_tasks(self._needle, [task], "input")
 
-    def _in_calls(self, task: TaskOutline, calls: list[NumberedCall], *kinds: str) -> list[Place]:
+    def _in_calls(self, task: TaskOutline, calls: list[NumberedCall], *kinds: str) -> list[ValueLocation]:
         """The calls of those kinds that hold the value, the latest first."""
         calls = [call for call in reversed(calls) if call.kind in kinds]
         for call in calls:
@@ -74,18 +76,18 @@ class SourceFinder:
                 self._call_places[call.n] = self._finder.in_call(self._needle, task, call)
         return [place for call in calls if (place := self._call_places[call.n])]
 
-    async def _in_child_outputs(self, parent: TaskOutline) -> list[Place]:
+    async def _in_child_outputs(self, parent: TaskOutline) -> list[ValueLocation]:
         if parent.task_id not in self._child_places:
             self._child_places[parent.task_id] = await self._finder.in_child_outputs(self._needle, parent)
         return self._child_places[parent.task_id]
 
-    async def _in_delegations(self, task: TaskOutline, calls: list[NumberedCall]) -> list[tuple[Place, int]]:
+    async def _in_delegations(self, task: TaskOutline, calls: list[NumberedCall]) -> list[tuple[ValueLocation, int]]:
         """The outputs of the children that those calls created, each with the attempt that asked for it."""
         attempts = {messages.child_key(self._snapshots, task, call): call.attempt for call in calls}
         outputs = await self._in_child_outputs(task)
         return [(place, attempts[place.task.key]) for place in outputs if place.task.key in attempts]
 
-    async def _in_feedback(self, task: TaskOutline) -> list[Place]:
+    async def _in_feedback(self, task: TaskOutline) -> list[ValueLocation]:
         return [
             _reviewer_place(task, hit, "in the feedback of {name}", review.answer)
             for review in await self._execution.decided_reviews(task)
@@ -93,7 +95,7 @@ class SourceFinder:
             if not self._find(review.proposal)  # otherwise the reviewer only quoted it
         ]
 
-    async def _of_team_value(self, task: TaskOutline, place: Place) -> list[Place]:
+    async def _of_team_value(self, task: TaskOutline, place: ValueLocation) -> list[ValueLocation]:
         """For what the team itself put together: the run's output, or the input of one of its own tasks."""
         root, is_output = self._execution.root, place.kind == "output"
         digest = task.output if is_output else task.input
@@ -120,23 +122,27 @@ class SourceFinder:
         sources[:_MAX_RANKED] = sorted(sources[:_MAX_RANKED], key=lambda output: -place.hit.shared_words(output.hit))
         sources += run_input if uses_input else []
         if hit := self._find(template):
-            sources.append(Place("definition", root, Hit(hit.excerpt), "written in the team's file"))
+            sources.append(ValueLocation("definition", root, Hit(hit.excerpt), "written in the team's file"))
         fields = (team.get("input") or {}).get("properties", {}).values()
         defaults = [field.get("default") for field in fields if isinstance(field, dict)]
         if not (sources or run_input) and (hit := self._find(defaults)):
-            sources.append(Place("definition", root, Hit(hit.excerpt), "a default of the team's input"))
-        return sources or run_input or earlier or [Place("code", root, place.hit, "put in by the team's own code")]
+            sources.append(ValueLocation("definition", root, Hit(hit.excerpt), "a default of the team's input"))
+        return (
+            sources or run_input or earlier or [ValueLocation("code", root, place.hit, "put in by the team's own code")]
+        )
 
-    async def _of_child_input(self, child: TaskOutline, hit: Hit) -> list[Place]:
+    async def _of_child_input(self, child: TaskOutline, hit: Hit) -> list[ValueLocation]:
         assert child.parent_id
         parent = self._execution.by_id[child.parent_id]
         for call in await self._execution.journal(parent):
             if call.arguments == child.input and messages.child_key(self._snapshots, parent, call) == child.key:
                 reason = self._snapshots.unmasked(call.reasoning)
-                return [Place("delegation", parent, hit, "handed to {name}", call, name=call.name, reasoning=reason)]
+                return [
+                    ValueLocation("delegation", parent, hit, "handed to {name}", call, name=call.name, reasoning=reason)
+                ]
         return []
 
-    async def _of_output(self, task: TaskOutline, hit: Hit) -> list[Place]:
+    async def _of_output(self, task: TaskOutline, hit: Hit) -> list[ValueLocation]:
         answer = self._snapshots.unmasked(task.review)
         if answer and answer.get("edited"):
             reviews = await self._execution.decided_reviews(task)
@@ -146,7 +152,7 @@ class SourceFinder:
                 return [_reviewer_place(task, hit, how, answer)]
         return await self._of_subagent_value(task, None, hit)
 
-    async def _of_subagent_value(self, task: TaskOutline, call: NumberedCall | None, hit: Hit) -> list[Place]:
+    async def _of_subagent_value(self, task: TaskOutline, call: NumberedCall | None, hit: Hit) -> list[ValueLocation]:
         """For what a subagent produced: the arguments of `call`, or with no call its output."""
         journal = await self._execution.journal(task)
         before = [other for other in journal if call is None or other.n < call.n]
@@ -167,11 +173,11 @@ class SourceFinder:
             return passed_whole
         sources += self._in_input(task) + await self._in_feedback(task)
         if command := self._find((self._snapshots.unmasked(task.definition) or {}).get("command")):
-            sources.append(Place("definition", task, command, "written in its command"))
+            sources.append(ValueLocation("definition", task, command, "written in its command"))
         taken_over = [place for place, attempt in children if not attempt]
-        return sources or taken_over or [Place("code", task, hit, "put in by its own code")]
+        return sources or taken_over or [ValueLocation("code", task, hit, "put in by its own code")]
 
-    async def _of_tool_result(self, task: TaskOutline, call: NumberedCall) -> list[Place]:
+    async def _of_tool_result(self, task: TaskOutline, call: NumberedCall) -> list[ValueLocation]:
         """A tool is not the origin of what it was given, in this call or in an earlier one that may have stored it."""
         arguments, result = self._snapshots.unmasked(call.arguments), self._snapshots.unmasked(call.result)
         for review in await self._execution.decided_reviews(task):
@@ -187,10 +193,12 @@ class SourceFinder:
                 caller = self._execution.by_id[effect.task_id]
                 for stored in await self._execution.journal(caller):
                     if stored.n == effect.n:
-                        return [Place("tool", caller, hit, "given to the tool {name}", stored, name=stored.name)]
+                        return [
+                            ValueLocation("tool", caller, hit, "given to the tool {name}", stored, name=stored.name)
+                        ]
         return []
 
-    async def _of_model_answer(self, task: TaskOutline, call: NumberedCall) -> list[Place]:
+    async def _of_model_answer(self, task: TaskOutline, call: NumberedCall) -> list[ValueLocation]:
         """Only what reached the model counts: not the pages it skipped, nor the end of a result that was cut."""
         journal, turn = await self._execution.journal(task), _TURN.match(call.position)
         assert turn
@@ -201,7 +209,7 @@ class SourceFinder:
             if at["conversation"] == turn["conversation"] and int(at["turn"]) <= int(turn["turn"])
         ]
         before = [other for other in journal if other.n < call.n]
-        sources: list[Place] = []
+        sources: list[ValueLocation] = []
         tool_requests: list[Message] = []
         in_a_result = False
         for model_call in conversation:
@@ -211,7 +219,7 @@ class SourceFinder:
                 if message.role == "retry" or not (hit := self._find(message.content)):
                     continue
                 if message.role in ("instructions", "system"):
-                    sources.append(Place("definition", task, hit, "written in its instructions"))
+                    sources.append(ValueLocation("definition", task, hit, "written in its instructions"))
                 elif message.role == "user" and turn["conversation"]:  # a prompt that the subagent's code wrote
                     sources += await self._of_subagent_value(task, model_call, hit)
                 elif message.role == "user":
@@ -219,7 +227,9 @@ class SourceFinder:
                 elif read := _artifact_read(before, arguments):
                     reason = self._snapshots.unmasked(read.reasoning)
                     sources.append(
-                        Place("artifact", task, hit, "read from {name}", read, False, read.name, arguments, reason)
+                        ValueLocation(
+                            "artifact", task, hit, "read from {name}", read, False, read.name, arguments, reason
+                        )
                     )
                 else:
                     in_a_result = True
@@ -230,7 +240,10 @@ class SourceFinder:
             sources[:0] = children + self._in_calls(task, before, "tool")
         for message in messages.response_messages(self._snapshots, call):
             if message.role == "tool" and (hit := self._find(message.content)):
-                return [*sources, Place("tool", task, hit, "result of the provider's tool {name}", name=message.tool)]
+                return [
+                    *sources,
+                    ValueLocation("tool", task, hit, "result of the provider's tool {name}", name=message.tool),
+                ]
         return sources or self._in_calls(task, conversation[:-1], "model")[-1:]
 
 
@@ -240,7 +253,7 @@ def _artifact_read(calls: list[NumberedCall], arguments: Json) -> NumberedCall |
     return next((call for call in reversed(calls) if (call.kind, call.name) == ("read", path) and call.result), None)
 
 
-def _reviewer_place(task: TaskOutline, hit: Hit, description: str, answer: dict[str, Json]) -> Place:
-    return Place(
+def _reviewer_place(task: TaskOutline, hit: Hit, description: str, answer: dict[str, Json]) -> ValueLocation:
+    return ValueLocation(
         "review", task, hit, description, name=answer.get("by") or "a reviewer", reasoning=answer.get("reason")
     )

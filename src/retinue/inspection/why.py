@@ -6,7 +6,7 @@ from retinue.inspection import messages
 from retinue.inspection.answers import Figure, Trail, Why
 from retinue.inspection.execution import ExecutionReader
 from retinue.inspection.matching import Needle, figures_in
-from retinue.inspection.places import Place, PlaceFinder
+from retinue.inspection.places import PlaceFinder, ValueLocation
 from retinue.inspection.snapshots import SnapshotReader
 from retinue.inspection.sources import SourceFinder
 from retinue.storage.queries.views import TaskOutline
@@ -76,16 +76,16 @@ class ValueTracer:
         return len(figures), min(len(figures), limit), unsourced
 
     async def trace(
-        self, needle: Needle, starts: list[Place], limit: int, *, until_sourced: bool = False
+        self, needle: Needle, starts: list[ValueLocation], limit: int, *, until_sourced: bool = False
     ) -> tuple[list[Trail], bool]:
         """One path to each origin, the likeliest first, and whether places were left unexplored.
 
         With `until_sourced` it stops at the first real source, and returns that without its path.
         """
         sources = SourceFinder(self._execution, self.finder, needle)
-        reached_from: dict[tuple[object, ...], Place | None] = {}
-        stack: list[tuple[Place, Place | None]] = [(place, None) for place in reversed(starts)]
-        origins: list[Place] = []
+        reached_from: dict[tuple[object, ...], ValueLocation | None] = {}
+        stack: list[tuple[ValueLocation, ValueLocation | None]] = [(place, None) for place in reversed(starts)]
+        origins: list[ValueLocation] = []
         while stack and len(origins) < limit and not (origins and len(reached_from) > limit * _PLACES_PER_CANDIDATE):
             place, later = stack.pop()
             if place.identity in reached_from:
@@ -107,7 +107,7 @@ class ValueTracer:
         unexplored = any(place.identity not in reached_from for place, _ in stack)
         return [await self._trail(path) for path in sorted(paths, key=_rank)], unexplored
 
-    async def _trail(self, path: list[Place]) -> Trail:
+    async def _trail(self, path: list[ValueLocation]) -> Trail:
         snapshots, end = self._snapshots, path[-1]
         path = [
             replace(place, reasoning=snapshots.unmasked(place.task.reasoning)) if place.kind == "output" else place
@@ -133,7 +133,7 @@ class ValueTracer:
             self._got_masked[task.task_id] = any(snapshots.mask(value) != value for value in received)
         return self._got_masked[task.task_id]
 
-    async def find_anywhere(self, needle: Needle, limit: int) -> list[Place]:
+    async def find_anywhere(self, needle: Needle, limit: int) -> list[ValueLocation]:
         """The latest places that hold a text which did not reach the output. Calls are searched as a last resort."""
         execution, finder, snapshots = self._execution, self.finder, self._snapshots
         tasks = [*reversed(execution.tasks), execution.root]
@@ -151,7 +151,7 @@ class ValueTracer:
                 break
         return places
 
-    async def _find_in_calls(self, needle: Needle, tasks: list[TaskOutline]) -> list[Place]:
+    async def _find_in_calls(self, needle: Needle, tasks: list[TaskOutline]) -> list[ValueLocation]:
         # A reader keeps all that it loads, so each batch gets its own, and memory stays bounded.
         snapshots = SnapshotReader(self._execution.reader, reveal=self._snapshots.reveal)
         batch = ExecutionReader(snapshots, self._execution.run, [self._execution.root])
@@ -161,7 +161,7 @@ class ValueTracer:
         return [place for task, call in calls if (place := finder.in_call(needle, task, call))]
 
 
-def _rank(path: list[Place]) -> tuple[bool, int, float]:
+def _rank(path: list[ValueLocation]) -> tuple[bool, int, float]:
     """A real source comes first; then the one whose words are most like the output's; then the earliest."""
     end = path[-1]
     when = end.call.started_at if end.call else end.task.created_at

@@ -44,7 +44,7 @@ def verify_export(verifier: RunVerifier, file: ExportReader, seal: str | None = 
     except DamagedExport as damage:
         if verifier.run is None:
             raise RetinueError(f"{file.path} holds no run. {damage}") from None
-        verifier.report("file", str(damage))
+        verifier.add_problem("file", str(damage))
         return _result(verifier, [], ["The file is damaged, so it was not checked to the end."])
     return finish_verification(verifier, HistoryEvidence(), seal)
 
@@ -58,14 +58,16 @@ def finish_verification(verifier: RunVerifier, evidence: HistoryEvidence, seal: 
         witnesses.append("temporal")
     for task_id, head in evidence.heads:
         if (task := verifier.tasks.get(task_id)) is None:
-            verifier.report("witness", f"Task {task_id} is in Temporal's history, and not on record.")
+            verifier.add_problem("witness", f"Task {task_id} is in Temporal's history, and not on record.")
         elif head in task.hashes:
             covered[task_id] = max(covered[task_id], task.hashes.index(head) + 1)
         else:
             where = f" after event {covered[task_id]}" if covered[task_id] else ""
-            verifier.report("witness", f"the chain was rewritten{where}: Temporal's history has another head", task)
+            verifier.add_problem(
+                "witness", f"the chain was rewritten{where}: Temporal's history has another head", task
+            )
     for temporal_run_id in evidence.unlisted_executions:
-        verifier.report(
+        verifier.add_problem(
             "witness", f"Temporal has a later execution of this run ({temporal_run_id}) that is not on record."
         )
     if seal:
@@ -78,7 +80,9 @@ def finish_verification(verifier: RunVerifier, evidence: HistoryEvidence, seal: 
         for event in sealed:
             covered[event.task_id] = max(covered[event.task_id], event.seq)
         if not sealed:
-            verifier.report("witness", "No execution of this run has that seal: it was rewritten, or is another run's.")
+            verifier.add_problem(
+                "witness", "No execution of this run has that seal: it was rewritten, or is another run's."
+            )
 
     uncovered = [*evidence.gaps]
     for execution in verifier.executions.values():

@@ -64,7 +64,7 @@ class RunVerifier:
         """Returns the bad events in the order of the timeline, then the other problems in the order they were found."""
         return [problem for _, problem in sorted(self._problems, key=lambda entry: entry[0])]
 
-    def report(self, kind: ProblemKind, message: str, task: CheckedTask | None = None) -> None:
+    def add_problem(self, kind: ProblemKind, message: str, task: CheckedTask | None = None) -> None:
         """Notes a problem of the run, or of one task. Only the first problem of a task is kept."""
         if task is None:
             self._problems.append((math.inf, Problem(kind=kind, message=message)))
@@ -79,14 +79,14 @@ class RunVerifier:
             return
         assert self.run
         if getattr(row, "run_id", self.run.run_id) != self.run.run_id and not isinstance(row, ExportedEvent):
-            self.report("state", f"A row of type {row.type} belongs to another run.")
+            self.add_problem("state", f"A row of type {row.type} belongs to another run.")
         if isinstance(row, TaskPart):
             self._add_part(row)
             return
         self._check_task()
         if isinstance(row, ExportedTask):
             if self.snapshots:
-                self.report("file", f"Task {row.key} comes after the snapshots.")
+                self.add_problem("file", f"Task {row.key} comes after the snapshots.")
             self._record = state.TaskRecord(row)
         elif isinstance(row, ExportedExecution):
             self._roots_by_temporal_run[row.temporal_run_id] = row.root_id
@@ -102,7 +102,7 @@ class RunVerifier:
         elif isinstance(row, ExportedEvent):
             self._problems.append((row.n, event_problem(row, "belongs to a task that was removed")))
         else:
-            self.report("state", f"A row of type {row.type} belongs to a task that was removed.")
+            self.add_problem("state", f"A row of type {row.type} belongs to a task that was removed.")
 
     def _check_task(self) -> None:
         if (record := self._record) is None:
@@ -123,13 +123,15 @@ class RunVerifier:
                 ]
                 checked.state_digests = record.state_digests()
             except _MALFORMED:
-                self.report("event", "an event's payload is not one that Retinue writes", checked)
+                self.add_problem("event", "an event's payload is not one that Retinue writes", checked)
             else:
                 if differences:
-                    self.report("state", f"the stored {' and '.join(differences)} and the events disagree", checked)
+                    self.add_problem(
+                        "state", f"the stored {' and '.join(differences)} and the events disagree", checked
+                    )
         for snapshot, description in record.snapshot_references():
             if self.forgotten:
-                self.report("state", f"{description} is on record although the run was forgotten", checked)
+                self.add_problem("state", f"{description} is on record although the run was forgotten", checked)
             self._references.setdefault(snapshot, (checked, description))
 
     def _check_place(self, record: state.TaskRecord, checked: CheckedTask) -> None:
@@ -145,7 +147,9 @@ class RunVerifier:
             if task.root_id in self.executions:
                 self.executions[task.root_id].tasks.append(checked)
         if (task.root_id, task.depth, task.revision) != expected or task.task_id in self.tasks:
-            self.report("state", "its place is wrong: its parent or an earlier execution was removed or moved", checked)
+            self.add_problem(
+                "state", "its place is wrong: its parent or an earlier execution was removed or moved", checked
+            )
         self.tasks[task.task_id] = checked
 
     def _payload_differences(self, record: state.TaskRecord, checked: CheckedTask) -> list[str]:
@@ -215,7 +219,7 @@ class RunVerifier:
 
     def _report_snapshot(self, snapshot: str, fault: str) -> None:
         if snapshot not in self._references:
-            self.report("snapshot", f"Snapshot {snapshot[:12]} {fault}.")
+            self.add_problem("snapshot", f"Snapshot {snapshot[:12]} {fault}.")
             return
         task, description = self._references[snapshot]
         problem = task_problem(
@@ -232,13 +236,13 @@ class RunVerifier:
             if snapshot not in self.snapshots and task.ok:
                 self._report_snapshot(snapshot, "is missing")
         if current is None or (current.root.task_id, current.root.agent) != (run.root_id, run.team):
-            self.report("state", "The run does not name its latest execution, or that execution's team.")
+            self.add_problem("state", "The run does not name its latest execution, or that execution's team.")
         if not self.executions.keys() >= set(self._roots_by_temporal_run.values()):
-            self.report("state", "A Temporal execution is listed whose tasks were removed.")
+            self.add_problem("state", "A Temporal execution is listed whose tasks were removed.")
         if self.forgotten != self._has_forget_event:
-            self.report("state", "The run and its events disagree on whether it was forgotten.")
+            self.add_problem("state", "The run and its events disagree on whether it was forgotten.")
         if not self._problems and not state.usage_adds_up(run, list(self.tasks.values())):
-            self.report("state", "The run's usage is not the sum of its tasks'.")
+            self.add_problem("state", "The run's usage is not the sum of its tasks'.")
         for execution in self.executions.values():
             for problem in seal_problems(execution, self.forgotten):
-                self.report(*problem)
+                self.add_problem(*problem)

@@ -158,7 +158,7 @@ class Budgets:
             reservation.shortfall = self._shortfall(answer.scope, answer)
             reservation.output_tokens = self._affordable_output(answer, reservation)
             if reservation.output_tokens < _LEAST_OUTPUT_TOKENS:
-                # What requests in flight have reserved was not counted, so waiting for them cannot help.
+                # The budget is too small even with no other request in flight, so waiting cannot help.
                 self.shortfall = reservation.shortfall
                 break
         return "suspend"

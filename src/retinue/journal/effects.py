@@ -8,6 +8,7 @@ from retinue.storage import queries
 from retinue.storage.control import MARKED_WRONG
 from retinue.storage.rows import EffectRow
 from retinue.storage.store import Reader
+from retinue.types.specs import SINGLE_CALL_KINDS
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ async def effect_history(reader: Reader, context: TaskContext, journal: Journal,
 
 async def _must_be_redone(reader: Reader, context: TaskContext) -> bool:
     """A task that is nothing but one call can only be done afresh by making that call again."""
-    if context.task.kind not in ("tool", "command"):
+    if context.task.kind not in SINGLE_CALL_KINDS:
         return False
     predecessors = await context.run.predecessors(reader, [context.task.identity])
     return any(task.error_type == MARKED_WRONG for task in predecessors)

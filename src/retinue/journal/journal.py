@@ -115,7 +115,7 @@ class Journal:
             key: Where the call stands in the task. It must be the same in every attempt.
             request_hash: A digest of what is asked, or "" if the key says it all.
             work: Makes the call, and fills in the record.
-            kind: For the call's row, like `name`.
+            kind: The kind of call, which is stored in its row.
             name: Of the model, tool or artifact.
             pausable: Whether a pause of the task or the run holds the call back.
             slots: Limits how many such calls are made at once.

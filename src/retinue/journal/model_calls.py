@@ -35,7 +35,7 @@ class ModelReply:
     """What the event shows of the answer."""
     reasoning: str | None
     model: str
-    """With `usage`, counts only if the answer did not come through a `ModelRequest`."""
+    """`model` and `usage` are recorded only if no `ModelRequest` has reported the cost."""
     usage: TokenUsage
 
 
@@ -124,7 +124,7 @@ class ModelCall:
     calls: ModelCalls
     key: str
     spend: Spend | None = None
-    """That of the request whose answer was accepted."""
+    """The cost of the request whose answer was accepted."""
 
 
 class ModelRequest:

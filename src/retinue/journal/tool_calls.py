@@ -38,7 +38,7 @@ class ToolCall:
     effect: Effect
     approval: bool = False
     key: str | None = None
-    """Its key in the journal. By default that says what was called, and how often before."""
+    """Its key in the journal. The default is made of the tool's name, the arguments' digest and a repeat count."""
     by_model: bool = False
     """Whether a model made the call. If a `read` tool raises, a model is told, and other callers get the exception."""
     schema: Callable[[], dict[str, Json] | None] = lambda: None
@@ -202,7 +202,7 @@ class _Invocation:
             self._ask_whether_it_happened("its attempt ended before its result was recorded")
         if answer["decision"] == "happened":
             return ToolResult(answer["output"] if answer["edited"] else None)
-        if answer["decision"] == "reject":  # goes past the model and the subagent's `except`, which might call it again
+        if answer["decision"] == "reject":  # an exception could be caught, and the tool then called again
             self._calls.tracker.abort(self._rejection(answer))
             await self._calls.tracker.suspend()
         return None

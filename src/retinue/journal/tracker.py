@@ -34,7 +34,7 @@ class _Work:
     inside_call: bool
     state: _State = "idle"
     suspended: int = 0
-    """How many of the calls within it are suspended. With any, it is taken to be waiting for them."""
+    """How many of the calls within it are suspended. While any is, this work counts as idle."""
 
     @property
     def counted_as(self) -> _State:
@@ -177,7 +177,7 @@ class CallTracker:
             task.exception()  # its caller may be gone, and asyncio would log the exception as never retrieved
 
     async def _no_call_follows(self) -> bool:
-        """Lets the callers of calls that have just ended go on to their next, which should not wait for a resume.
+        """Yields to the event loop, so that code whose call has just ended can start its next. True if none did.
 
         Code that waits for anything else, such as a timer or a thread of its own, makes its next call after the resume.
         """

@@ -63,7 +63,7 @@ class WorkflowDispatcher:
         self, requests: Sequence[TaskRequest], concurrency: int | None, stop_on_failure: bool
     ) -> list[TaskResult]:
         """Creates a task for each request, runs them all, and returns their results in the same order."""
-        if self.runner.tasks.stopping:
+        if self.runner.task_runner.stopping:
             await asyncio.Future()  # the team has ended, so a branch that it left running waits here for ever
         task_ids: list[str] = []
 

@@ -64,7 +64,7 @@ class FanOutRunner:
 
     def __init__(self, root_id: str, *, slots: int, concurrency: int, heartbeat: float, paused: bool) -> None:
         self.slots = Slots(slots)
-        self.tasks = TaskRunner(root_id, heartbeat, paused, self._run_children)
+        self.task_runner = TaskRunner(root_id, heartbeat, paused, self._run_children)
         self._root_id = root_id
         self._heartbeat = heartbeat
         self._concurrency = concurrency
@@ -82,19 +82,19 @@ class FanOutRunner:
 
     def counts(self) -> dict[str, int]:
         """Returns how many tasks have each status, with those of shards as they last reported."""
-        return dict(sum((Counter(shard.counts) for shard in self._shards.values()), +self.tasks.counts))
+        return dict(sum((Counter(shard.counts) for shard in self._shards.values()), +self.task_runner.counts))
 
     def open_reviews(self) -> list[str]:
         """Returns the ids of the reviews that tasks are waiting for, here and in shards."""
         review_ids = [
-            *self.tasks.open_reviews,
+            *self.task_runner.open_reviews,
             *(review_id for shard in self._shards.values() for review_id in shard.reviews),
         ]
-        return [review_id for review_id in review_ids if review_id not in self.tasks.decided]
+        return [review_id for review_id in review_ids if review_id not in self.task_runner.decided]
 
     def apply_notice(self, notice: Notice) -> None:
         """Applies a notice to this workflow's tasks, and forwards it to the shards that it may concern."""
-        self.tasks.apply_notice(notice)
+        self.task_runner.apply_notice(notice)
         for shard in self._shards.values():
             if (
                 notice.paused is not None
@@ -108,7 +108,7 @@ class FanOutRunner:
         if batch:
             batch.stopped = True
         else:
-            self.tasks.stopping = True
+            self.task_runner.stopping = True
         for shard in self._shards.values():
             if shard.batch is batch or (batch is None and not shard.batch.ignores_team_stop):
                 self._signal(shard, COMMAND_SIGNAL, ShardCommand(stop=True))
@@ -128,12 +128,12 @@ class FanOutRunner:
                     "Use run.map for wide work, which has no ceiling."
                 )
                 raise ApplicationError(message, type=REFUSED, non_retryable=True)
-            return await self.tasks.run(await create(work), batch)
+            return await self.task_runner.run(await create(work), batch)
 
         shard_runs: list[asyncio.Task[list[TaskResult]]] = []
         try:
             for start in range(0, len(work), SHARD_SIZE):
-                if self.tasks.is_stopped(batch):
+                if self.task_runner.is_stopped(batch):
                     break
                 shard = _Shard(batch, 0)
                 tasks = await create(work[start : start + SHARD_SIZE])
@@ -157,8 +157,8 @@ class FanOutRunner:
     async def _run_shard(self, tasks: list[CreatedTask], shard: _Shard) -> list[TaskResult]:
         batch = shard.batch
         if all(task.result for task in tasks):  # nothing is left to run, so no child workflow is needed
-            return await self.tasks.run(tasks, batch)
-        await workflow.wait_condition(lambda: not self.tasks.paused)
+            return await self.task_runner.run(tasks, batch)
+        await workflow.wait_condition(lambda: not self.task_runner.paused)
         shard.slots_held = await batch.slots.acquire(min(self._concurrency, len(tasks)))
         self._shard_count += 1
         workflow_id = f"{workflow.info().workflow_id}{SHARD_MARK}{self._root_id[:8]}.{self._shard_count}"
@@ -174,13 +174,13 @@ class FanOutRunner:
                     concurrency=self._concurrency,
                     heartbeat=self._heartbeat,
                     stop_on_failure=batch.stop_on_failure,
-                    paused=self.tasks.paused,
+                    paused=self.task_runner.paused,
                 ),
                 id=workflow_id,
                 result_type=ShardResults,
                 static_summary=f"{tasks[0].job.key} to {tasks[-1].job.key}",
             )
-            if self.tasks.is_stopped(batch):
+            if self.task_runner.is_stopped(batch):
                 self._signal(shard, COMMAND_SIGNAL, ShardCommand(stop=True))
             results: list[TaskResult] = (await shard.handle).results
         finally:
@@ -189,7 +189,7 @@ class FanOutRunner:
                 shard.slot_request.cancel()
             batch.slots.release(shard.slots_held)
         for result in results:
-            self.tasks.counts[result.status] += 1
+            self.task_runner.counts[result.status] += 1
             batch.record_result(result)
         return results
 
@@ -201,7 +201,9 @@ class FanOutRunner:
         shard.reviews |= dict.fromkeys(report.reviews_opened)
         for review_id in report.reviews_closed:
             shard.reviews.pop(review_id, None)
-        if already_decided := [review_id for review_id in report.reviews_opened if review_id in self.tasks.decided]:
+        if already_decided := [
+            review_id for review_id in report.reviews_opened if review_id in self.task_runner.decided
+        ]:
             self._signal(shard, NOTICE_SIGNAL, Notice(decided=already_decided))
         if report.failed and not shard.batch.stopped:
             self.stop(shard.batch)

@@ -22,14 +22,14 @@ class ShardWorkflow:
 
     @workflow.init
     def __init__(self, shard: ShardInput) -> None:
-        self._runner = FanOutRunner(
+        self._fan_out = FanOutRunner(
             shard.root_id,
             slots=shard.slots,
             concurrency=shard.concurrency,
             heartbeat=shard.heartbeat,
             paused=shard.paused,
         )
-        self._batch = Batch(self._runner.slots, shard.stop_on_failure)
+        self._batch = Batch(self._fan_out.slots, shard.stop_on_failure)
         self._concurrency = shard.concurrency
         self._slots_held = shard.slots
         self._awaits_grant = False
@@ -40,18 +40,18 @@ class ShardWorkflow:
     async def run(self, shard: ShardInput) -> ShardResults:
         """Records this Temporal execution as part of the run, then runs the tasks and returns their results."""
         await run_local_activity("enlist", shard.model_copy(update={"tickets": []}), bool)
-        self._runner.start_background(self._send_reports())
-        return ShardResults(results=await self._runner.tasks.run(shard.tickets, self._batch))
+        self._fan_out.start_background(self._send_reports())
+        return ShardResults(results=await self._fan_out.task_runner.run(shard.tickets, self._batch))
 
     @workflow.signal(name=NOTICE_SIGNAL)
     def notice(self, notice: Notice) -> None:
         """Receives a pause, a resume, a review's decision or a cancel that the parent forwards."""
-        self._runner.apply_notice(notice)
+        self._fan_out.apply_notice(notice)
 
     @workflow.signal(name=REPORT_SIGNAL)
     def report(self, report: ShardReport) -> None:
         """Receives the report of a shard of its own. It has those when a task delegates to very many children."""
-        self._runner.apply_report(report)
+        self._fan_out.apply_report(report)
 
     @workflow.signal(name=COMMAND_SIGNAL)
     def command(self, command: ShardCommand) -> None:
@@ -60,14 +60,14 @@ class ShardWorkflow:
         if command.granted:
             self._awaits_grant = False
             self._slots_held += command.granted
-            self._runner.slots.release(command.granted)
+            self._fan_out.slots.release(command.granted)
 
     def _slots_wanted(self) -> int:
-        return 0 if self._awaits_grant else min(self._runner.slots.waiting, self._concurrency - self._slots_held)
+        return 0 if self._awaits_grant else min(self._fan_out.slots.waiting, self._concurrency - self._slots_held)
 
     def _spare_slots(self) -> int:
         # Slots go back only once half are free, so the parent's history gets a few signals and not one for each slot.
-        free = self._runner.slots.free
+        free = self._fan_out.slots.free
         return free if free * 2 >= self._slots_held else 0
 
     def _has_news(self) -> bool:
@@ -76,7 +76,7 @@ class ShardWorkflow:
             failed
             or self._slots_wanted()
             or self._spare_slots()
-            or self._runner.open_reviews() != self._reported_reviews
+            or self._fan_out.open_reviews() != self._reported_reviews
         )
 
     async def _send_reports(self) -> None:
@@ -85,19 +85,19 @@ class ShardWorkflow:
         parent = workflow.get_external_workflow_handle(info.parent.workflow_id, run_id=info.parent.run_id)
         while True:
             await workflow.wait_condition(self._has_news)
-            reviews, reported = self._runner.open_reviews(), set(self._reported_reviews)
+            reviews, reported = self._fan_out.open_reviews(), set(self._reported_reviews)
             report = ShardReport(
                 workflow_id=info.workflow_id,
                 wanted=self._slots_wanted(),
                 freed=self._spare_slots(),
                 failed=self._batch.stopped,
-                tasks=self._runner.counts(),
+                tasks=self._fan_out.counts(),
                 reviews_opened=[review_id for review_id in reviews if review_id not in reported],
                 reviews_closed=sorted(reported.difference(reviews)),
             )
             self._awaits_grant |= bool(report.wanted)
             self._slots_held -= report.freed
-            self._runner.slots.free -= report.freed
+            self._fan_out.slots.free -= report.freed
             self._reported_failure, self._reported_reviews = report.failed, reviews
             await parent.signal(REPORT_SIGNAL, report)
             if not (report.wanted or report.freed):

@@ -203,7 +203,7 @@ class TeamWorkflow:
             return Progress(status=self._final_status or "pending", tasks={}, open_reviews=[])
         runner = self._dispatcher.runner
         reviews = [] if self._final_status else runner.open_reviews()
-        status: Status = "paused" if runner.tasks.paused else "needs_review" if reviews else "running"
+        status: Status = "paused" if runner.task_runner.paused else "needs_review" if reviews else "running"
         return Progress(status=self._final_status or status, tasks=runner.counts(), open_reviews=reviews)
 
 

@@ -42,7 +42,7 @@ class Change:
         self.attempt = task.attempt
         self.snapshots: dict[str, bytes | None] = {}
         """By digest. None stands for one that is already stored."""
-        self.body: dict[str, Any] = {"task_id": task.task_id, "events": []}
+        self.document: dict[str, Any] = {"task_id": task.task_id, "events": []}
         """The change as the SQL function `retinue.apply` reads it."""
         self.calls: list[CallRow] = []
         self._masker = masker
@@ -54,26 +54,26 @@ class Change:
 
     def create(self) -> Self:
         """Inserts the task. If it exists, the whole change is void."""
-        self.body["create"] = vars(self.task)
+        self.document["create"] = vars(self.task)
         return self
 
     def only_if(self, *statuses: Status, attempt: int | None = None, unless_paused: bool = False) -> Self:
         """Makes the change depend on the task's status, on its attempt's number, and on its not being paused."""
-        self.body["expect"] = statuses
+        self.document["expect"] = statuses
         if attempt is not None:
-            self.body["fence"] = attempt
+            self.document["fence"] = attempt
         if unless_paused:
-            self.body["unless_paused"] = True
+            self.document["unless_paused"] = True
         return self
 
     def record_even_if_stale(self) -> Self:
         """Keeps the events, calls and spend even if the conditions fail: these things did happen."""
-        self.body["witness"] = True
+        self.document["witness"] = True
         return self
 
     def set(self, **columns: Json) -> Self:
         """Sets columns of the task's row."""
-        self.body.setdefault("set", {}).update(columns)
+        self.document.setdefault("set", {}).update(columns)
         return self
 
     def store_bytes(self, content: bytes) -> str:
@@ -123,15 +123,15 @@ class Change:
         }
         task_fields = {"run_id": task.run_id, "task_id": task.task_id, "parent_task_id": task.parent_id}
         event["entry"] = chain.entry({**event, **task_fields, "task_key": task.key, "agent": task.agent})
-        self.body["events"].append(event)
+        self.document["events"].append(event)
         return self
 
     def set_status(
         self, status: Status, event_type: EventType, *, reasoning: str | None = None, **payload: Json
     ) -> Self:
         """Changes the status, with the event that says so. Events added before keep the status before."""
-        before = self.body.get("set", {}).get("status", self.task.status)
-        for event in self.body["events"]:
+        before = self.document.get("set", {}).get("status", self.task.status)
+        for event in self.document["events"]:
             event.setdefault("status", before)
         return self.set(status=status).event(event_type, reasoning=reasoning, **payload)
 
@@ -152,7 +152,7 @@ class Change:
     def begin_attempt(self, worker_id: str, task_token: bytes, dispatched_at: datetime) -> Self:
         """Adds the task's next attempt, as running."""
         self.attempt += 1
-        self.body["begin_attempt"] = {
+        self.document["begin_attempt"] = {
             "worker_id": worker_id,
             "task_token": "\\x" + task_token.hex(),
             "dispatched_at": chain.stamp(dispatched_at),
@@ -162,7 +162,7 @@ class Change:
     def end_attempt(self, status: AttemptStatus, error: dict[str, str] | None = None) -> Self:
         """Ends the running attempt, if there is one."""
         cause = {"error": error["snapshot"], "error_type": error["type"]} if error else {}
-        self.body["end_attempt"] = {"status": status, **cause}
+        self.document["end_attempt"] = {"status": status, **cause}
         return self
 
     def call(self, call: CallRow) -> Self:
@@ -170,19 +170,19 @@ class Change:
         row = vars(replace(call, name=storable(call.name), position=storable(call.position)))
         row["basis"], row["heritable"] = row.pop("request_hash"), row.pop("reusable")
         times = {name: chain.stamp(row[name]) for name in ("started_at", "ended_at")}
-        self.body.setdefault("calls", []).append(row | times)
+        self.document.setdefault("calls", []).append(row | times)
         self.calls.append(call)
         self.retain_snapshots(call.arguments, call.result, call.reasoning)
         return self
 
     def discard(self, positions: list[str]) -> Self:
         """Takes calls out of the journal, so that the next attempt makes them anew."""
-        self.body["discard"] = positions
+        self.document["discard"] = positions
         return self
 
     def effect(self, key: str, tool: str, request_hash: str, state: str, tries: int, **outcome: str) -> Self:
         """Writes the row of a `once` tool's effect. `outcome` is its `result` and `format`, once it has them."""
-        self.body["effect"] = {
+        self.document["effect"] = {
             "key": key,
             "tool": tool,
             "basis": request_hash,
@@ -195,5 +195,5 @@ class Change:
     def settle(self, permit_id: str, tokens: int | None) -> Self:
         """Ends a reservation. With no `tokens` the provider may have billed the call, so what was reserved counts."""
         state = "lost" if tokens is None else "settled"
-        self.body.setdefault("permits", []).append({"permit_id": permit_id, "state": state, "tokens": tokens})
+        self.document.setdefault("permits", []).append({"permit_id": permit_id, "state": state, "tokens": tokens})
         return self

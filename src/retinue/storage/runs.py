@@ -28,7 +28,7 @@ class NewExecution:
     forked_from: str | None = None
     schedule: str | None = None
     starter: dict[str, Json] = field(default_factory=dict)
-    """`Actor.fields()`, where a client of ours starts it."""
+    """Who started it, as `Actor.fields()`. Empty if a plain Temporal client did."""
     root_id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 

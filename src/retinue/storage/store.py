@@ -97,7 +97,7 @@ class Transaction(Reader):
         sent = [bodies.pop(name, None) for _, name in retained]  # each body travels once
         states = await queries.tasks.apply(
             self,
-            encode([change.body for change in changes]).decode(),
+            encode([change.document for change in changes]).decode(),
             self.is_retry,
             list({change.task.run_id for change in changes}),
             [run_id for run_id, _ in retained],

@@ -33,7 +33,7 @@ async def run_subagent(runtime: Runtime, given: ActivityInput) -> AttemptOutcome
 
 
 async def _run_attempt(runtime: Runtime, attempt: Attempt) -> AttemptOutcome:
-    """When Temporal cancels the activity, the attempt's end must still go on record. So each wait outlasts that."""
+    """Each await here ignores Temporal's cancellation, because the attempt's end must still go on record."""
     tracker, task = attempt.calls.tracker, attempt.context.task
     runtime.running[task.task_id, task.attempt] = tracker
     subagent = asyncio.create_task(_run_contained(attempt))

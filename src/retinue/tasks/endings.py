@@ -13,6 +13,7 @@ from retinue.storage.change import Change
 from retinue.tasks.attempts import Attempt
 from retinue.tasks.outcomes import activity_error, recorded_outcome
 from retinue.types.messages import AttemptOutcome
+from retinue.types.specs import AGENT_KINDS
 
 log = logging.getLogger("retinue")
 
@@ -73,8 +74,9 @@ async def interrupt(attempt: Attempt) -> AttemptOutcome:
 
 def _calls_to_make_anew(attempt: Attempt, failure: Failure) -> list[str]:
     journal, keys = attempt.calls.journal, []
-    # Code may have failed because a tool declined, so the tool gets another chance. A model was told, and went on.
-    if attempt.context.definition.kind not in ("declared", "agent"):
+    # Code may have failed because of a tool's error, so that tool gets another chance. An agent keeps the recorded
+    # errors, because its model has already answered them.
+    if attempt.context.definition.kind not in AGENT_KINDS:
         keys = [
             key for key, entry in journal.entries.items() if (entry.row.kind, entry.row.format) == ("tool", "error")
         ]

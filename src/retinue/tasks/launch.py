@@ -13,7 +13,7 @@ from retinue.storage.store import Reader
 from retinue.types.errors import Conflict, NotFound, RetinueError, suggest
 from retinue.types.messages import Plan, RunOptions, StepOrder, TaskRequest
 from retinue.types.options import Budget
-from retinue.types.specs import FALLBACK_MARK, TeamSpec
+from retinue.types.specs import AGENT_KINDS, FALLBACK_MARK, TeamSpec
 from retinue.types.status import OPEN
 from retinue.types.values import Json, fingerprint
 
@@ -114,9 +114,7 @@ def _check_models(project: Project, settings: Settings, team: TeamSpec, options:
         )
     for name in team.members:  # a Python team's subagents are known only as it runs, and are checked then
         spec = project.resolve(team, TaskRequest(key="", agent=name))
-        if spec.kind in ("declared", "agent") and any(
-            budget and budget.usd for budget in (options.budget, spec.budget)
-        ):
+        if spec.kind in AGENT_KINDS and any(budget and budget.usd for budget in (options.budget, spec.budget)):
             for model in project.model_for(spec, team, options).split(FALLBACK_MARK):
                 require_price(settings.config, model)
 
@@ -124,7 +122,7 @@ def _check_models(project: Project, settings: Settings, team: TeamSpec, options:
 async def check_new_budget(reader: Reader, settings: Settings, root: TaskRow, budget: Budget | None) -> None:
     """Refuses a dollar ceiling that cannot be kept. It would fail the run that it was meant to let go on."""
     for task in await queries.tasks.still_open(reader, root.task_id) if budget and budget.usd else ():
-        for model in task.model.split(FALLBACK_MARK) if task.kind in ("declared", "agent") else ():
+        for model in task.model.split(FALLBACK_MARK) if task.kind in AGENT_KINDS else ():
             require_price(settings.config, model)
 
 

@@ -27,7 +27,7 @@ async def _record(tx: Transaction, attempt: Attempt) -> AttemptOutcome | None:
     if state is None or not state.is_running(task.attempt):
         return None
     if tx.is_retry and (found := await queries.tasks.for_attempt(tx, task.task_id)) and found.last_status != "running":
-        return None  # the first try did commit, and the next attempt finds all that it must wait for
+        return None  # this was committed before the connection was lost, so it must not be written again
 
     change = tx.change(task).end_attempt("suspended").set(stalls=0)
     outcome = AttemptOutcome(status="running", paused=state.paused)

@@ -34,18 +34,18 @@ class _ProcessOutput(asyncio.SubprocessProtocol):
     def __init__(self) -> None:
         self.streams = {1: bytearray(), 2: bytearray()}
         self.overflowed = False
-        self.is_over = asyncio.Event()
+        self.exited_or_overflowed = asyncio.Event()
         self._closed = asyncio.Event()
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if len(self.streams[fd]) + len(data) > MAX_VALUE_BYTES:
             self.overflowed = True
-            self.is_over.set()
+            self.exited_or_overflowed.set()
         else:
             self.streams[fd] += data
 
     def process_exited(self) -> None:
-        self.is_over.set()
+        self.exited_or_overflowed.set()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._closed.set()
@@ -63,7 +63,7 @@ async def run_command(argv: Sequence[str], stdin: bytes, *, cwd: Path, env: Mapp
     try:
         exit_code = await asyncio.shield(running)
     except asyncio.CancelledError:
-        output.is_over.set()
+        output.exited_or_overflowed.set()
         with suppress(ToolError):
             await asyncio.shield(running)
         raise
@@ -88,7 +88,7 @@ async def _run(argv: Sequence[str], stdin: bytes, cwd: Path, env: Mapping[str, s
         try:
             pipe.write(stdin)
             pipe.write_eof()
-            await output.is_over.wait()
+            await output.exited_or_overflowed.wait()
             if process.get_returncode() is not None:  # a child such as `tee` may still be passing its output on
                 await output.wait_closed(_LINGER_SECONDS)
             for ending in (signal.SIGTERM, signal.SIGKILL):

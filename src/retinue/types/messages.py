@@ -29,7 +29,7 @@ class WorkflowMessage(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
 
-class InlineMessage(WorkflowMessage):
+class VerbatimMessage(WorkflowMessage):
     """A message that is never encrypted or moved to a snapshot: it holds no content, or never enters the history."""
 
 
@@ -63,7 +63,7 @@ class StartArguments(WorkflowMessage):
     """A schedule's artifacts: snapshot digests by name."""
 
 
-class OpenRun(InlineMessage):
+class OpenRun(VerbatimMessage):
     """From a team's workflow to the local activity `retinue.open`: create the execution, or adopt the client's."""
 
     team: str
@@ -113,7 +113,7 @@ class TaskRequest(WorkflowMessage):
         return fingerprint(self.agent, self.kind, self.input, review, self.skipped and self.key)
 
 
-class CreateTasks(InlineMessage):
+class CreateTasks(VerbatimMessage):
     """From a team's workflow to the local activity `retinue.dispatch`: create a task for each request."""
 
     root_id: str
@@ -181,7 +181,7 @@ class AttemptOutcome(TaskResult):
     """The last hash of the task's chain of events. `verify` compares the database with this copy in the history."""
 
 
-class EndTasks(InlineMessage):
+class EndTasks(VerbatimMessage):
     """From a workflow to the local activity `retinue.drop`: end tasks that no activity of their own will end."""
 
     task_ids: list[str]
@@ -200,7 +200,7 @@ class StepResult(TaskResult):
         return cls.model_construct(**{name: getattr(result, name) for name in TaskResult.model_fields}, item=item)
 
 
-class EvaluateStep(InlineMessage):
+class EvaluateStep(VerbatimMessage):
     """From a team file's workflow to the local activity `retinue.evaluate`: work out a step's requests.
 
     With no `step`, it asks for the team's output.
@@ -220,7 +220,7 @@ class EvaluatedStep(WorkflowMessage):
     output: Json = None
 
 
-class CloseRun(InlineMessage):
+class CloseRun(VerbatimMessage):
     """From a team's workflow to the local activity `retinue.close`: end the execution in this way, and seal it."""
 
     root_id: str
@@ -241,7 +241,7 @@ class ClosedRun(WorkflowMessage):
     traceback: str | None = None
 
 
-class ControlRequest(InlineMessage):
+class ControlRequest(VerbatimMessage):
     """From a workflow to the local activity `retinue.command`: a signal, an update or a review's missed deadline.
 
     The name and the payload are as they arrived. The activity checks them.
@@ -254,7 +254,7 @@ class ControlRequest(InlineMessage):
     request_id: str
 
 
-class Notice(InlineMessage):
+class Notice(VerbatimMessage):
     """To a workflow, of a change that Postgres already holds. It is harmless when it arrives twice.
 
     A client or a worker sends it as a signal, `retinue.command` returns it, and a parent forwards it to its shards.
@@ -271,7 +271,7 @@ class Notice(InlineMessage):
     refusal: str | None = None
 
 
-class Progress(InlineMessage):
+class Progress(VerbatimMessage):
     """From a team's workflow to a client, in answer to the `status` query."""
 
     status: Status
@@ -279,7 +279,7 @@ class Progress(InlineMessage):
     open_reviews: list[str]
 
 
-class Decided(InlineMessage):
+class Decided(VerbatimMessage):
     """From a team's workflow to a client, in answer to the `decide` update."""
 
     review_id: str
@@ -298,7 +298,7 @@ class ShardInput(WorkflowMessage):
     paused: bool = False
 
 
-class ShardReport(InlineMessage):
+class ShardReport(VerbatimMessage):
     """From a shard to its parent, as a signal: its progress, and how many slots it wants or gives back."""
 
     workflow_id: str
@@ -310,7 +310,7 @@ class ShardReport(InlineMessage):
     reviews_closed: list[str] = []
 
 
-class ShardCommand(InlineMessage):
+class ShardCommand(VerbatimMessage):
     """From a parent to its shard, as a signal: further slots, or the command to start no further task."""
 
     granted: int = 0

@@ -10,13 +10,21 @@ BUILT_IN_TOOLS = ("read", "glob", "grep", "fetch", "write_artifact", "list_artif
 FALLBACK_MARK = " | "
 """Separates a task's model from its fallbacks, where they are stored as one string."""
 
+SubagentKind = Literal["declared", "command", "function", "agent", "tool", "review"]
+"""`function` and `agent` are Python's; `tool` is a tool step; `review` is a Python team's `run.review`."""
+AGENT_KINDS = ("declared", "agent")
+"""A model decides what these do."""
+MODEL_KINDS = (*AGENT_KINDS, "function")
+"""These can call a model, and can act on a reviewer's feedback."""
+SINGLE_CALL_KINDS = ("tool", "command")
+"""These are one tool call and nothing else."""
+
 
 class SubagentSpec(SubagentOptions):
     """The complete definition of a subagent, whether it came from YAML, an agent file or Python."""
 
     name: str
-    kind: Literal["declared", "command", "function", "agent", "tool", "review"]
-    """`function` and `agent` are Python's; `tool` is a tool step; `review` is a Python team's `run.review`."""
+    kind: SubagentKind
     instructions: str = ""
     tools: list[str] = []
     """Tools of `activities/`, built-in ones, and `SERVER.PATTERN` for MCP tools."""

@@ -29,7 +29,7 @@ _contact = Gauge(CONTACT, "When a server last answered.", ["server"], multiproce
 
 def count_commit(change: Change, state: TaskState) -> None:
     """Counts what a committed change holds."""
-    task, body = change.task, change.body
+    task, body = change.task, change.document
     if state.applied:
         if (ended := body.get("end_attempt")) and task.status == "running":
             _attempts.labels(task.agent, ended["status"]).inc()

@@ -13,7 +13,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from retinue.storage.keyring import Keyring
 from retinue.storage.store import Store
 from retinue.types.errors import RetinueError
-from retinue.types.messages import REFUSED, SHARD_MARK, InlineMessage, WorkflowMessage
+from retinue.types.messages import REFUSED, SHARD_MARK, VerbatimMessage, WorkflowMessage
 from retinue.types.values import INLINE_BYTES, decode, digest, encode, from_json, to_json
 
 _JSON = b"json/plain"
@@ -36,7 +36,7 @@ class _JsonConverter(c.EncodingPayloadConverter):
             data = encode(plain)
         except TypeError:
             data = encode(to_json(plain))
-        metadata = {"encoding": _JSON} | ({_MARK: b"verbatim"} if isinstance(value, InlineMessage) else {})
+        metadata = {"encoding": _JSON} | ({_MARK: b"verbatim"} if isinstance(value, VerbatimMessage) else {})
         return Payload(metadata=metadata, data=data)
 
     def from_payload(self, payload: Payload, type_hint: type | None = None) -> Any:

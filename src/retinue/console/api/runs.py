@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
-from retinue.console.access import ApiClient, Reveal, state_of
+from retinue.console.access import ApiClient, Reveal, console_state
 from retinue.console.api import Limit, Offset, RunName
 from retinue.inspection.views import ArtifactView, EventView, RunSummary, RunView, TaskDetail, TaskEntry, TaskPage
 
@@ -53,7 +53,7 @@ async def get_run(
 ) -> LinkedRun:
     """A run with a page of its tasks. Without `content` it has no input, output or tasks, and is cheap to poll."""
     view = await (client.show(run, limit=limit, offset=offset, **reveal) if content else client.overview(run, limit=0))
-    return LinkedRun(**dict(view), temporal_web=state_of(request).settings.web_link(view.run_id))
+    return LinkedRun(**dict(view), temporal_web=console_state(request).settings.web_link(view.run_id))
 
 
 @router.get("/{run}/children")

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from retinue.console.access import User, Viewer, cookie_name, state_of
+from retinue.console.access import User, Viewer, console_state, cookie_name
 from retinue.console.api import Body
 
 router = APIRouter(tags=["session"])
@@ -19,7 +19,7 @@ class SignInBody(Body):
 @router.get("/health")
 async def health(request: Request) -> dict[str, str]:
     """Needs no token. Answers 503 while Postgres is out of reach."""
-    await state_of(request).client.ping()
+    await console_state(request).client.ping()
     return {"status": "ok"}
 
 
@@ -27,7 +27,7 @@ async def health(request: Request) -> dict[str, str]:
 async def sign_in(body: SignInBody, request: Request, response: Response) -> User:
     """Keeps the token in a cookie that scripts cannot read."""
     token = body.token.strip()
-    if not (user := await state_of(request).authenticate(token)):
+    if not (user := await console_state(request).authenticate(token)):
         raise HTTPException(401, "This token is not known. It may have been revoked, or be from an earlier start.")
     secure = request.headers.get("origin", request.url.scheme).startswith("https")  # a proxy may have ended TLS
     response.set_cookie(cookie_name(request), token, _SIGNED_IN_SECONDS, secure=secure, httponly=True, samesite="lax")

@@ -1,4 +1,4 @@
--- Makes a call cheaper. No table changes.
+-- Adds `retinue.reserve`, and replaces the `retinue.apply` of migration 002 with a quicker one. No table changes.
 
 -- Reserves the most that each of a batch of model requests can cost. `journal/budgets.py` builds the requests.
 --
