@@ -71,7 +71,7 @@ def test_the_tools_of_a_capability_are_accepted():
 def test_the_digest_is_that_of_the_first_release():
     agent = full_agent()
     check_agent("a", agent, explain=False)
-    assert digest_agent(agent) == "DIGEST"
+    assert digest_agent(agent) == "f9e962cc6b122319b8013b8173eefc5dcd217cb5ebd6b60fe754fb2faaa4361e"
 
 
 def test_what_cannot_be_journaled_or_explained_is_refused():

@@ -97,7 +97,7 @@ MODEL_ANSWERS = {
             "choices": [{"index": 0, "message": {"role": "assistant", "content": ""}, "finish_reason": "stop"}],
         }
     ),
-    "ModelHTTPError": Reply(401),
+    "ModelAuthenticationError": Reply(401),
     "max_turns": Call("declines"),
 }  # fmt: skip
 

@@ -60,7 +60,7 @@ class CallRecord:
 
     def finished_change(self) -> Change:
         """The change with the row in it, ready to commit."""
-        self.row.ended_at = now()
+        self.row.ended_at = self.change.last_event_at or now()  # a trace finds the row by its event's time
         return self.change.call(self.row)
 
 

@@ -45,6 +45,7 @@ class Change:
         self.document: dict[str, Any] = {"task_id": task.task_id, "events": []}
         """The change as the SQL function `retinue.apply` reads it."""
         self.calls: list[CallRow] = []
+        self.last_event_at: datetime | None = None
         self._masker = masker
         self._keyring = keyring
 
@@ -102,7 +103,7 @@ class Change:
 
     def event(self, event_type: EventType, *, reasoning: str | None = None, **payload: Json) -> Self:
         """Adds an event. Entries of `payload` that are None are left out."""
-        task = self.task
+        task, self.last_event_at = self.task, now()
         shown = self.summary(reasoning, _REASONING_CHARS) if reasoning else None
         payload = {name: value for name, value in payload.items() if value is not None}
         if self._keyring.key_id:
@@ -115,7 +116,7 @@ class Change:
             "trace_id": task.trace_id,
             "attempt": self.attempt,
             "event_type": event_type,
-            "timestamp": chain.stamp(now()),
+            "timestamp": chain.stamp(self.last_event_at),
             "reasoning": shown,
             "payload": text,
             "salt": random[32:],
