@@ -17,6 +17,12 @@ from forkserver import ForkedCommand
 from retinue.testing import Harness
 
 ROOT = Path(__file__).parents[1]
+MODELS = {
+    "chat": "openai-chat:gpt-4o",
+    "responses": "openai-responses:gpt-5",
+    "messages": "anthropic:claude-sonnet-5-5",
+}
+"""A model for each protocol. All are served by `lab.model`."""
 
 
 def until(condition, timeout=90):
@@ -76,6 +82,7 @@ class Lab(Harness):
     def __init__(self, *args):
         super().__init__(*args)
         self._pools = {}
+        self.model.strict = True
 
     def __exit__(self, *_):
         for pool in self._pools.values():
@@ -84,7 +91,7 @@ class Lab(Harness):
 
     def reset(self):
         self.model.asks.clear()
-        self.model.tokens = 0
+        self.model.tokens, self.model.context_tokens, self.model.ignored = 0, None, set()
         shutil.rmtree(self.project / "marks", ignore_errors=True)
 
     def tidy(self):

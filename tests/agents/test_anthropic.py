@@ -19,10 +19,7 @@ def message(*content, stop):
     return Reply(body=text.encode(), headers={"Content-Type": "text/event-stream"})
 
 
-def test_signed_thinking_goes_back_byte_for_byte_and_is_shown_masked(new_lab):
-    lab = new_lab()
-    lab.env |= {"ANTHROPIC_BASE_URL": lab.model.url, "ANTHROPIC_API_KEY": "scripted"}
-    lab.start_worker()
+def test_signed_thinking_goes_back_byte_for_byte_and_is_shown_masked(lab):
     thinking = {"type": "thinking", "thinking": "Mail ann@example.org \u2028 é\n", "signature": "c2ln+/=="}
     hidden = {"type": "redacted_thinking", "data": "b3BhcXVl"}
     call = {"type": "tool_use", "id": "t1", "name": "lookup", "input": {"key": "k"}}

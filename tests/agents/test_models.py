@@ -67,9 +67,7 @@ def test_a_refusal_fails_once_with_its_cause_and_fix(lab, status, message, fix):
     assert fix in task.error
 
 
-@pytest.mark.parametrize(
-    ("model", "cause"), [("nowhere:x", "Names are like"), ("anthropic:claude-x", "ANTHROPIC_API_KEY")]
-)
+@pytest.mark.parametrize(("model", "cause"), [("nowhere:x", "Names are like"), ("deepseek:x", "DEEPSEEK_API_KEY")])
 def test_a_model_that_cannot_be_used_fails_once(lab, model, cause):
     [task] = lab.run(lab.team(AGENT), "go", model=model).tasks
     assert attempts(task) == ["failed"]

@@ -5,8 +5,10 @@ Name it in `conftest.py`, as `pytest_plugins = ["retinue.testing"]`, to get the 
 
 from retinue.testing.fixtures import retinue, retinue_project, retinue_servers
 from retinue.testing.harness import Harness
-from retinue.testing.model import Answer, Ask, Call, Reply, ScriptedModel
+from retinue.testing.model import ScriptedModel
+from retinue.testing.script import Answer, Ask, Call, Reply, Say
 
 __all__ = [
-    "Answer", "Ask", "Call", "Harness", "Reply", "ScriptedModel", "retinue", "retinue_project", "retinue_servers",
+    "Answer", "Ask", "Call", "Harness", "Reply", "Say", "ScriptedModel",
+    "retinue", "retinue_project", "retinue_servers",
 ]  # fmt: skip

@@ -53,6 +53,8 @@ class Harness:
             "TEMPORAL_CONFIG_FILE": os.devnull,
             "OPENAI_BASE_URL": f"{self.model.url}/v1",
             "OPENAI_API_KEY": "scripted",
+            "ANTHROPIC_BASE_URL": self.model.url,
+            "ANTHROPIC_API_KEY": "scripted",
             **(env or {}),
         }
         """The environment in which the `retinue` command, or any other process, uses this harness's servers."""

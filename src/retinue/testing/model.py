@@ -1,96 +1,28 @@
-"""A model that follows a script. It is an OpenAI-compatible server on loopback, which workers call like any other."""
+"""A model that follows a script. It is a server on loopback, which workers call as they would OpenAI or Anthropic."""
 
 import json
 import threading
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from itertools import takewhile
 from typing import Any
+from urllib.parse import urlsplit
 
+from retinue.testing.protocols import DIALECTS
+from retinue.testing.protocols.base import CHARACTERS_A_TOKEN, Completion, Dialect, Refusal
+from retinue.testing.protocols.cache import PromptCache
+from retinue.testing.protocols.chat import assistant_message
+from retinue.testing.protocols.strict import constrained
+from retinue.testing.script import OUTPUT_TOOL, Answer, Ask, Call, Reply, Say
 from retinue.types.values import Json, as_text, to_json
-
-_OUTPUT_TOOL = "final_result"
-
-
-@dataclass(frozen=True)
-class Ask:
-    """One request to the model, as a script receives it."""
-
-    body: dict[str, Json]
-    """The request's JSON, as the worker sent it."""
-
-    def _texts(self, *roles: str) -> list[str]:
-        return [as_text(message["content"]) for message in self.body.get("messages", ()) if message["role"] in roles]
-
-    @property
-    def model(self) -> str:
-        """The name of the model that was asked for, without its provider."""
-        return str(self.body["model"])
-
-    @property
-    def instructions(self) -> str:
-        """The subagent's instructions: all system and developer messages, joined by line breaks."""
-        return "\n".join(self._texts("system", "developer"))
-
-    @property
-    def prompt(self) -> str:
-        """The first user message, which holds the task's input."""
-        return self._texts("user")[0]
-
-    @property
-    def turn(self) -> int:
-        """The number of this request in its conversation, starting at 1."""
-        return 1 + sum(message["role"] == "assistant" for message in self.body["messages"])
-
-    @property
-    def news(self) -> list[str]:
-        """What has come since the model last spoke: tool results, in the order of the calls, or feedback."""
-        latest = takewhile(lambda message: message["role"] != "assistant", reversed(self.body["messages"]))
-        return [as_text(message["content"]) for message in latest if message["role"] in ("tool", "user")][::-1]
-
-    @property
-    def tools(self) -> list[str]:
-        """The names of the tools on offer, without the one that carries the final answer."""
-        return [name for name in self._schemas() if name != _OUTPUT_TOOL]
-
-    def _schemas(self) -> dict[str, Json]:
-        return {tool["function"]["name"]: tool["function"]["parameters"] for tool in self.body.get("tools", ())}
-
-
-class Call:
-    """A script returns this to make the model call a tool, or a list of these to call several at once."""
-
-    def __init__(self, tool: str, /, **arguments: object) -> None:
-        self.tool = tool
-        self.arguments = to_json(arguments)
-
-
-@dataclass(frozen=True)
-class Answer:
-    """A final answer with its reasoning and confidence. A script's plain value is taken as `Answer(value)`."""
-
-    output: object
-    reasoning: str = "As scripted."
-    confidence: float | None = 1.0
-
-
-@dataclass(frozen=True)
-class Reply:
-    """An HTTP response of your own making, such as `Reply(500)`."""
-
-    status: int = 200
-    body: Json = field(default_factory=lambda: {"error": {"message": "scripted failure"}})
-    headers: Mapping[str, str] = field(default_factory=dict)
 
 
 class ScriptedModel:
     """A model server whose answers your test decides.
 
-    Set `script` to a function that takes an `Ask` and returns a value, an `Answer`, one or more `Call`s, or a `Reply`.
-    Each request runs it in a thread of its own, so it may block.
+    Set `script` to a function that takes an `Ask` and returns a value, an `Answer`, a `Say`, one or more `Call`s, or a
+    `Reply`. Each request runs it in a thread of its own, so it may block.
     """
 
     def __init__(self) -> None:
@@ -99,6 +31,14 @@ class ScriptedModel:
         """Every request so far, in the order of arrival."""
         self.tokens = 0
         """The sum of the input and output tokens that its answers have reported."""
+        self.strict = False
+        """Whether it keeps the providers' rules. It then refuses what they refuse, cuts an answer off at its limit,
+        leaves out the keys that a strict schema does not list, and caches prompts."""
+        self.context_tokens: int | None = None
+        """A longer request is refused. A token is four characters."""
+        self.ignored: set[str] = set()
+        """Fields of a request that it passes over, as some compatible servers do."""
+        self._cache = PromptCache()
         self._lock = threading.Lock()
         model = self
 
@@ -110,7 +50,8 @@ class ScriptedModel:
                 size = int(self.headers["Content-Length"])
                 if len(request := self.rfile.read(size)) < size:
                     raise ConnectionResetError
-                reply = model._reply(request)
+                headers = {name.lower(): value for name, value in self.headers.items()}
+                reply = model._reply(urlsplit(self.path).path, headers, json.loads(request))
                 body = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
                 self.send_response(reply.status)
                 for name, value in {
@@ -141,52 +82,75 @@ class ScriptedModel:
         self._server.shutdown()
         self._server.server_close()
 
-    def _reply(self, request: bytes) -> Reply:
-        ask = Ask(json.loads(request))
+    def _reply(self, path: str, headers: Mapping[str, str], body: dict[str, Json]) -> Reply:
+        route = path.rpartition("/")[2]
+        if route == "count_tokens":
+            return Reply(body={"input_tokens": DIALECTS["messages"](body).input_tokens()})
+        ask = Ask(body, route if route in DIALECTS else "chat", headers)
         self.asks.append(ask)
+        dialect = DIALECTS[ask.protocol]({name: value for name, value in body.items() if name not in self.ignored})
         try:
+            if self.strict:
+                dialect.check(headers)
+            if self.context_tokens and dialect.input_tokens() > self.context_tokens:
+                raise dialect.too_long(self.context_tokens)
             scripted = self.script(ask)
+        except Refusal as refusal:
+            return Reply(refusal.status, dialect.error(refusal))
         except Exception:
-            return Reply(400, {"error": {"message": f"The script raised: {traceback.format_exc()}"}})
+            return Reply(400, dialect.error(Refusal(f"The script raised: {traceback.format_exc()}")))
         if isinstance(scripted, Reply):
             return scripted
-        message = _assistant_message(ask, scripted)
-        usage = {
-            "prompt_tokens": len(json.dumps(ask.body["messages"])) // 4,
-            "completion_tokens": len(as_text(message)) // 4,
-        }
-        usage["total_tokens"] = sum(usage.values())
+        completion = self._complete(ask, dialect, scripted)
+        if body.get("stream"):
+            stream = "".join(map(_server_sent, dialect.events(completion)))
+            return Reply(body=stream.encode(), headers={"Content-Type": "text/event-stream"})
+        return Reply(body=dialect.response(completion))
+
+    def _complete(self, ask: Ask, dialect: Dialect, scripted: object) -> Completion:
+        completion = Completion(f"scripted-{len(self.asks)}", input_tokens=dialect.input_tokens())
+        offered = {tool.name: tool for tool in dialect.tools()} if self.strict else {}
+        for part in self._parts(dialect, scripted):
+            if isinstance(part, Say):
+                completion.text += part.text
+            else:
+                arguments = json.dumps(constrained(offered.get(part.tool), part.arguments))
+                completion.calls.append((f"call_{ask.turn}_{len(completion.calls)}", part.tool, arguments))
+        completion.output_tokens = len(as_text(assistant_message(completion))) // CHARACTERS_A_TOKEN
         with self._lock:
-            self.tokens += usage["total_tokens"]
-        choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if "tool_calls" in message else "stop"}
-        header = {"id": f"scripted-{len(self.asks)}", "object": "chat.completion", "created": 1, "model": ask.model}
-        return Reply(body=header | {"choices": [choice], "usage": usage})
+            if self.strict:
+                _cut_off(completion, dialect.max_tokens())
+                completion.read_tokens, completion.written_tokens = dialect.use_cache(self._cache)
+            self.tokens += completion.input_tokens + completion.output_tokens
+        return completion
+
+    def _parts(self, dialect: Dialect, scripted: object) -> Sequence[Call | Say]:
+        """What the model says. An answer takes the form that the request asks for."""
+        parts = [scripted] if isinstance(scripted, Call | Say) else scripted
+        if isinstance(parts, Sequence) and parts and all(isinstance(part, Call | Say) for part in parts):
+            return parts
+        answer = scripted if isinstance(scripted, Answer) else Answer(scripted)
+        tool = next((tool for tool in dialect.tools() if tool.name == OUTPUT_TOOL), None)
+        wanted, value = tool or dialect.answer_format(), to_json(answer.output)
+        fields = set(wanted.schema.get("properties", ())) if wanted else set()
+        if fields == {"reasoning", "output", "confidence"}:
+            value = {"reasoning": answer.reasoning, "output": value, "confidence": answer.confidence}
+        elif fields == {"response"}:  # pydantic-ai's wrapper for what is not an object
+            value = {"response": value}
+        if tool is None:
+            return [Say(as_text(constrained(wanted if self.strict else None, value)))]
+        call = Call(OUTPUT_TOOL)
+        call.arguments = value  # which a script may have made something other than an object
+        return [call]
 
 
-def _assistant_message(ask: Ask, scripted: object) -> dict[str, Json]:
-    calls = [scripted] if isinstance(scripted, Call) else scripted
-    if isinstance(calls, Sequence) and calls and all(isinstance(call, Call) for call in calls):
-        return _tool_call_message(ask, [(call.tool, call.arguments) for call in calls])
-    answer = scripted if isinstance(scripted, Answer) else Answer(scripted)
-    native = ask.body.get("response_format", {}).get("json_schema", {}).get("schema")
-    schema, value = ask._schemas().get(_OUTPUT_TOOL, native), to_json(answer.output)
-    fields = set((schema or {}).get("properties", ()))
-    if fields == {"reasoning", "output", "confidence"}:
-        value = {"reasoning": answer.reasoning, "output": value, "confidence": answer.confidence}
-    elif fields == {"response"}:  # pydantic-ai's wrapper for what is not an object
-        value = {"response": value}
-    if schema is None or schema is native:
-        return {"role": "assistant", "content": as_text(value)}
-    return _tool_call_message(ask, [(_OUTPUT_TOOL, value)])
+def _cut_off(completion: Completion, max_tokens: int | None) -> None:
+    if max_tokens and completion.output_tokens > max_tokens:
+        room = max_tokens * CHARACTERS_A_TOKEN
+        completion.is_cut, completion.output_tokens, completion.text = True, max_tokens, completion.text[:room]
+        completion.calls = [(id, tool, arguments[:room]) for id, tool, arguments in completion.calls[:1]]
 
 
-def _tool_call_message(ask: Ask, calls: list[tuple[str, Json]]) -> dict[str, Json]:
-    tool_calls = [
-        {
-            "id": f"call_{ask.turn}_{index}",
-            "type": "function",
-            "function": {"name": name, "arguments": json.dumps(arguments)},
-        }
-        for index, (name, arguments) in enumerate(calls)
-    ]
-    return {"role": "assistant", "content": None, "tool_calls": tool_calls}
+def _server_sent(event: Json) -> str:
+    name = f"event: {event['type']}\n" if isinstance(event, dict) and "type" in event else ""
+    return f"{name}data: {event if isinstance(event, str) else json.dumps(event)}\n\n"
