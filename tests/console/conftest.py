@@ -1,4 +1,5 @@
 import os
+import time
 
 import pytest
 from console.chromium import find
@@ -26,10 +27,13 @@ def browser():
 
 @pytest.fixture
 def visit(browser, console):
-    """Opens a path, signed in with a role. An uncaught error or a request to any other site fails the test."""
+    """Opens a path, signed in with a role. An uncaught error or a request to any other site fails the test.
+
+    With `still`, the page's clock moves only by `page.clock.run_for`.
+    """
     contexts, faults = [], []
 
-    def open_page(path, role="operator", at=console, width=1400):
+    def open_page(path, role="operator", at=console, width=1400, still=False):
         contexts.append(context := browser.new_context(base_url=at.url, viewport={"width": width, "height": 850}))
         context.set_default_timeout(_PATIENCE)
         if role:
@@ -37,6 +41,8 @@ def visit(browser, console):
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("request", lambda sent: at.url in sent.url or faults.append(sent.url))
+        if still:
+            page.clock.pause_at(time.time() + 600)
         page.goto(path)
         return page
 

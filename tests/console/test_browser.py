@@ -4,6 +4,7 @@ import json
 import re
 import uuid
 
+from console.browsing import field, press
 from console.served import Console
 from playwright.sync_api import expect
 
@@ -19,15 +20,6 @@ SELECT = """(node, text) => {
 
 def row(page, key):
     return page.locator(f'[role=treeitem][data-key="{key}"]')
-
-
-def press(scope, name):
-    scope.get_by_role("button", name=name, exact=True).click()
-
-
-def field(scope, name, role="textbox"):
-    """By role and whole name. A part of a label may also match a chart or a hint that is drawn a moment later."""
-    return scope.get_by_role(role, name=name, exact=True)
 
 
 def follow(page, navigation, name):
@@ -145,12 +137,14 @@ def test_reviews_are_cleared_by_keyboard_and_the_run_finishes(lab, console, visi
         expect(card).to_contain_text(text)
     page.keyboard.press("s")
     page.keyboard.type("read it again, aloud")  # none of these letters may act as a shortcut
+    expect(card.locator("[type=submit]")).to_be_enabled()
     page.keyboard.press("Control+Enter")
     expect(card.locator(".proposal")).to_contain_text("read it again, aloud")
 
     page.keyboard.press("e")
     field(card, "verdict", "combobox").select_option(index=1)
     field(card, "note").fill("Spam.")
+    expect(card.locator("[type=submit]")).to_be_enabled()
     page.keyboard.press("Control+Enter")
     expect(page.get_by_role("heading", name="Nothing to review")).to_be_visible()
     expect_status(watching, "Succeeded")

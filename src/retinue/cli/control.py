@@ -1,6 +1,7 @@
 """The commands that decide reviews, and `pause`, `resume`, `cancel` and `fail`."""
 
 import shlex
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
@@ -16,7 +17,10 @@ Edit = Annotated[
         allow_leading_hyphen=True, help="JSON, text or @FILE: the edited output or arguments, or a call's result."
     ),
 ]
-AllOf = Annotated[str | None, Parameter(name="--all", help="Every open review of this run.")]
+AllOf = Annotated[
+    str | None, Parameter(name="--all", help="Every open review of this run. A terminal shows them and asks.")
+]
+Yes = Annotated[bool, Parameter(help="With --all, do not ask.")]
 ReviewIds = Annotated[str, Parameter(help="Review ids.")]
 
 
@@ -50,9 +54,7 @@ def _print_review(review: "ReviewView") -> None:
     output.out.print(
         Text.assemble((review.review_id, "bold"), output.safe(f"  {review.run_id}  {review.task_key}  {review.kind}"))
     )
-    decided = (
-        review.decision and f"{review.decision} by {review.by or review.channel}, {output.moment(review.decided_at)}"
-    )
+    decided = review.decision and f"{output.review_outcome(review)}, {output.moment(review.decided_at)}"
     facts = {
         "question": review.question,
         "input": review.input is not None and output.one_line(review.input, 1000),
@@ -61,6 +63,9 @@ def _print_review(review: "ReviewView") -> None:
         "confidence": None if review.confidence is None else f"{review.confidence:g}",
         "deadline": review.deadline_at and f"{output.moment(review.deadline_at)}, then {review.otherwise}",
         "decided": decided,
+        "edited to" if review.decision == "approve" else "result": (
+            review.output is not None and (output.readable(review.output) or '""')
+        ),
         "reason": review.reason,
         "decide": not decided and f"retinue decide {review.review_id} {' | '.join(review.decisions)}",
     }
@@ -71,15 +76,15 @@ def _print_review(review: "ReviewView") -> None:
 
 
 async def approve(
-    *review: ReviewIds, all: AllOf = None, output: Edit = None, reason: Reason = None, by: By = None
+    *review: ReviewIds, all: AllOf = None, yes: Yes = False, output: Edit = None, reason: Reason = None, by: By = None
 ) -> int:
     """Approve reviews."""
-    return await _decide(review, all, "approve", output, reason, by)
+    return await _decide(review, all, "approve", output, reason, by, yes=yes)
 
 
-async def reject(*review: ReviewIds, all: AllOf = None, reason: Reason = None, by: By = None) -> int:
+async def reject(*review: ReviewIds, all: AllOf = None, yes: Yes = False, reason: Reason = None, by: By = None) -> int:
     """Reject reviews."""
-    return await _decide(review, all, "reject", None, reason, by)
+    return await _decide(review, all, "reject", None, reason, by, yes=yes)
 
 
 async def decide(
@@ -98,7 +103,14 @@ async def decide(
 
 
 async def _decide(
-    names: tuple[str, ...], run: str | None, decision: str, output: str | None, reason: str | None, by: str | None
+    names: tuple[str, ...],
+    run: str | None,
+    decision: str,
+    output: str | None,
+    reason: str | None,
+    by: str | None,
+    *,
+    yes: bool = False,
 ) -> int:
     from retinue.cli.output import print_stderr
     from retinue.types.errors import RetinueError
@@ -109,14 +121,34 @@ async def _decide(
         raise user_error("--output edits one review. Give one id.")
     edit, status = None if output is None else read_value(output, "--output"), 0
     async with open_client() as client:
-        for name in names or [review.review_id for review in await client.reviews(run)]:
+        # To the client, None is no edit. That comes to the same only as the result of an unknown effect.
+        if output is not None and edit is None and (await client.review(names[0])).kind != "unknown_effect":
+            raise user_error("--output cannot be null. Give a value, leave it out, or reject the review.")
+        if run:
+            listed = await client.reviews(run)
+            if listed and not (yes or _confirmed(listed, decision)):
+                print_stderr("Nothing was decided.")
+                return 1
+            names = tuple(review.review_id for review in listed)
+        for name in names:
             try:
-                await client.decide(name, decision, output=edit, reason=reason, by=by)
+                await client.decide(name, decision, output=edit, reason=reason, by=by, from_masked=True)
                 print_stderr(f"{name}: {decision}")
             except RetinueError as error:  # go on with the other reviews
                 print_stderr(str(error), "red")
                 status = 2
     return status
+
+
+def _confirmed(listed: list["ReviewView"], decision: str) -> bool:
+    """Shows the reviews to a person and asks, since more may have opened after they last looked. A script goes on."""
+    from retinue.cli.output import confirm, counted
+
+    if not (sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty()):
+        return True
+    for review in listed:
+        _print_review(review)
+    return confirm(f"{decision.capitalize()} {counted(len(listed), 'review')}?")
 
 
 async def pause(run: RunName, key: Key = None, /, *, reason: Reason = None, by: By = None) -> None:

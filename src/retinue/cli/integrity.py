@@ -180,12 +180,11 @@ async def forget(
 
 
 def _confirmed(run_id: str) -> bool:
-    from retinue.cli.output import print_stderr
+    from retinue.cli.output import confirm
 
     if not sys.stdin.isatty():
         raise user_error(f"Forgetting {run_id} cannot be undone, and there is no terminal to ask on. Add --yes.")
-    print_stderr(f"This erases the inputs, outputs and reasoning of {run_id}, and cannot be undone. Go on? [y/N]")
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+    return confirm(f"This erases the inputs, outputs and reasoning of {run_id}, and cannot be undone. Go on?")
 
 
 COMMANDS: list[Any] = [verify, export, import_, archive, forget]

@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from retinue.inspection.views import Usage
+    from retinue.inspection.views import ReviewView, Usage
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _LABEL_WIDTH = 13
@@ -147,6 +147,20 @@ def dollars(usd: float) -> str:
 def spend(usage: "Usage") -> str:
     """Tokens and cost together."""
     return "  ".join(filter(None, [tokens(usage) and f"{tokens(usage)} tokens", dollars(usage.usd)]))
+
+
+def review_outcome(review: "ReviewView") -> str:
+    """Like `open`, `reject by ann` or `approve with an edit by ann`."""
+    if not review.channel:
+        return review.decision or "open"
+    edited = review.decision == "approve" and review.output is not None
+    return f"{review.decision}{' with an edit' * edited} by {review.by or review.channel}"
+
+
+def confirm(question: str) -> bool:
+    """Asks a question on the terminal. Any answer but yes is a no."""
+    print_stderr(f"{question} [y/N]")
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 def counted(number: int, noun: str) -> str:

@@ -103,8 +103,8 @@ class _TaskPrinter:
                 self._print_field(_ROLE_LABELS.get(role, role), content, 4)
 
     def _review(self, review: ReviewView) -> None:
-        outcome = f"{review.decision} by {review.by or review.channel}" if review.channel else review.decision or "open"
-        output.print_line("\n", (f"Review {review.review_id}", "bold"), f"  {outcome}")
+        output.print_line("\n", (f"Review {review.review_id}", "bold"), f"  {output.review_outcome(review)}")
         self._print_field("question", review.question)
         self._print_field("proposal", review.proposal)
+        self._print_field("edited to" if review.decision == "approve" else "result", review.output)
         self._print_field("because", review.reason, style="italic")

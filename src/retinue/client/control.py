@@ -3,6 +3,7 @@
 Each takes effect once Postgres has it, whether or not Temporal or a worker is up.
 """
 
+import math
 import uuid
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -75,20 +76,23 @@ class ControlMethods(ReadMethods):
     ) -> None:
         """Decides a review. The first decision wins.
 
-        `output` is the edit for `approve`, or the call's result for `happened`. Pass `from_masked=True` if it is an
-        edit of the masked proposal: masked values that it leaves as they were are then restored.
+        `output` is the edit for `approve`, or the call's result for `happened`. Only `None` means that there is none:
+        an empty value is an edit like any other. Pass `from_masked=True` if it is an edit of the masked proposal:
+        masked values that it leaves as they were are then restored.
         """
         review, store = await self._find_review(review_id), await self._store()
         run_id, request_id = review.run_id, uuid.uuid4().hex
-        # The result that a reviewer gives for a call with an unknown outcome is new text, and no edit.
-        if from_masked and output is not None and review.kind != "unknown_effect":
-            subject = await store.snapshot_value(review.subject) or {}
-            output = restore_masked(to_json(output), subject.get("proposal"), store.masker)
+        value = to_json(output)
+        # The result that a reviewer gives with `happened` is new text, and no edit.
+        if output is not None and decision.strip().lower() == "approve":
+            if value is None or (isinstance(value, float) and not math.isfinite(value)):
+                raise RetinueError("The edit would be null in JSON. Give another value, or reject the review.")
+            if from_masked:
+                subject = await store.snapshot_value(review.subject) or {}
+                value = restore_masked(value, subject.get("proposal"), store.masker)
         who = self._actor(by).by
         try:
-            given = reviews.Decision(
-                review_id=review_id, decision=decision, by=who, reason=reason, output=to_json(output)
-            )
+            given = reviews.Decision(review_id=review_id, decision=decision, by=who, reason=reason, output=value)
         except ValidationError as error:
             raise RetinueError(f"The decision is not valid: {field_errors(error)}") from None
         await self._apply(run_id, lambda tx, _: reviews.decide(tx, run_id, given, self._channel, request_id))

@@ -30,6 +30,7 @@ def _review_view(snapshots: SnapshotReader, row: ShownReview) -> ReviewView:
         **{name: subject.get(name) for name in _SUBJECT_FIELDS},
         # The input of a task that is only a review would repeat the question.
         input=None if row.task_kind == "review" else snapshots.shown(row.input),
+        output=snapshots.mask(answer.get("output")),
         by=answer.get("by"),  # not masked: it is often an e-mail address, and the record exists to name it
         reason=snapshots.mask(answer.get("reason")),
         channel=answer.get("channel"),

@@ -190,6 +190,9 @@ class ReviewView(View):
     otherwise: str
     """The decision that is taken when the deadline passes."""
     decision: str | None
+    output: Json
+    """What the reviewer gave: with `approve` the edit that took the proposal's place, with `happened` the call's
+    result. Null if they gave none."""
     by: str | None
     reason: str | None
     channel: str | None

@@ -114,6 +114,8 @@ async def _record(tx: Transaction, review: ReviewRow, given: Decision, channel: 
         raise RetinueError("'revise' needs a reason, which the subagent gets as feedback.")
     if edited and decision not in ("approve", "happened"):
         raise RetinueError(f"'{decision}' takes no output. Leave it out.")
+    if edited and (review.kind, decision) == ("tool", "approve") and not isinstance(given.output, dict):
+        raise RetinueError("The edit does not fit: a tool's arguments are a JSON object, with each under its name.")
     schema = (await tx.snapshot_value(review.subject))["schema"] if edited else None
     if schema and (problems := schema_errors(schema, given.output)):
         raise RetinueError(f"The edit does not fit: {problems}")

@@ -75,6 +75,18 @@ export const isObject = (value) => value != null && Object.getPrototypeOf(value)
 /** A string as it is, and any other value as indented JSON. */
 export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
 
+/** Whether two JSON values are equal. The order of an object's keys does not count. */
+export function sameValue(one, other) {
+  if (![isObject, Array.isArray].some((isKind) => isKind(one) && isKind(other))) {
+    return JSON.stringify(one) === JSON.stringify(other);
+  }
+  const names = Object.keys(one);
+  return (
+    names.length === Object.keys(other).length &&
+    names.every((name) => Object.hasOwn(other, name) && sameValue(one[name], other[name]))
+  );
+}
+
 /** A short preview of any JSON value. */
 export function oneLine(value) {
   const flat = (one) => (typeof one === "string" ? one : JSON.stringify(one)).slice(0, 300);

@@ -4,27 +4,16 @@ import { get, runPath, withQuery } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { dollars, duration, elapsed, humanize, number, pluralize, tokens } from "../lib/format.js";
 import { navigate, query, setTitle } from "../lib/router.js";
+import { markChanges } from "../parts/comparison.js";
 import { field, pageNumber, pager } from "../parts/controls.js";
 import { facts, statusPill } from "../parts/labels.js";
 import { emptyState, errorState, loading } from "../parts/states.js";
 
 const PAGE = 50;
 
-/** The text, with the part that differs from `other` wrapped in `tag`. A shared start and end stay unmarked. */
 function textWithChanges(tag, text, other) {
   if (text == null) return h(".side.muted", "Nothing");
-  if (other == null) return h(".side.text", text);
-  const [mine, theirs] = [text, other].map((one) => one.match(/[\p{L}\p{N}]+|[\s\S]/gu) ?? []);
-  const shortest = Math.min(mine.length, theirs.length);
-  let [head, tail] = [0, 0];
-  while (head < shortest && mine[head] === theirs[head]) head++;
-  while (head + tail < shortest && mine.at(-1 - tail) === theirs.at(-1 - tail)) tail++;
-  const [before, middle, after] = [
-    mine.slice(0, head),
-    mine.slice(head, mine.length - tail),
-    mine.slice(mine.length - tail),
-  ];
-  return h(".side.text", before.join(""), middle.length > 0 && h(tag, middle.join("")), after.join(""));
+  return h(".side.text", other == null ? text : markChanges(tag, text, other));
 }
 
 const difference = ({ what, where, a, b }) =>

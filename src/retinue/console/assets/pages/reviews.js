@@ -10,12 +10,14 @@ import { pageNumber, pager } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
 import { relativeTime } from "../parts/labels.js";
 import { emptyState, errorState, toast } from "../parts/states.js";
-import { KINDS, reviewCard } from "../reviews/card.js";
+import { cardFor, hasDraft } from "../reviews/card.js";
 import { outcomeOf } from "../reviews/outcome.js";
+import { READING_TIME } from "../reviews/reading.js";
+import { KINDS } from "../reviews/subject.js";
 
 const PAGE = 50;
 
-function inboxItem([review, chosen]) {
+function inboxItem([review, chosen, draft]) {
   const { review_id, task_key, team, kind, input, proposal, confidence, deadline_at, opened_at } = review;
   const details = [
     team,
@@ -26,7 +28,12 @@ function inboxItem([review, chosen]) {
   return h(
     "a",
     { href: currentUrlWith({ review: review_id }), "aria-current": chosen ? "true" : null },
-    h(".row", h("b.grow.clip", task_key), h("span.muted.small", relativeTime(opened_at))),
+    h(
+      ".row",
+      h("b.grow.clip", task_key),
+      draft && h("span.tag", "Draft"),
+      h("span.muted.small", relativeTime(opened_at)),
+    ),
     h("p.clip", oneLine(kind === "output" ? input : proposal)),
     h("p.muted.small.clip", details.filter(Boolean).join(" · ")),
   );
@@ -44,6 +51,7 @@ export async function reviewsPage({ root, name, signal }) {
   ];
   const split = h(".split", list, detail);
   let [reviews, shownId, reader] = [[], null, new MaskedReader()];
+  let [card, typingUntil] = [null, 0];
 
   async function load() {
     const { run, review: requestedId } = query();
@@ -56,6 +64,7 @@ export async function reviewsPage({ root, name, signal }) {
 
   function show({ found, open }) {
     const { run } = query();
+    if (open?.review_id !== shownId) card = open && cardFor(open.review_id);
     [reviews, shownId] = [found.slice(0, PAGE), open?.review_id];
     root.classList.toggle("reading", Boolean(query().review));
     patch(runFilter, [
@@ -79,12 +88,16 @@ export async function reviewsPage({ root, name, signal }) {
       );
     patch(body, [open ? ["split", null, () => split] : ["none", run, none]]);
     patch(list, [
-      ...reviews.map((one) => [one.review_id, [one, one.review_id === shownId, ago(one.opened_at), run], inboxItem]),
+      ...reviews.map((one) => [
+        one.review_id,
+        [one, one.review_id === shownId, hasDraft(one.review_id), ago(one.opened_at), run],
+        inboxItem,
+      ]),
       !reviews.length && ["none", null, () => h("p.muted.nothing", "Nothing else is waiting.")],
       ["pages", [found.length > PAGE, location.search], ([more]) => pager(more)],
     ]);
-    const reveal = reader.revealed ? null : revealReview;
-    patch(detail, [open && ["card", [open, reader.revealed], () => reviewCard(open, onDecided, reveal)]]);
+    card?.show(open, onDecided, reader.revealed ? null : revealReview);
+    if (detail.firstChild !== card?.node) fill(detail, card?.node);
   }
 
   function revealReview() {
@@ -102,21 +115,27 @@ export async function reviewsPage({ root, name, signal }) {
       `${review.task_key}: ${outcomeOf(review)} `,
       h("a", { href: runPath(review.run_id) }, "Open the run"),
     );
+    refreshReviewCount();
+    if (signal.aborted || review.review_id !== (query().review ?? shownId)) return; // they have moved on already
     const next = neighbour(1) ?? neighbour(-1);
-    shownId = null;
+    [shownId, card] = [null, null];
     fill(detail);
     navigate(currentUrlWith({ review: next }), { replace: true });
-    refreshReviewCount();
   }
 
   function onKey(event) {
-    if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("form, input, dialog")) return;
+    if (event.ctrlKey || event.metaKey || event.altKey || !/^\S$/u.test(event.key)) return;
+    if (card?.hasOpenForm || event.target.closest("form, input, dialog")) return;
     const key = event.key.toLowerCase();
-    const next = { j: neighbour(1), k: neighbour(-1) }[key];
-    const shortcut = [...detail.querySelectorAll("[aria-keyshortcuts]")].find((one) => one.ariaKeyShortcuts === key);
-    if (next) navigate(currentUrlWith({ review: next }), { replace: true });
+    const step = { j: 1, k: -1 }[key];
     const leaving = (query().review ?? shownId) !== shownId; // the key is meant for a review that has yet to load
-    if (!shortcut || leaving || event.repeat || !shortcut.checkVisibility()) return;
+    const shortcut = !leaving && card?.shortcut(key);
+    // After a letter that does nothing, the person is typing text with no field to take it. None of that is a command.
+    const typing = performance.now() < typingUntil;
+    if (!step && (typing || !shortcut)) typingUntil = performance.now() + READING_TIME;
+    if (typing) return;
+    if (step && neighbour(step)) navigate(currentUrlWith({ review: neighbour(step) }), { replace: true });
+    if (!shortcut || event.repeat) return;
     event.preventDefault();
     shortcut.click();
   }

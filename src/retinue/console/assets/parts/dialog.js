@@ -7,18 +7,18 @@ import { withInlineCode } from "./labels.js";
 /** A form whose `submit` gets the named fields that are filled in. If that throws, the form shows the error. */
 export function form({ content, verb, variant = "primary", submit, cancel }) {
   const errorText = h("p.form-error", { role: "alert" });
-  const submitButton = h(`button.button.${variant}`, verb);
+  const submitButton = h(`button.button.${variant}`, { type: "submit" }, verb);
   async function onsubmit(event) {
     event.preventDefault();
-    if (submitButton.ariaDisabled) return;
-    submitButton.ariaDisabled = "true";
+    if (submitButton.ariaBusy) return;
+    submitButton.ariaBusy = "true";
     fill(errorText);
     try {
       await submit(Object.fromEntries([...new FormData(node)].filter(([, value]) => value.trim())));
     } catch (error) {
       fill(errorText, withInlineCode(error.message)).scrollIntoView({ block: "nearest" });
     }
-    submitButton.ariaDisabled = null;
+    submitButton.ariaBusy = null;
   }
   function onkeydown(event) {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) node.requestSubmit();

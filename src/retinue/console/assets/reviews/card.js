@@ -1,136 +1,145 @@
-// One review: what is proposed and why, and the means to decide it.
+// One review on the screen, and the means to decide it.
 
-import { hasRole, post, runPath, withQuery } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
-import { asText, percent } from "../lib/format.js";
-import { currentUrlWith } from "../lib/router.js";
-import { button, field } from "../parts/controls.js";
+import { hasRole, post } from "../lib/api.js";
+import { h, patch } from "../lib/dom.js";
+import { button } from "../parts/controls.js";
 import { form } from "../parts/dialog.js";
-import { editor } from "../parts/editor.js";
-import { icon } from "../parts/icons.js";
-import { facts, notice, relativeTime, section, withInlineCode } from "../parts/labels.js";
-import { longText, valueView } from "../parts/value.js";
-import { DECISIONS, outcomeOf } from "./outcome.js";
+import { choicesOf } from "./choices.js";
+import { outcomeNotice } from "./outcome.js";
+import { ReadingTime } from "./reading.js";
+import { subject } from "./subject.js";
 
-/** The label of each kind of review. */
-export const KINDS = { output: "Output", tool: "Tool call", unknown_effect: "Unknown effect" };
+/** The cards that have a form open, by review. They outlive their page, so that Back finds what was typed. */
+const drafts = new Map();
 
-const reasonField = (label, required) => field(label, h("textarea", { name: "reason", required }));
+addEventListener("beforeunload", (event) => {
+  if ([...drafts.values()].some((card) => card.hasUnsentText)) event.preventDefault();
+});
 
-/** The form that a choice opens, or null if the choice takes effect at once. */
-function formFor(choice, review) {
-  const { kind, proposal, edit_schema } = review;
-  if (choice === "revise") return { content: reasonField("What should it change?", true) };
-  if (choice === "reject") return { content: reasonField("Reason (optional)"), variant: "danger" };
-  if (choice === "retry")
-    return {
-      content: [
-        h("p.muted", "If the first call did take effect, it will have happened twice."),
-        reasonField("Note (optional)"),
-      ],
+/** The card of the review with this id: the one that holds a draft, or else a new one. */
+export const cardFor = (reviewId) => drafts.get(reviewId) ?? new ReviewCard();
+
+/** Whether the review has something typed that is yet to be sent. */
+export const hasDraft = (reviewId) => drafts.get(reviewId)?.hasUnsentText ?? false;
+
+/** The card's element is `node`, and `show` draws a review into it. No redraw touches an open form. */
+class ReviewCard {
+  node = h("article.card.pane.review", { "aria-label": "Review" });
+  #footer = h("footer.stack");
+  #reading = new ReadingTime(this.node, () => this.#dimUntilRead());
+  #review;
+  #onDecided;
+  #sending = false;
+  /** The open form: its `node`, its `choice`, whether anything was `typed`, and for an edit `rebase`. */
+  #form;
+
+  constructor() {
+    // A click that opens or closes a form puts other buttons under the pointer, so a double click counts only once.
+    const ignoreRepeat = (event) => {
+      if (event.detail < 2 || !event.target.closest("button")) return;
+      event.preventDefault();
+      event.stopPropagation();
+      if (!this.#reading.over) this.#reading.restart();
     };
-  if (choice === "approve") return null;
-  const edit =
-    choice === "edit"
-      ? editor(kind === "tool" ? "Arguments" : "Output", proposal, edit_schema)
-      : editor("What the call returned (optional)");
-  const output = () => (choice === "edit" && asText(edit.read()) === asText(proposal) ? undefined : edit.read());
-  return {
-    content: [edit.node, reasonField("Note (optional)")],
-    output,
-    verb: choice === "edit" ? "Approve with this edit" : undefined,
-  };
-}
+    this.#footer.addEventListener("click", ignoreRepeat, { capture: true });
+  }
 
-function controls(review, onDecided) {
-  const node = h("footer");
-  let sent = false;
-  async function decide(decision, values) {
-    if (sent) return;
-    sent = true;
-    try {
-      await onDecided(await post(`/reviews/${review.review_id}/decision`, { decision, ...values }));
-    } finally {
-      sent = false;
+  get hasOpenForm() {
+    return Boolean(this.#form);
+  }
+
+  get hasUnsentText() {
+    return Boolean(this.#form?.typed) && !this.#review.decision;
+  }
+
+  /** Draws the review as it is now. `reveal` unmasks its text, and is null if that has been done. */
+  show(review, onDecided, reveal) {
+    [this.#review, this.#onDecided] = [review, onDecided];
+    this.#form?.rebase?.(review.proposal);
+    patch(this.node, [...subject(review, reveal), ["footer", null, () => this.#footer]]);
+    if (!this.#sending) this.#drawFooter(); // otherwise the person's own decision could pass for a colleague's
+  }
+
+  /** The button that this key stands for, if one is on the screen. */
+  shortcut(key) {
+    const buttons = [...this.#footer.querySelectorAll("[aria-keyshortcuts]")];
+    return buttons.find((one) => one.ariaKeyShortcuts === key && one.checkVisibility());
+  }
+
+  #drawFooter() {
+    const [review, open] = [this.#review, this.#form];
+    const choices = () =>
+      hasRole("reviewer")
+        ? h(
+            ".row.wrap",
+            choicesOf(review).map((choice) => this.#choiceButton(choice)),
+          )
+        : h("p.muted", "Deciding needs the reviewer role.");
+    const tooLate = open && h("p", "What you wrote below was not sent. It stays until you close it.");
+    patch(this.#footer, [
+      review.decision && ["outcome", [review, Boolean(open)], () => outcomeNotice(review, tooLate)],
+      open ? [open.choice.name, null, () => open.node] : !review.decision && ["choices", null, choices],
+    ]);
+    this.#dimUntilRead();
+  }
+
+  #dimUntilRead() {
+    const ready = this.#reading.over && !this.#review.decision;
+    for (const node of this.#footer.querySelectorAll("[data-decides], [type=submit]")) {
+      node.ariaDisabled = ready ? null : "true";
     }
   }
-  function choose(choice) {
-    const [spec, decision] = [formFor(choice, review), choice === "edit" ? "approve" : choice];
-    if (!spec) return decide(decision);
-    const submit = (values) => decide(decision, { ...values, output: spec.output?.() });
-    fill(
-      node,
-      form({
-        ...spec,
-        verb: spec.verb ?? DECISIONS[decision].verb,
-        submit,
-        cancel: () => showChoices().firstChild.querySelector(`[data-choice=${choice}]`).focus(),
-      }),
-    );
+
+  #choiceButton(choice) {
+    const { name, verb, iconName, key, primary } = choice;
+    // A form opens at once even so, or what is typed for it would be taken for shortcuts.
+    const action = () => (choice.form ? this.#openForm(choice) : this.#decide({ decision: choice.decision }));
+    const label = [verb, key && h("kbd", { "aria-hidden": true }, key.toUpperCase())];
+    const node = button(iconName, label, action, primary ? "primary" : "");
+    node.dataset.choice = name;
+    node.toggleAttribute("data-decides", !choice.form);
+    return Object.assign(node, { ariaKeyShortcuts: key });
+  }
+
+  #openForm(choice) {
+    const { output, rebase, ...options } = choice.form(this.#review);
+    const node = form({
+      verb: choice.verb,
+      ...options,
+      submit: (values) => this.#decide({ ...values, decision: choice.decision, output: output?.() }),
+      cancel: () => this.#closeForm(),
+    });
+    const open = { node, choice, rebase, typed: false };
+    node.addEventListener("input", () => {
+      open.typed = true;
+    });
+    this.#form = open;
+    drafts.set(this.#review.review_id, this);
+    this.#drawFooter();
     node.querySelector("textarea, select").focus();
   }
-  function choiceButton(choice, index) {
-    const { verb, iconName, key } = DECISIONS[choice] ?? { verb: "Edit", iconName: "edit", key: "e" };
-    const element = button(
-      iconName,
-      [verb, h("kbd", { "aria-hidden": true }, key.toUpperCase())],
-      () => choose(choice),
-      index ? "" : "primary",
-    );
-    element.dataset.choice = choice;
-    return Object.assign(element, { ariaKeyShortcuts: key });
+
+  #closeForm() {
+    const { name } = this.#form.choice;
+    this.#form = undefined;
+    drafts.delete(this.#review.review_id);
+    this.#drawFooter();
+    this.#footer.querySelector(`[data-choice=${name}]`)?.focus();
   }
-  const choices = review.decisions.flatMap((one) => (one === "approve" ? [one, "edit"] : [one]));
-  const showChoices = () => fill(node, h(".row.wrap", choices.map(choiceButton)));
-  return showChoices();
-}
 
-const confidence = (share) => h("span.tally", h("meter", { value: share, "aria-hidden": true }), percent(share));
-
-/** Draws a review. `reveal` unmasks its text, and is null if that has been done. */
-export function reviewCard(review, onDecided, reveal) {
-  const { kind, tool, run_id, task_key, decision, deadline_at, otherwise } = review;
-  const closed = () =>
-    notice(
-      ["approve", "happened"].includes(decision) ? "succeeded" : "pending",
-      "person",
-      h("strong", outcomeOf(review)),
-      " ",
-      relativeTime(review.decided_at),
-      review.reason && longText(review.reason),
-    );
-  return h(
-    "article.card.pane.review",
-    { "aria-label": "Review" },
-    h(
-      "header.row",
-      h(
-        "a.button.quiet.square.narrow-only",
-        { href: currentUrlWith({ review: null }), "aria-label": "Back to the list" },
-        icon("left"),
-      ),
-      h("h2.grow", withInlineCode(review.question || KINDS[kind])),
-      reveal && hasRole("operator") && button("eye", "Reveal", reveal, "quiet"),
-    ),
-    facts({
-      Task: h("a", { href: withQuery(runPath(run_id), { task: task_key }) }, task_key),
-      Run: h("a", { href: runPath(run_id) }, run_id),
-      Confidence: review.confidence != null && confidence(review.confidence),
-      Opened: relativeTime(review.opened_at),
-      Deadline:
-        !decision && (deadline_at ? [relativeTime(deadline_at), h("span.muted", `, then ${otherwise}`)] : "None"),
-    }),
-    h(
-      ".scroll.stack",
-      { tabindex: 0 },
-      asText(review.input) !== asText(review.proposal) && section("Input", h(".box", valueView(review.input))),
-      section(tool ? ["Call of ", h("code", tool)] : "Proposed output", h(".box.proposal", valueView(review.proposal))),
-      review.reasoning && section("Reasoning", h(".reasoning", longText(review.reasoning))),
-    ),
-    decision
-      ? h("footer", closed())
-      : hasRole("reviewer")
-        ? controls(review, onDecided)
-        : h("footer.muted", "Deciding needs the reviewer role."),
-  );
+  async #decide(answer) {
+    if (this.#sending || this.#review.decision) return;
+    if (!this.#reading.over) return this.#reading.restart();
+    const { review_id } = this.#review;
+    this.#sending = true;
+    try {
+      this.#review = await post(`/reviews/${review_id}/decision`, answer);
+    } finally {
+      this.#sending = false;
+    }
+    this.#form = undefined;
+    drafts.delete(review_id);
+    this.#drawFooter();
+    await this.#onDecided(this.#review);
+  }
 }

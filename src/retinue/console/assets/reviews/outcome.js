@@ -1,17 +1,47 @@
-// A review's decisions, in words.
+// How a review was decided, and with which values.
 
-/** For each decision: its button's label and icon, its keyboard shortcut, and the words for it once it is made. */
-export const DECISIONS = {
-  approve: { verb: "Approve", done: "Approved", iconName: "check", key: "a" },
-  revise: { verb: "Send back", done: "Sent back", iconName: "back", key: "s" },
-  reject: { verb: "Reject", done: "Rejected", iconName: "close", key: "r" },
-  happened: { verb: "It happened", done: "Confirmed as done", iconName: "check", key: "h" },
-  retry: { verb: "Call it again", done: "Sent for another call", iconName: "again", key: "c" },
+import { h } from "../lib/dom.js";
+import { sideBySide } from "../parts/comparison.js";
+import { notice, relativeTime, section } from "../parts/labels.js";
+import { longText, valueView } from "../parts/value.js";
+
+const OUTCOMES = {
+  approve: "Approved",
+  revise: "Sent back",
+  reject: "Rejected",
+  happened: "Confirmed as done",
+  retry: "Sent for another call",
 };
 
+const isEdited = ({ decision, output }) => decision === "approve" && output != null;
+
 /** A sentence that says how a review was decided, and by whom. */
-export function outcomeOf({ decision, by, channel }) {
+export function outcomeOf(review) {
+  const { decision, by, channel } = review;
   if (!decision) return "Waiting for a review.";
-  if (!DECISIONS[decision]) return "Withdrawn, because its task ended.";
-  return `${DECISIONS[decision].done} ${by ? `by ${by}` : `(${channel ?? "no name on record"})`}.`;
+  if (!OUTCOMES[decision]) return "Withdrawn, because its task ended.";
+  const outcome = isEdited(review) ? "Edited and approved" : OUTCOMES[decision];
+  return `${outcome} ${by ? `by ${by}` : `(${channel ?? "no name on record"})`}.`;
 }
+
+/** The outcome of a closed review, with its time and reason. */
+export function outcomeNotice(review, ...more) {
+  const node = notice(
+    ["approve", "happened"].includes(review.decision) ? "succeeded" : "pending",
+    "person",
+    h("strong", outcomeOf(review)),
+    " ",
+    relativeTime(review.decided_at),
+    review.reason && longText(review.reason),
+    more,
+  );
+  return Object.assign(node, { role: "status" });
+}
+
+/** The proposal beside the edit that was approved in its place. Null if there was no edit. */
+export const editView = (review) =>
+  isEdited(review) ? sideBySide(["Proposed", review.proposal], ["Approved", review.output]) : null;
+
+/** The result that the reviewer gave for a call, if they gave one. */
+export const givenResult = ({ decision, output }) =>
+  decision === "happened" && output != null && section("Result, as the reviewer gave it", h(".box", valueView(output)));

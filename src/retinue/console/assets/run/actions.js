@@ -2,7 +2,7 @@
 
 import { post, runPath } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { asText, pluralize } from "../lib/format.js";
+import { pluralize } from "../lib/format.js";
 import { latestOnly } from "../lib/live.js";
 import { navigate } from "../lib/router.js";
 import { checkbox, field } from "../parts/controls.js";
@@ -97,9 +97,8 @@ function openForkForm(view, title, edit, changes) {
 /** Asks for another input, and forks the run with it. */
 export async function fork(view) {
   const { input } = await view.reader.get(view.path, { limit: 0 });
-  openForkForm(view, "Fork this run", editor("Input", input), (edit) =>
-    asText(edit) === asText(input) ? {} : { input: edit },
-  );
+  const edit = editor("Input", input);
+  openForkForm(view, "Fork this run", edit, (value) => (edit.changed() ? { input: value ?? null } : {}));
 }
 
 /** Asks for another output of the task, and forks the run with it. */

@@ -6,7 +6,7 @@ import { compact, dollars, elapsed, humanize, oneLine } from "../lib/format.js";
 import { icon } from "../parts/icons.js";
 import { notice, section, statusPill } from "../parts/labels.js";
 import { longText, valueView } from "../parts/value.js";
-import { outcomeOf } from "../reviews/outcome.js";
+import { editView, givenResult, outcomeOf } from "../reviews/outcome.js";
 
 const KINDS = {
   model: ["model", "Model"],
@@ -87,6 +87,8 @@ function reviewView(review) {
     " ",
     link,
     review.reason && longText(review.reason),
+    editView(review),
+    givenResult(review),
   );
 }
 

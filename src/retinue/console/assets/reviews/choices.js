@@ -1,0 +1,62 @@
+// What a reviewer can choose to do, and the form that each choice opens.
+
+import { h } from "../lib/dom.js";
+import { field } from "../parts/controls.js";
+import { editor } from "../parts/editor.js";
+
+const reasonField = (label, required) => field(label, h("textarea", { name: "reason", required }));
+const note = () => reasonField("Note (optional)");
+
+function editForm({ kind, proposal, edit_schema }) {
+  const label = kind === "tool" ? "Arguments" : "Output";
+  const edit = editor(label, proposal, edit_schema);
+  function output() {
+    if (!edit.changed()) return undefined;
+    // To the API no output means no edit, so it would approve the proposal.
+    if (edit.read() == null)
+      throw new Error(`${label} cannot be empty or null. Give a value, or close this and reject.`);
+    return edit.read();
+  }
+  return { content: [edit.node, note()], verb: "Approve with this edit", output, rebase: edit.rebase };
+}
+
+function resultForm() {
+  const result = editor("What the call returned (optional)");
+  return { content: [result.node, note()], output: result.read };
+}
+
+const warningForm = (text) => () => ({ content: [h("p.muted", text), note()] });
+
+/**
+ * For each choice: its button's label and icon, and its keyboard shortcut. A choice with no `form` takes effect at
+ * once. Its name is its decision, unless it has a `decision`.
+ */
+const CHOICES = {
+  approve: { verb: "Approve", iconName: "check", key: "a" },
+  edit: { verb: "Edit", iconName: "edit", key: "e", decision: "approve", form: editForm },
+  revise: {
+    verb: "Send back",
+    iconName: "back",
+    key: "s",
+    form: () => ({ content: reasonField("What should it change?", true) }),
+  },
+  reject: {
+    verb: "Reject",
+    iconName: "close",
+    key: "r",
+    form: () => ({ content: reasonField("Reason (optional)"), variant: "danger" }),
+  },
+  happened: { verb: "It happened", iconName: "check", key: "h", form: resultForm },
+  retry: {
+    verb: "Call it again",
+    iconName: "again",
+    key: "c",
+    form: warningForm("If the first call did take effect, it will have happened twice."),
+  },
+};
+
+/** The choices that a review offers, in the order of their buttons. */
+export function choicesOf(review) {
+  const names = review.decisions.flatMap((one) => (one === "approve" ? [one, "edit"] : [one]));
+  return names.map((name, index) => ({ name, decision: name, primary: index === 0, ...CHOICES[name] }));
+}

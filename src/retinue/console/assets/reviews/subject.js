@@ -1,0 +1,60 @@
+// What a review asks: its question, where it comes from, and what is proposed.
+
+import { hasRole, runPath, withQuery } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { percent, sameValue } from "../lib/format.js";
+import { currentUrlWith } from "../lib/router.js";
+import { button } from "../parts/controls.js";
+import { icon } from "../parts/icons.js";
+import { facts, relativeTime, section, withInlineCode } from "../parts/labels.js";
+import { longText, valueView } from "../parts/value.js";
+import { editView, givenResult } from "./outcome.js";
+
+/** The label of each kind of review. */
+export const KINDS = { output: "Output", tool: "Tool call", unknown_effect: "Unknown effect" };
+
+const confidence = (share) => h("span.tally", h("meter", { value: share, "aria-hidden": true }), percent(share));
+
+const header = ({ question, kind }, reveal) =>
+  h(
+    "header.row",
+    h(
+      "a.button.quiet.square.narrow-only",
+      { href: currentUrlWith({ review: null }), "aria-label": "Back to the list" },
+      icon("left"),
+    ),
+    h("h2.grow", withInlineCode(question || KINDS[kind])),
+    reveal && hasRole("operator") && button("eye", "Reveal", reveal, "quiet"),
+  );
+
+function origin(review) {
+  const { run_id, task_key, decision, deadline_at, otherwise } = review;
+  return facts({
+    Task: h("a", { href: withQuery(runPath(run_id), { task: task_key }) }, task_key),
+    Run: h("a", { href: runPath(run_id) }, run_id),
+    Confidence: review.confidence != null && confidence(review.confidence),
+    Opened: relativeTime(review.opened_at),
+    Deadline: !decision && (deadline_at ? [relativeTime(deadline_at), h("span.muted", `, then ${otherwise}`)] : "None"),
+  });
+}
+
+function body(review) {
+  const { tool, input, proposal, reasoning } = review;
+  const edit = editView(review);
+  const title = tool ? ["Call of ", h("code", tool)] : edit ? "Output" : "Proposed output";
+  return h(
+    ".scroll.stack",
+    { tabindex: 0 },
+    !sameValue(input, proposal) && section("Input", h(".box", valueView(input))),
+    section(title, h(".box.proposal", edit ?? valueView(proposal))),
+    givenResult(review),
+    reasoning && section("Reasoning", h(".reasoning", longText(reasoning))),
+  );
+}
+
+/** All of a review's card but its footer, as entries for `patch`. */
+export const subject = (review, reveal) => [
+  ["header", [review.question, Boolean(reveal), currentUrlWith({ review: null })], () => header(review, reveal)],
+  ["origin", review, origin],
+  ["body", review, body],
+];
