@@ -89,19 +89,11 @@ def test_an_idempotency_key_holds_across_attempts_and_reruns(lab):
     assert len({first_call[0], second_call, *lab.marks("upsert")[-2:]}) == 4
 
 
-def test_neither_rerun_nor_fork_repeats_an_effect_unasked(lab):
+def test_an_agent_that_is_done_afresh_gets_its_recorded_result(lab):
     run = lab.wait(mails(lab)).run_id
     lab.do.fail(run, "mailer")
     assert lab.wait(lab.do.rerun(run)).output == "got sent to a"
-    assert lab.wait(lab.do.fork(run, "another input")).output == "got sent to a"
-    assert (len(lab.model.asks), lab.marks("mail")) == (6, ["a"])
-
-    lab.model.script = lambda ask: Call("send_mail", to="b") if ask.turn == 1 else "done"
-    fork = lab.do.fork(run, "a third input")
-    [review] = lab.reviews(fork)
-    assert ("already called with other arguments" in review.question, lab.marks("mail")) == (True, ["a"])
-    lab.do.decide(review.review_id, "approve")
-    assert (lab.wait(fork).output, lab.marks("mail")) == ("done", ["a", "b"])
+    assert (len(lab.model.asks), lab.marks("mail")) == (4, ["a"])
 
 
 def test_a_frozen_worker_that_wakes_starts_no_tool(new_lab):

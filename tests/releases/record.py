@@ -38,7 +38,7 @@ StackSummary.format_frame_summary = format_frame
 
 
 def record_runs(target, folder):
-    """Saves the two servers' data, each workflow's history and an export. Returns the calls made so far."""
+    """Saves the two servers' data, each workflow's history and two exports. Returns the calls made so far."""
     servers = Stack(folder / "servers")
     (target / "histories").mkdir()
     try:
@@ -49,6 +49,7 @@ def record_runs(target, folder):
                 history = lab.call(lab.handle(run).fetch_history()).to_json().encode()
                 (target / "histories" / f"{quote(run, safe='')}.json.gz").write_bytes(gzip.compress(history))
             lab.do.export("finished", target / "export.jsonl")
+            lab.do.export("forked", target / "fork.jsonl")
             dump = [servers.program("pg_dump"), "--no-owner", "--format=custom", f"--file={target}/postgres.dump"]
             subprocess.run([*dump, lab.env["RETINUE_DATABASE_URL"]], check=True)
             exported = lab.do.show("finished").output

@@ -114,6 +114,7 @@ def carry_on(lab, release):
     # After the first turn, a request's hash covers the time of the last answer. The reruns check those hashes.
     basis = "CASE WHEN c.kind <> 'model' OR c.position LIKE '%turn.1' THEN c.basis END"
     journals = f"{tasks} JOIN retinue.calls c USING (task_id) WHERE c.replay"
+    last_tries = "SELECT DISTINCT ON (run_id, key) * FROM retinue.effects ORDER BY run_id, key, tries DESC"
     return {
         "outputs": outputs,
         "tool calls": tool_calls(lab),
@@ -123,7 +124,7 @@ def carry_on(lab, release):
             "run_id, key, kind, status, 'identity', identity, 'version', version", f"{tasks} WHERE depth > 0"
         ),
         "journals": rows(f"run_id, t.key, c.kind, c.position, {basis}, c.effect, c.heritable", journals),
-        "effects": rows("run_id, task_key, tool, key, state, tries", "retinue.effects"),
+        "effects": rows("run_id, task_key, tool, key, state, tries", f"({last_tries}) e"),
         "reviews": rows("run_id, review_id, kind, position, decision", "retinue.reviews"),
     }
 

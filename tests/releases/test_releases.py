@@ -111,13 +111,49 @@ def test_a_resumed_agent_sends_its_model_the_conversation_that_the_release_would
 
 
 @later_releases
-@pytest.mark.parametrize("rows", ["tasks", "journals", "effects", "reviews"])
+@pytest.mark.parametrize("rows", ["tasks", "reviews"])
 def test_identities_versions_keys_and_review_ids_are_those_of_the_release(release, carried_on, rows):
     def comparable(found):
         """A rerun has a random root, from which the ids of its reviews follow."""
         return [re.sub(r"^(stopped\S*) r[0-9a-f]{15}", r"\1", row) for row in found[rows]]
 
     assert comparable(carried_on(release)[1]) == comparable(expected(release)["after"])
+
+
+@later_releases
+def test_journal_keys_are_those_of_the_release(release, carried_on):
+    """The release also copied `once` calls into a rerun's journal that the rerun never made."""
+    found, released = set(carried_on(release)[1]["journals"]), set(expected(release)["after"]["journals"])
+    assert found <= released
+    assert all(row.startswith(("failed ", "stopped")) and " once " in row for row in released - found)
+
+
+@later_releases
+def test_effects_keep_their_keys_and_a_forks_copies_are_merged(release, carried_on):
+    """The name of a tool that a tool called had its caller's key in front."""
+    released = [re.sub(r" [0-9a-f]{32}/", " ", row) for row in expected(release)["after"]["effects"]]
+    assert carried_on(release)[1]["effects"] == sorted(row for row in released if not row.startswith("forked "))
+
+
+@later_releases
+def test_a_changed_fork_is_shown_the_calls_that_the_release_made(release, carried_on):
+    lab, _ = carried_on(release)
+    calls, fork = scenario.tool_calls(lab), lab.do.fork("forked", "changed")
+    review = lab.reviews(fork)[0]
+    lab.do.cancel(fork)
+    lab.wait(fork)
+    assert {(call.run_id, "finished" in str(call.arguments)) for call in review.earlier} == {("finished", True)}
+    assert [call for call in scenario.tool_calls(lab) if call not in calls and ": send " in call] == []
+
+
+@later_releases
+@pytest.mark.parametrize("files", [("export", "fork"), ("fork", "export")])
+def test_import_merges_a_forks_copies_in_either_order(release, files, new_lab):
+    lab, acts = new_lab(), sum(row.startswith("finished ") for row in expected(release)["after"]["effects"])
+    for name in files:
+        lab.do.import_run(release / f"{name}.jsonl")
+        assert len(lab.sql("SELECT 1 FROM retinue.effects WHERE arguments IS NOT NULL")) == acts
+    assert ({row[0] for row in lab.sql("SELECT run_id FROM retinue.effects")}, unverified(lab)) == ({"finished"}, [])
 
 
 @later_releases

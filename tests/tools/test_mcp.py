@@ -71,6 +71,17 @@ def test_approval_and_a_token_that_is_never_stored(lab):
     assert ("${CRM_TOKEN}" in stored, TOKEN in stored) == (True, False)
 
 
+def test_a_key_holds_until_the_server_is_another(lab):
+    text = CRM.replace("delete_*", "none") + "steps: [{id: s, tool: crm.delete_user}]\n"
+    text += "effect_keys: {crm.delete_*: '${{ args.name | lower }}'}"
+    team = lab.team(text)
+    run = lab.run(team, {"name": "ann"}).run_id
+    assert [lab.wait(lab.do.fork(run, {"name": name})).status for name in ("Ann", "bo")] == ["succeeded"] * 2
+    lab.team(text.replace("TOKEN: ", "STAGE: production, TOKEN: "), team)
+    assert "MCP server" in lab.reviews(lab.do.fork(run, {"name": "ANN"}, latest=True))[0].question
+    assert lab.marks("deleted") == ["ann", "bo"]
+
+
 def test_a_server_that_dies_amid_a_call_leaves_its_outcome_unknown(lab):
     lab.model.script = lambda ask: Call("crm_crash")
     run = lab.start(lab.team(CRM + "agents: [{name: a, tools: [crm.*]}]"), "go")

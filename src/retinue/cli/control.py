@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
@@ -59,6 +60,7 @@ def _print_review(review: "ReviewView") -> None:
         "question": review.question,
         "input": review.input is not None and output.one_line(review.input, 1000),
         "arguments" if review.tool else "proposal": output.readable(review.proposal),
+        "earlier": "\n".join(_describe_earlier(review)),
         "reasoning": review.reasoning,
         "confidence": None if review.confidence is None else f"{review.confidence:g}",
         "deadline": review.deadline_at and f"{output.moment(review.deadline_at)}, then {review.otherwise}",
@@ -73,6 +75,21 @@ def _print_review(review: "ReviewView") -> None:
         if text:
             print(f"  {name:<11}" + output.safe(text).replace("\n", "\n" + " " * 13))
     print()
+
+
+def _describe_earlier(review: "ReviewView") -> Iterator[str]:
+    from retinue.cli import output
+
+    for call in review.earlier:
+        yield output.earlier_call(call)
+        if call.arguments is not None:
+            yield f"  with {output.one_line(call.arguments, 1000)}"
+        if call.state == "done":
+            yield f"  gave {output.one_line(call.result, 300)}"
+    if more := review.earlier_count - len(review.earlier):
+        yield f"and {more:,} more"
+    if review.earlier and review.kind == "tool" and not review.decision:
+        yield "`approve` calls the tool. `happened` does not, and takes the first one's result."
 
 
 async def approve(
@@ -90,7 +107,7 @@ async def reject(*review: ReviewIds, all: AllOf = None, yes: Yes = False, reason
 async def decide(
     review: Annotated[str, Parameter(help="A review's id.")],
     decision: Annotated[
-        str, Parameter(help="approve, revise or reject; for an unknown effect happened, retry or reject.")
+        str, Parameter(help="approve, revise or reject; for a call that may have been made, also happened or retry.")
     ],
     /,
     *,

@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from retinue.inspection.views import ReviewView, Usage
+    from retinue.inspection.views import EarlierCall, ReviewView, Usage
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _LABEL_WIDTH = 13
@@ -166,3 +166,9 @@ def confirm(question: str) -> bool:
 def counted(number: int, noun: str) -> str:
     """Like `1 task` or `2,000 tasks`."""
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def earlier_call(call: "EarlierCall") -> str:
+    """Says where and when an earlier call was made."""
+    remark = {"done": "", "unknown": " (its outcome is unknown)", "erased": " (archived or forgotten)"}[call.state]
+    return f"task {call.task_key} of run {call.run_id}, {moment(call.at)}{remark}"

@@ -82,6 +82,9 @@ class _TaskPrinter:
                     self._print_field("input" if call.kind == "delegate" else "arguments", call.arguments, 4)
                 self._print_field("content" if call.kind in ("read", "write") else "result", call.result, 4)
                 self._shown.add(as_text(call.result))
+            if origin := call.replayed:
+                self._print_field("replayed", f"from {output.earlier_call(origin)}. The tool did not run.", 4, "yellow")
+                self._print_field("called with", None if origin.arguments == call.arguments else origin.arguments, 4)
             self._print_field("stderr", call.stderr, 4)
             self._print_field("error", call.error, 4, "red")
 
@@ -107,4 +110,7 @@ class _TaskPrinter:
         self._print_field("question", review.question)
         self._print_field("proposal", review.proposal)
         self._print_field("edited to" if review.decision == "approve" else "result", review.output)
+        for call in review.earlier:
+            self._print_field("earlier", output.earlier_call(call))
+            self._print_field("", call.arguments)
         self._print_field("because", review.reason, style="italic")

@@ -25,6 +25,7 @@ class TeamKeywords(TypedDict, total=False):
     budget: dict[str, float]
     delegation: dict[str, int]
     allow: dict[str, list[str]]
+    effect_keys: dict[str, str | dict[str, str]]
 
 
 class PythonTeam:

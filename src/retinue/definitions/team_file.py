@@ -1,5 +1,6 @@
 """Loads a team file, or an agent file as a team of one. Whatever would fail in a run is refused here instead."""
 
+import fnmatch
 import os
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -111,6 +112,7 @@ class _Loader:
         self._check_schema(("input",), file.input)
         self._check_settings()
         self._read_agents()
+        self._check_effect_keys()
         steps = self._steps()
         ids = [step.id for step in steps]
         output = output_template(ids[-1]) if file.output is None else file.output
@@ -217,6 +219,15 @@ class _Loader:
         for position, host in enumerate(self._file.allow.hosts):
             if "/" in host:
                 raise self._error(("allow", "hosts", position), f"'{host}' is not a host. Write it like example.org")
+
+    def _check_effect_keys(self) -> None:
+        names = [*self._known.tools, *(name for name, agent in self._agents.items() if agent.command)]
+        for name, option in self._file.effect_keys.items():
+            at = ("effect_keys", name)
+            mentioned_steps(self._document, at, option.key, ("args", "input"), ())
+            if not (fnmatch.filter(names, name) or name.partition(".")[0] in self._file.mcp):
+                # Only a warning, since the plain tools of a pydantic-ai Agent are not known here.
+                self._warn(at, f"no tool, command or MCP server is called '{name}'.{suggest(name, names)}")
 
     def _check_schema(self, at: KeyPath, schema: dict[str, Json] | None) -> None:
         if schema is None:

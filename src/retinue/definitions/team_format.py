@@ -122,6 +122,7 @@ def team_json_schema() -> dict[str, Any]:
     # The short forms that the models' own validators accept.
     shapes["ReviewPolicy"] = {"anyOf": [{"const": "always"}, shapes["ReviewPolicy"]]}
     shapes["Budget"] = {"anyOf": [{"type": ["string", "integer"]}, shapes["Budget"]]}
+    shapes["EffectKeyOption"] = {"anyOf": [{"type": "string"}, shapes["EffectKeyOption"]]}
     server = shapes["McpServer"]["properties"]
     server["command"]["type"] = ["string", "array"]
     scalar = {"type": ["string", "number", "boolean"]}

@@ -7,8 +7,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast, get_args, overload
 
+from retinue.definitions.effect_keys import KeyRule, rule_from_function
 from retinue.definitions.signatures import Signature
 from retinue.types.errors import RetinueError
+from retinue.types.options import KeyScope
 from retinue.types.status import Effect
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -22,6 +24,7 @@ class Tool:
     effect: Effect
     approval: bool
     signature: Signature
+    key_rule: KeyRule | None = None
 
 
 ROUTE: ContextVar[Callable[[Tool, dict[str, Any]], Any] | None] = ContextVar("retinue.route", default=None)
@@ -51,8 +54,24 @@ def idempotency_key() -> str:
 @overload
 def tool(function: F, /) -> F: ...
 @overload
-def tool(*, effect: Effect = "once", approval: bool = False, name: str | None = None) -> Callable[[F], F]: ...
-def tool(function: Any = None, /, *, effect: Effect = "once", approval: bool = False, name: str | None = None) -> Any:
+def tool(
+    *,
+    effect: Effect = "once",
+    approval: bool = False,
+    name: str | None = None,
+    key: Callable[..., object] | None = None,
+    scope: KeyScope = "run",
+) -> Callable[[F], F]: ...
+def tool(
+    function: Any = None,
+    /,
+    *,
+    effect: Effect = "once",
+    approval: bool = False,
+    name: str | None = None,
+    key: Callable[..., object] | None = None,
+    scope: KeyScope = "run",
+) -> Any:
     """Makes a function a tool. Outside a run it stays a plain function.
 
     Args:
@@ -60,12 +79,22 @@ def tool(function: Any = None, /, *, effect: Effect = "once", approval: bool = F
             unasked, even when its outcome is unknown.
         approval: A person must approve each call.
         name: Defaults to the function's.
+        key: Says which act a `once` call is, such as an invoice's number. It gets the arguments that it names, or else
+            all of them as one dict. A later call with the same key gets the recorded result, and does not act.
+        scope: Where the key holds: in a `run` with its reruns and forks, or in the whole `project`.
     """
     if effect not in get_args(Effect):
         raise RetinueError(f"@tool: effect must be read, idempotent or once, not {effect!r}.")
+    if scope not in get_args(KeyScope):
+        raise RetinueError(f"@tool: scope must be run or project, not {scope!r}.")
+    if not (callable(key) or (key is None and scope == "run")):
+        raise RetinueError('@tool: give the key as a function, like key=lambda invoice: invoice["no"].')
+    if key and effect != "once":
+        raise RetinueError(f"@tool: a key is for a `once` tool, and a {effect} tool may be called again anyway.")
     if function is None:
-        return lambda later: tool(later, effect=effect, approval=approval, name=name)  # type: ignore[call-overload]
-    spec = Tool(name or function.__name__, effect, approval, Signature(function))
+        return functools.partial(tool, effect=effect, approval=approval, name=name, key=key, scope=scope)
+    name, signature = name or function.__name__, Signature(function)
+    spec = Tool(name, effect, approval, signature, rule_from_function(key, scope, name, signature) if key else None)
 
     def call(*args: Any, **kwargs: Any) -> Any:
         route = ROUTE.get()

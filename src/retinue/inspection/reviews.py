@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from retinue.inspection.runs import copied_fields
 from retinue.inspection.snapshots import SnapshotReader
-from retinue.inspection.views import ReviewDetail, ReviewView
+from retinue.inspection.views import EarlierCall, ReviewDetail, ReviewView
 from retinue.storage.queries.views import ShownReview
+from retinue.types.values import Json
 
 _SUBJECT_FIELDS = ("question", "proposal", "tool", "reasoning", "confidence")
 
@@ -13,6 +14,8 @@ _SUBJECT_FIELDS = ("question", "proposal", "tool", "reasoning", "confidence")
 async def review_views(snapshots: SnapshotReader, rows: Sequence[ShownReview]) -> list[ReviewView]:
     """The reviews with their questions, proposals and answers."""
     await snapshots.load(digest for row in rows for digest in (row.subject, row.answer, row.input))
+    acts = [act for row in rows for act in (snapshots.unmasked(row.subject) or {}).get("earlier", ())]
+    await snapshots.load(act[part] for act in acts for part in ("arguments", "result"))
     return [_review_view(snapshots, row) for row in rows]
 
 
@@ -20,6 +23,11 @@ async def review_detail(snapshots: SnapshotReader, row: ShownReview) -> ReviewDe
     """One review, with the schema that an edit must fit."""
     [view] = await review_views(snapshots, [row])
     return ReviewDetail(**dict(view), edit_schema=(snapshots.unmasked(row.subject) or {}).get("schema"))
+
+
+def earlier_call(snapshots: SnapshotReader, act: dict[str, Json]) -> EarlierCall:
+    """Shows an act that a review or an event refers to. Its snapshots must be loaded."""
+    return EarlierCall(**act | {part: snapshots.shown(act[part]) for part in ("arguments", "result")})
 
 
 def _review_view(snapshots: SnapshotReader, row: ShownReview) -> ReviewView:
@@ -34,5 +42,7 @@ def _review_view(snapshots: SnapshotReader, row: ShownReview) -> ReviewView:
         by=answer.get("by"),  # not masked: it is often an e-mail address, and the record exists to name it
         reason=snapshots.mask(answer.get("reason")),
         channel=answer.get("channel"),
+        earlier=[earlier_call(snapshots, act) for act in (snapshots.unmasked(row.subject) or {}).get("earlier", ())],
+        earlier_count=subject.get("earlier_count", 0),
     )
     return ReviewView(**fields)

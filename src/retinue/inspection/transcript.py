@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from retinue.inspection import messages
-from retinue.inspection.reviews import review_views
+from retinue.inspection.reviews import earlier_call, review_views
 from retinue.inspection.runs import task_views, usage_of
 from retinue.inspection.snapshots import SnapshotReader
 from retinue.inspection.views import CallView, TaskDetail
@@ -32,6 +32,8 @@ class _EventFacts:
     """Why the task was created."""
     stderr: dict[tuple[int, str], str] = field(default_factory=dict)
     """The snapshots of commands' stderr, by attempt and position."""
+    replayed: dict[tuple[int, str], dict[str, Json]] = field(default_factory=dict)
+    """The acts whose results calls were given, likewise."""
     unfinished: list[_UnfinishedCall] = field(default_factory=list)
 
 
@@ -44,6 +46,7 @@ async def task_detail(snapshots: SnapshotReader, run: RunRow, task: ShownTask) -
     facts = await _event_facts(reader, task.task_id)
     calls: list[CallRow] = sorted([*finished, *facts.unfinished], key=lambda call: call.attempt)
     results = [digest for child in children.values() for digest in (child.output, child.error)]
+    results += [act["arguments"] for act in facts.replayed.values()]
     await messages.load_calls(snapshots, calls, [task.definition, *results, *facts.stderr.values()])
 
     [view] = await task_views(snapshots, [task])
@@ -76,6 +79,11 @@ def _worth_showing(call: CallRow) -> bool:
     return call.kind != "library" or bool(call.input_tokens)
 
 
+async def replayed_acts(reader: Reader, task_id: str) -> dict[tuple[int, str], dict[str, Json]]:
+    """The earlier acts whose results a task's calls were given, by each call's attempt and key."""
+    return (await _event_facts(reader, task_id)).replayed
+
+
 async def _event_facts(reader: Reader, task_id: str) -> _EventFacts:
     facts = _EventFacts()
     begun: dict[tuple[int, str], list[_UnfinishedCall]] = defaultdict(list)
@@ -86,6 +94,8 @@ async def _event_facts(reader: Reader, task_id: str) -> _EventFacts:
             facts.reason = reasoning
         elif event.event_type == "tool_call_finished":
             begun[event.attempt, position].clear()
+            if "replayed" in payload:
+                facts.replayed[event.attempt, position] = payload["replayed"]
             if "stderr" in payload:
                 facts.stderr[event.attempt, position] = payload["stderr"]["snapshot"]
         elif payload:  # a forgotten run's events have none
@@ -131,6 +141,7 @@ def _call_view(snapshots: SnapshotReader, call: CallRow, child: ShownTask | None
         error = None if call.result else "There is no such artifact."
     elif call.kind != "model" and not failed:
         result = snapshots.shown(call.result)
+    origin = facts.replayed.get((call.attempt, call.position))
     return CallView(
         attempt=call.attempt,
         position=snapshots.mask(call.position),
@@ -148,4 +159,5 @@ def _call_view(snapshots: SnapshotReader, call: CallRow, child: ShownTask | None
         usage=usage_of(call),
         started_at=call.started_at,
         ended_at=None if isinstance(call, _UnfinishedCall) else call.ended_at,
+        replayed=earlier_call(snapshots, origin | {"result": call.result}) if origin else None,
     )

@@ -1,6 +1,7 @@
 """What the client returns and `--json` prints. New fields may be added; none is removed."""
 
 from datetime import datetime
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -165,6 +166,18 @@ class EventView(View):
     hash: str
 
 
+class EarlierCall(View):
+    """A call of a `once` tool that another call repeats, or may repeat."""
+
+    run_id: str
+    task_key: str
+    arguments: Json
+    result: Json
+    state: Literal["done", "unknown", "erased"]
+    """`unknown` was started and has no result. `erased` is of a run that was archived or forgotten."""
+    at: datetime
+
+
 class ReviewView(View):
     """A question for a person, with the answer once there is one."""
 
@@ -197,6 +210,10 @@ class ReviewView(View):
     reason: str | None
     channel: str | None
     decided_at: datetime | None
+    earlier: list[EarlierCall] = []
+    """The calls that this one may repeat, the likeliest first."""
+    earlier_count: int = 0
+    """How many of those there are. At most five are listed."""
 
 
 class ReviewDetail(ReviewView):
@@ -241,6 +258,8 @@ class CallView(View):
     started_at: datetime
     ended_at: datetime | None
     """Null for a tool call that began and has no result."""
+    replayed: EarlierCall | None = None
+    """Set if the tool did not run, and the result is that of this earlier call."""
 
 
 class TaskDetail(TaskView):

@@ -10,6 +10,7 @@ from retinue.inspection.answers import Finding, Topic
 from retinue.inspection.execution import ExecutionReader
 from retinue.inspection.findings import finding, name_tasks
 from retinue.inspection.matching import leaves
+from retinue.inspection.transcript import replayed_acts
 from retinue.inspection.why import ValueTracer
 from retinue.storage import queries
 from retinue.storage.queries.views import TaskOutline
@@ -44,6 +45,7 @@ async def find_warnings(execution: ExecutionReader, failed: list[TaskOutline]) -
         _doubtful_outputs(execution, succeeded, unsure),
         _failed_calls(execution),
         _empty_results(execution, examined),
+        _changed_replays(execution, examined),
     )
     warnings = [warning for check in checks async for warning in check]
     by_topic = groupby(sorted(warnings, key=lambda warning: warning.topic), key=lambda warning: warning.topic)
@@ -164,3 +166,18 @@ async def _empty_results(execution: ExecutionReader, tasks: list[TaskOutline]) -
         first_task, first_call = calls[0]
         arguments = execution.snapshots.unmasked(first_call.arguments)
         yield finding(execution, "tool", first_task, f"{message} {_how_often(len(calls), first_task)}.", arguments)
+
+
+async def _changed_replays(execution: ExecutionReader, tasks: list[TaskOutline]) -> AsyncIterator[Finding]:
+    """Calls that were given an earlier act's result, by their key or by a reviewer, although their arguments differ."""
+    for task in tasks:
+        if calls := [call for call in await execution.journal(task) if call.effect == "once"]:
+            acts = await replayed_acts(execution.reader, task.task_id)
+            for call in calls:
+                act = acts.get((call.attempt, call.position))
+                if act and act["arguments"] not in (None, call.arguments):
+                    message = (
+                        f"{task.key} called {call.name}, which did not run: "
+                        f"run {act['run_id']} had made that call with other arguments."
+                    )
+                    yield finding(execution, "tool", task, message, await execution.unmasked(act["arguments"]))

@@ -94,6 +94,7 @@ async def archive_run(store: Store, run_id: str, folder: Path) -> RunFile:
         if await queries.erasures.event_count(tx, run_id) != verification.events:
             raise Conflict(f"Run {run_id} changed while it was being written. Archive it again.")
         await record_erasure(tx, run_id, "archive", seal, trace_id=run.trace_id, path=str(path))
+        await queries.effects.erase(tx, run_id)
         await queries.erasures.delete_run(tx, run_id)
         await queries.erasures.release_snapshots(tx, run_id, [])
 

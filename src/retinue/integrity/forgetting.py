@@ -24,6 +24,7 @@ async def forget_run(tx: Transaction, run_id: str, actor: Actor) -> Forgotten:
         elif event.task_id == run.root_id:
             seal = event.hash
     await record_erasure(tx, run_id, "forget", seal, trace_id=run.trace_id)
+    await queries.effects.erase(tx, run_id)
     erased_events = await queries.erasures.erase_content(tx, run_id, NEVER_ERASED)
     await queries.erasures.release_snapshots(tx, run_id, list(filter(None, heads_snapshots)))
     if not run.forgotten_at:

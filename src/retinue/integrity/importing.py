@@ -16,9 +16,10 @@ from retinue.storage.erasures import erasures_of
 from retinue.storage.runs import check_run_id
 from retinue.storage.store import Store, Transaction
 from retinue.types.errors import Conflict, RetinueError
+from retinue.types.values import encode
 
 _BATCH_ROWS = 5000
-_ROW_TYPES = ("run", "execution", "task", "attempt", "call", "review", "artifact", "event", "effect")
+_ROW_TYPES = ("run", "execution", "task", "attempt", "call", "review", "artifact", "event")
 """The order in which rows must be inserted to satisfy their foreign keys."""
 
 
@@ -103,12 +104,15 @@ class RunImport:
                 await self._flush(tx, batch)
                 batch, count, size = defaultdict(list), 0, 0
         await self._flush(tx, batch)
+        await queries.effects.merge(tx, self._run.lineage)
 
     async def _flush(self, tx: Transaction, batch: dict[str, list[Row]]) -> None:
         for row_type in filter(batch.get, _ROW_TYPES):
             columns = list(type(batch[row_type][0]).model_fields)[1:]  # the first field, `type`, is not a column
             records = [list(vars(row).values())[1:] for row in batch[row_type]]
             await copy_rows(tx, f"{row_type}s", columns, records)
+        if effects := [row.model_dump(mode="json") | {"lineage": self._run.lineage} for row in batch["effect"]]:
+            await queries.effects.add_imported(tx, encode(effects).decode())
         if snapshots := [row for row in batch["snapshot"] if isinstance(row, ExportedSnapshot)]:
             await queries.snapshots.store(
                 tx,

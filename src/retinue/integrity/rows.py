@@ -195,7 +195,10 @@ class ExportedEvent(ExportLine):
 
 
 class ExportedEffect(ExportLine):
-    """A row of `effects`: a call of a `once` tool."""
+    """A row of `effects`: a try at a call of a `once` tool. An older file has only the fields with no default.
+
+    The acts of related runs are there as marks, so that a rerun in another database does not repeat them unasked.
+    """
 
     type: Literal["effect"] = "effect"
     run_id: str
@@ -209,6 +212,20 @@ class ExportedEffect(ExportLine):
     tries: int
     result: str | None
     format: str | None
+    call_key: str | None = None
+    outer_key: str | None = None
+    key_rule: str | None = None
+    path: list[str] | None = None
+    attempt: int | None = None
+    arguments: str | None = None
+    same_as: str | None = None
+    left_by: list[str] = []
+    erased: bool = False
+    began_at: AwareDatetime | None = None
+
+    def as_mark(self) -> "ExportedEffect":
+        """The row without its content."""
+        return self.model_copy(update={"erased": True, "basis": "", "arguments": None, "result": None, "format": None})
 
 
 class ExportedSnapshot(ExportLine):

@@ -69,7 +69,8 @@ async def _rows(reader: Reader, run_id: str) -> AsyncIterator[Row]:
     for columns in await queries.exports.orphaned_events(reader, run_id):
         yield ExportedEvent(**columns)
     for columns in await queries.exports.effects(reader, run_id):
-        yield ExportedEffect(**columns)
+        effect = ExportedEffect(**columns)
+        yield effect if effect.run_id == run_id else effect.as_mark()
     for page in _snapshot_pages(await queries.exports.snapshot_sizes(reader, run_id)):
         for columns in await queries.exports.snapshots(reader, page):
             yield ExportedSnapshot(**columns)

@@ -5,6 +5,7 @@ import math
 from retinue.integrity import state
 from retinue.integrity.chains import event_problem, first_chain_problem, task_problem
 from retinue.integrity.rows import (
+    ExportedEffect,
     ExportedEvent,
     ExportedExecution,
     ExportedRun,
@@ -78,7 +79,8 @@ class RunVerifier:
             self.run = row
             return
         assert self.run
-        if getattr(row, "run_id", self.run.run_id) != self.run.run_id and not isinstance(row, ExportedEvent):
+        may_be_foreign = isinstance(row, ExportedEvent) or (isinstance(row, ExportedEffect) and row == row.as_mark())
+        if getattr(row, "run_id", self.run.run_id) != self.run.run_id and not may_be_foreign:
             self.add_problem("state", f"A row of type {row.type} belongs to another run.")
         if isinstance(row, TaskPart):
             self._add_part(row)
@@ -92,8 +94,10 @@ class RunVerifier:
             self._roots_by_temporal_run[row.temporal_run_id] = row.root_id
         elif isinstance(row, ExportedSnapshot):
             self._check_snapshot(row)
-        elif row.result and (root := self.tasks.get(self.run.root_id)):  # an effect
-            self._references.setdefault(row.result, (root, "the result of a tool with an effect"))
+        elif root := self.tasks.get(self.run.root_id):  # an effect
+            for part, snapshot in (("result", row.result), ("arguments", row.arguments)):
+                if snapshot:
+                    self._references.setdefault(snapshot, (root, f"the {part} of a tool with an effect"))
 
     def _add_part(self, row: TaskPart) -> None:
         self.event_count += isinstance(row, ExportedEvent)

@@ -7,6 +7,7 @@ from retinue.journal.budgets import Budgets, WaitingRequests
 from retinue.journal.context import TaskContext
 from retinue.journal.decisions import Decisions
 from retinue.journal.delegation import Delegations
+from retinue.journal.effects import Ledger
 from retinue.journal.errors import Diagnose
 from retinue.journal.fence import Fence
 from retinue.journal.journal import Journal
@@ -14,6 +15,7 @@ from retinue.journal.model_calls import ModelCalls
 from retinue.journal.reviews import Reviews
 from retinue.journal.tool_calls import ToolCalls
 from retinue.journal.tracker import CallTracker
+from retinue.types.values import Json
 
 
 class Calls:
@@ -25,6 +27,7 @@ class Calls:
         fence: Fence,
         tracker: CallTracker,
         *,
+        input: Json = None,
         waiting_requests: WaitingRequests,
         diagnose: Diagnose,
         check_subagent: Callable[[str], object],
@@ -34,9 +37,10 @@ class Calls:
         self.reviews = Reviews(fence.store, tracker)
         self.budgets = Budgets(context, fence, tracker, waiting_requests)
         self.models = ModelCalls(context, self.journal, self.budgets, fence.store, diagnose)
-        self.tools = ToolCalls(context, self.journal, fence, tracker, self.reviews, diagnose)
+        self.ledger = Ledger(fence.store, context, input)
+        self.tools = ToolCalls(context, self.journal, fence, tracker, self.reviews, self.ledger, diagnose)
         self.artifacts = Artifacts(fence.store, context.task.root_id, self.journal)
-        self.delegations = Delegations(self.journal, fence, tracker, check_subagent)
+        self.delegations = Delegations(self.journal, fence, tracker, self.ledger, check_subagent)
         self.decisions = Decisions(self.journal)
         self._task_id = context.task.task_id
 

@@ -5,6 +5,7 @@ A delegation enters the journal when the attempt ends, in the commit that create
 
 from collections.abc import Callable
 
+from retinue.journal.effects import Ledger
 from retinue.journal.fence import Fence
 from retinue.journal.journal import Journal
 from retinue.journal.tracker import CallTracker
@@ -22,7 +23,12 @@ class Delegations:
     """One attempt's child tasks: those that it has, and those that it waits for."""
 
     def __init__(
-        self, journal: Journal, fence: Fence, tracker: CallTracker, check_subagent: Callable[[str], object]
+        self,
+        journal: Journal,
+        fence: Fence,
+        tracker: CallTracker,
+        ledger: Ledger,
+        check_subagent: Callable[[str], object],
     ) -> None:
         """`check_subagent` raises for a name that the team has no subagent for."""
         self.children: dict[str, TaskRow] = {}
@@ -32,6 +38,7 @@ class Delegations:
         self.awaited: list[TaskRow] = []
         """Children that exist and have not ended."""
         self._journal, self._fence, self._tracker, self._check_subagent = journal, fence, tracker, check_subagent
+        self._ledger = ledger
 
     async def load(self) -> None:
         """Reads the children that the loaded journal names."""
@@ -52,6 +59,7 @@ class Delegations:
         if entry.row.format == "error":
             raise ToolError(entry.value["message"])
         child = self.children[f"{self._fence.task.key}/{entry.value['child']}"]
+        self._ledger.asked.add(child.identity)
         if child.status in OPEN:
             self.awaited.append(child)
             await self._tracker.suspend()

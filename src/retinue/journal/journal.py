@@ -89,10 +89,6 @@ class Journal:
         self._occurrences[call] += 1
         return self._occurrences[call] - 1
 
-    def has_occurred(self, *call: str) -> bool:
-        """Whether `next_occurrence` has numbered such a call in this attempt."""
-        return call in self._occurrences
-
     def lookup(self, key: str, request_hash: str) -> Entry | None:
         """The call that is recorded under `key`, if it was asked the same."""
         entry = self.entries.get(key)

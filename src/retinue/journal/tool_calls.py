@@ -4,25 +4,29 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import NoReturn, Self, TypeAlias
+from typing import Self, TypeAlias
 
+from retinue.definitions.effect_keys import KeyRule
 from retinue.definitions.tools import IDEMPOTENCY_KEY
+from retinue.journal.clearance import Clearance, NeedsReview, Outcome
 from retinue.journal.context import TaskContext
-from retinue.journal.effects import Intent, effect_history
+from retinue.journal.effects import Intent, Ledger
 from retinue.journal.errors import Diagnose, Rejected
 from retinue.journal.fence import Fence
 from retinue.journal.journal import CallRecord, Journal
 from retinue.journal.reviews import Reviews
 from retinue.journal.tracker import CallTracker, inside_call
 from retinue.storage.change import Change
-from retinue.storage.reviews import Question
 from retinue.storage.rows import now
 from retinue.types.errors import ToolError
-from retinue.types.status import Effect, ReviewKind
+from retinue.types.status import Effect
 from retinue.types.values import Json, fingerprint
 
 CALL_REASON: ContextVar[str | None] = ContextVar("retinue.call_reason", default=None)
 """Why the model made the tool call that is under way."""
+
+_OUTERMOST_CALL: ContextVar[str | None] = ContextVar("retinue.outermost_call", default=None)
+"""The call key of the tool that is running, or of the first in a chain of tools that call each other."""
 
 _TOOLS_AT_ONCE = 32
 _QUICK_READ_SECONDS = 0.25
@@ -37,6 +41,8 @@ class ToolCall:
     arguments: dict[str, Json]
     effect: Effect
     approval: bool = False
+    key_rule: KeyRule | None = None
+    """From `@tool(key=...)`."""
     key: str | None = None
     """Its key in the journal. The default is made of the tool's name, the arguments' digest and a repeat count."""
     by_model: bool = False
@@ -79,6 +85,7 @@ class ToolCalls:
     fence: Fence
     tracker: CallTracker
     reviews: Reviews
+    ledger: Ledger
     diagnose: Diagnose
     _slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_TOOLS_AT_ONCE))
 
@@ -89,7 +96,14 @@ class ToolCalls:
         request_hash = fingerprint(call.name, call.arguments)
         occurrence = self.journal.next_occurrence("tool", tool, request_hash)
         key = fingerprint(self.context.run.lineage, self.context.task.identity, outer_key, request_hash, occurrence)
-        intent = Intent(key[:32], tool, request_hash, occurrence)
+        intent = Intent(
+            tool=call.name,
+            request_hash=request_hash,
+            call_key=key[:32],
+            idempotency_key=key[:32],
+            outer_key=_OUTERMOST_CALL.get(),
+        )
+        self.ledger.asked.add(intent.call_key)
         top_level = not inside_call()  # a tool's call of another tool must not wait for the slot that its caller holds
         try:
             entry = await self.journal.run(
@@ -101,91 +115,103 @@ class ToolCalls:
                 pausable=top_level,
                 slots=self._slots if top_level else None,
             )
-        except _NeedsReview as needed:
+        except NeedsReview as needed:
             await self.reviews.ask(needed.question)
         return ToolResult(entry.value, entry.row.format)
-
-
-class _NeedsReview(Exception):
-    """Carries a question out of the call, so that it does not hold a slot while it waits."""
-
-    def __init__(self, question: Question) -> None:
-        self.question = question
 
 
 class _Invocation:
     """One tool call that is not in the journal."""
 
     def __init__(self, calls: ToolCalls, call: ToolCall, intent: Intent, record: CallRecord, *, nested: bool) -> None:
-        self._calls, self._call, self._intent, self._record, self._nested = calls, call, intent, record, nested
-        self._arguments = call.arguments
+        self._calls, self._call, self._record, self._nested = calls, call, record, nested
         self._reason = None if nested else CALL_REASON.get()
-        self._tries = 0
+        self._clearance = Clearance(
+            reader=calls.fence.store,
+            ledger=calls.ledger,
+            reviews=calls.reviews,
+            tracker=calls.tracker,
+            intent=intent,
+            journal_key=record.row.position,
+            arguments=call.arguments,
+            reason=self._reason,
+            schema=call.schema,
+            needs_approval=call.approval,
+        )
+
+    @property
+    def _this_try(self) -> int:
+        return self._clearance.history.tries + 1
 
     async def run(self, invoke: Invoke) -> None:
-        calls, call, question = self._calls, self._call, None
-        if call.effect == "once":
-            store = calls.fence.store
-            history = await effect_history(store, calls.context, calls.journal, self._intent)
-            self._tries, question = history.tries, history.question
-            if done := history.done:
-                value = await store.snapshot_value(done.result)
-                return self._record_result(ToolResult(value, done.format or "json"), repeated=False)
-            if history.outcome_unknown and (result := await self._resolve_unknown_outcome()):
-                return self._record_result(result, confirmed=True)
+        try:
+            outcome = await self._start()
+        except ToolError as error:
+            error_type = "rejected" if isinstance(error, Rejected) else type(error).__name__
+            return self._record_result(ToolResult.error(error_type, str(error)))
+        return self._record_outcome(outcome) if outcome else await self._invoke(invoke)
 
-        review_key = f"{self._record.row.position}:approve:{self._intent.request_hash[:8]}"
-        if question or call.approval or review_key in calls.reviews.recorded:
-            answer = await calls.reviews.answer(review_key)
-            if answer is None:
-                self._ask(review_key, "tool", question or f"May {call.name} run?", call.schema())
-            if answer["decision"] == "reject":
-                return self._record_result(ToolResult.error("rejected", str(self._rejection(answer))))
-            self._arguments = answer["output"] if answer["edited"] else self._arguments
-        return await self._invoke(invoke)
+    async def _start(self) -> Outcome | None:
+        """Returns None once the tool may run, or else the call's result."""
+        clearance, once = self._clearance, self._call.effect == "once"
+        await clearance.read_approvals(self._call.key_rule, once=once)
+        while True:
+            if not once:
+                clearance.require_approval()
+            elif outcome := await clearance.settle_once():
+                return outcome
+            self._add_start_event()
+            if self._call.effect == "read" or await self._commit_intent():
+                return None
 
-    async def _invoke(self, invoke: Invoke) -> None:
-        call, record, timer = self._call, self._record, None
+    def _add_start_event(self) -> None:
+        call, record, arguments = self._call, self._record, self._clearance.arguments
         record.row.started_at = now()
         record.change.event(
             "tool_call_started",
             reasoning=self._reason,
-            arguments={"snapshot": record.set_arguments(self._arguments), "summary": self._summary(self._arguments)},
-            key=None if call.effect == "read" else self._intent.idempotency_key,
+            arguments={"snapshot": record.set_arguments(arguments), "summary": self._summary(arguments)},
+            key=None if call.effect == "read" else self._clearance.intent.idempotency_key,
             tool=call.name,
             position=record.row.position,
             effect=call.effect,
         )
-        if call.effect == "read":
-            timer = self._calls.tracker.loop.call_later(_QUICK_READ_SECONDS, self._record_slow_start)
-        else:
-            await self._commit_intent()
 
-        IDEMPOTENCY_KEY.set(self._intent.idempotency_key)  # each call runs in a context of its own
+    async def _commit_intent(self) -> bool:
+        """Says, durably, that the tool is about to act. After a crash, an intent with no result is an unknown outcome.
+
+        The database refuses it to an attempt that is superseded or paused, and the tool then never starts. It returns
+        False if the ledger has changed since it was read.
+        """
+        fence, seen_until = self._calls.fence, self._clearance.history.seen_until
+        self._set_effect("started", self._this_try, seen_until=seen_until and seen_until.isoformat())
+        change = self._take_change().only_if("running", attempt=fence.task.attempt, unless_paused=not self._nested)
+        state = await fence.store.commit(change)
+        if not state.applied and state.is_running(fence.task.attempt) and (self._nested or not state.paused):
+            return False
+        await fence.apply_state(state)
+        return True
+
+    async def _invoke(self, invoke: Invoke) -> None:
+        intent, timer = self._clearance.intent, None
+        if self._call.effect == "read":
+            timer = self._calls.tracker.loop.call_later(_QUICK_READ_SECONDS, self._record_slow_start)
+        IDEMPOTENCY_KEY.set(intent.idempotency_key)  # each call runs in a context of its own
+        _OUTERMOST_CALL.set(intent.outer_key or intent.call_key)
         try:
             try:
-                result = await invoke(self._arguments)
+                result = await invoke(self._clearance.arguments)
             except ToolError as error:
                 result = ToolResult.error(type(error).__name__, str(error))
             finally:
                 if timer:
                     timer.cancel()
-            record.set_result(result.value, result.format)  # a result that is too large fails here, like the tool
+            self._record.set_result(result.value, result.format)  # a result that is too large fails here, like the tool
         except Exception as error:
             await self._record_exception(error)
         else:
             self._record_result(result)
-
-    async def _commit_intent(self) -> None:
-        """Says, durably, that the tool is about to act. After a crash, an intent with no result is an unknown outcome.
-
-        The database refuses it to an attempt that is superseded or paused, and the tool then never starts.
-        """
-        self._tries += 1
-        self._set_effect("started")
-        attempt = self._calls.context.task.attempt
-        change = self._take_change().only_if("running", attempt=attempt, unless_paused=not self._nested)
-        await self._calls.fence.commit(change)
+            self._set_effect("declined" if result.format == "error" else "done", self._this_try)
 
     def _record_slow_start(self) -> None:
         self._calls.fence.store.enqueue(self._take_change().record_even_if_stale())
@@ -195,46 +221,22 @@ class _Invocation:
         change, self._record.change = self._record.change, self._calls.fence.change()
         return change
 
-    async def _resolve_unknown_outcome(self) -> ToolResult | None:
-        """The result that a person has confirmed, or None if they want the call made again."""
-        answer = await self._calls.reviews.answer(self._unknown_outcome_key())
-        if answer is None:
-            self._ask_whether_it_happened("its attempt ended before its result was recorded")
-        if answer["decision"] == "happened":
-            return ToolResult(answer["output"] if answer["edited"] else None)
-        if answer["decision"] == "reject":  # an exception could be caught, and the tool then called again
-            self._calls.tracker.abort(self._rejection(answer))
-            await self._calls.tracker.suspend()
-        return None
-
-    def _unknown_outcome_key(self) -> str:
-        return f"{self._intent.idempotency_key}:unknown:{self._tries}"
-
-    def _ask_whether_it_happened(self, why: str) -> NoReturn:
-        text = f"Did this call of {self._call.name} take effect? It was started, but {why}."
-        self._ask(self._unknown_outcome_key(), "unknown_effect", text, None)
-
-    def _ask(self, key: str, kind: ReviewKind, text: str, schema: dict[str, Json] | None) -> NoReturn:
-        raise _NeedsReview(
-            Question(
-                position=key,
-                kind=kind,
-                question=text,
-                schema=schema,
-                proposal=self._arguments,
-                tool=self._call.name,
-                reasoning=self._reason,
-            )
-        )
-
-    def _rejection(self, answer: dict[str, Json]) -> Rejected:
-        return Rejected.from_answer(f"The call of {self._call.name}", answer)
+    def _record_outcome(self, outcome: Outcome) -> None:
+        result, origin = ToolResult(outcome.value, outcome.format), outcome.origin
+        if origin:
+            self._record.change.retain_snapshots(origin["arguments"])
+            self._record_result(result, repeated=False, replayed=origin | {"result": None})
+        else:
+            self._record_result(result, confirmed=True)
+        if outcome.how == "confirmed":
+            self._set_effect("done", self._clearance.history.tries)
+        elif outcome.how == "same":
+            self._set_effect("same", self._this_try, same_as=origin and origin["key"])
 
     def _record_result(self, result: ToolResult, **remarks: Json) -> None:
         snapshot = self._record.row.result or self._record.set_result(result.value, result.format)
-        failed = result.format == "error"
-        self._set_effect("declined" if failed else "done", result=snapshot, format=result.format)
         ref = {"snapshot": snapshot, "summary": self._summary(result.value)}
+        failed = result.format == "error"
         self._finish(**({"error": ref | {"type": result.value["type"]}} if failed else {"result": ref}), **remarks)
 
     async def _record_exception(self, error: Exception) -> None:
@@ -245,23 +247,25 @@ class _Invocation:
         if call.effect == "read" and call.by_model:
             return  # the error is the model's answer, and is replayed like any other
         record.row.replay = False
+        self._set_effect("raised", self._this_try)
         await self._calls.journal.commit(record)
         if call.effect == "once":
-            self._ask_whether_it_happened(f"it raised {failure.message[:500]}")
+            self._clearance.ask_whether_it_happened(f"it raised {failure.message[:500]}", self._this_try)
         raise error
 
-    def _set_effect(self, state: str, **outcome: str) -> None:
-        intent = self._intent
-        if self._call.effect == "once" and (self._tries or state == "done"):
-            self._record.change.effect(
-                intent.idempotency_key, intent.tool, intent.request_hash, state, self._tries, **outcome
+    def _set_effect(self, state: str, tries: int, **more: Json) -> None:
+        if self._call.effect == "once":
+            row = self._record.row
+            outcome = {} if state in ("started", "raised") else {"result": row.result, "format": row.format}
+            self._calls.ledger.record(
+                self._record.change, self._clearance.intent, state, tries, arguments=row.arguments, **outcome, **more
             )
 
     def _finish(self, **payload: Json) -> None:
         call, record = self._call, self._record
         row, change = record.row, record.change
         if row.arguments is None:
-            record.set_arguments(self._arguments)
+            record.set_arguments(self._clearance.arguments)
         record.set_reasoning(self._reason)
         row.effect, row.reusable = call.effect, row.format != "error"
         extras: dict[str, Json] = {name: change.snapshot_ref(value) for name, value in call.extras.items()}

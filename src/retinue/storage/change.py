@@ -181,16 +181,9 @@ class Change:
         self.document["discard"] = positions
         return self
 
-    def effect(self, key: str, tool: str, request_hash: str, state: str, tries: int, **outcome: str) -> Self:
-        """Writes the row of a `once` tool's effect. `outcome` is its `result` and `format`, once it has them."""
-        self.document["effect"] = {
-            "key": key,
-            "tool": tool,
-            "basis": request_hash,
-            "state": state,
-            "tries": tries,
-            **outcome,
-        }
+    def effect(self, **columns: Json) -> Self:
+        """Writes a row of the ledger of effects. For an intent, the change is void if the ledger has changed."""
+        self.document["effect"] = columns
         return self
 
     def settle(self, permit_id: str, tokens: int | None) -> Self:

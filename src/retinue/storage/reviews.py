@@ -1,6 +1,6 @@
 """Questions for a person, and their answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -17,7 +17,7 @@ from retinue.types.values import Json, fingerprint, storable
 
 DECISIONS: dict[ReviewKind, tuple[str, ...]] = {
     "output": ("approve", "revise", "reject"),
-    "tool": ("approve", "reject"),
+    "tool": ("approve", "happened", "reject"),
     "unknown_effect": ("happened", "retry", "reject"),
 }
 
@@ -40,6 +40,11 @@ class Question:
     revisable: bool = True
     deadline: float | None = None
     otherwise: str = "reject"
+    earlier: list[dict[str, Json]] = field(default_factory=list)
+    """Acts that the call may repeat, as `EffectRow.reference` describes them. `happened` says that it is the first."""
+    earlier_count: int = 0
+    doubted_since: float = 0
+    """The time of the newest cause for the question. The answer does not cover a later one."""
 
 
 class Decision(BaseModel):
@@ -62,9 +67,12 @@ def review_id(task_id: str, position: str) -> str:
 async def open_review(tx: Transaction, change: Change, asked: Question) -> None:
     """Adds a review of the task of `change`, and its event to `change`."""
     task, name = change.task, review_id(change.task.task_id, asked.position)
-    shown = ("question", "proposal", "tool", "reasoning", "confidence", "schema")
-    subject = change.store_snapshot({field: getattr(asked, field) for field in shown})
-    decisions = [word for word in DECISIONS[asked.kind] if asked.revisable or word != "revise"]
+    shown: tuple[str, ...] = ("question", "proposal", "tool", "reasoning", "confidence", "schema")
+    shown += ("earlier", "earlier_count", "doubted_since") if asked.tool else ()
+    subject = change.store_snapshot({name: getattr(asked, name) for name in shown})
+    change.retain_snapshots(*(act[part] for act in asked.earlier for part in ("arguments", "result")))
+    offered = {"revise": asked.revisable, "happened": asked.kind != "tool" or bool(asked.earlier)}
+    decisions = [word for word in DECISIONS[asked.kind] if offered.get(word, True)]
     await queries.reviews.open(
         tx,
         name,
@@ -116,7 +124,7 @@ async def _record(tx: Transaction, review: ReviewRow, given: Decision, channel: 
         raise RetinueError(f"'{decision}' takes no output. Leave it out.")
     if edited and (review.kind, decision) == ("tool", "approve") and not isinstance(given.output, dict):
         raise RetinueError("The edit does not fit: a tool's arguments are a JSON object, with each under its name.")
-    schema = (await tx.snapshot_value(review.subject))["schema"] if edited else None
+    schema = (await tx.snapshot_value(review.subject))["schema"] if edited and decision == "approve" else None
     if schema and (problems := schema_errors(schema, given.output)):
         raise RetinueError(f"The edit does not fit: {problems}")
 

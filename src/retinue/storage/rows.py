@@ -5,7 +5,7 @@ A field that is said to be a snapshot holds its digest.
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Any, Literal
 
 from retinue.types.status import CallKind, Effect, ReviewKind, Status
 
@@ -139,19 +139,33 @@ class CallRow:
 
 @dataclass(kw_only=True)
 class EffectRow:
-    """A call of a `once` tool, on record from just before it acts."""
+    """One try at a call of a `once` tool, on record from just before it acts."""
 
     key: str
     """The idempotency key."""
+    lineage: str
+    run_id: str
     root_id: str
     identity: str
     task_key: str
     tool: str
-    request_hash: str = field(metadata={"column": "basis"})
-    state: Literal["started", "done", "declined"]
+    state: Literal["started", "raised", "done", "declined", "same"]
     tries: int
+    """The number of this try."""
+    arguments: str | None
     result: str | None
     format: str | None
+    same_as: str | None
+    erased: bool
+    began_at: datetime
+    in_progress: bool
+    """Whether the attempt that started it is still running."""
+
+    def reference(self) -> dict[str, Any]:
+        """How a review or an event names this act. `arguments` and `result` are snapshots."""
+        state = "erased" if self.erased else "unknown" if self.state in ("started", "raised") else "done"
+        named = {name: getattr(self, name) for name in ("run_id", "task_key", "arguments", "result", "format")}
+        return named | {"key": self.same_as or self.key, "state": state, "at": self.began_at.isoformat()}
 
 
 @dataclass(kw_only=True)

@@ -73,8 +73,6 @@ async def add_execution(tx: Transaction, new: NewExecution, max_open_runs: int) 
         await queries.runs.insert(
             tx, new.run_id, trace_id, lineage, new.team.name, new.root_id, new.forked_from, new.schedule, new.task_queue
         )
-        if source:
-            await queries.runs.copy_effects(tx, new.run_id, source.run_id)
     if budget := new.options.budget:
         await queries.runs.set_budget(tx, new.run_id, budget.tokens, budget.usd)
 

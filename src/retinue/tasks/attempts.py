@@ -104,6 +104,7 @@ def _assemble(runtime: Runtime, context: TaskContext, input: Json, heartbeat: He
         context,
         fence,
         tracker,
+        input=input,
         waiting_requests=runtime.waiting_requests,
         diagnose=diagnose,
         check_subagent=lambda name: runtime.project.resolve(context.run.team, TaskRequest(key="", agent=name)),

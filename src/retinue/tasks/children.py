@@ -37,6 +37,8 @@ async def create_children(tx: Transaction, attempt: Attempt, change: Change) -> 
             row.result = change.store_snapshot({"child": label})
             accepted.append(request.model_copy(update={"key": f"{task.key}/{label}"}))
         change.call(row)
+    if accepted:
+        await queries.effects.leave_behind(tx, run.lineage, task.task_id, list(attempt.calls.ledger.asked))
     creator = TaskCreator(tx, attempt.runner.resources.project, run)
     children = await creator.create(task, accepted) + await creator.describe(delegations.awaited)
     return [child for child in children if child.result is None]

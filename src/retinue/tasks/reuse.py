@@ -48,6 +48,9 @@ class Reuse:
             calls = await queries.tasks.journals(tx, [found.task_id for found in tasks])
         if run.options.refresh and any(call.effect == "read" for call in calls):
             return None
+        acted = list({call.task_id for call in calls if call.effect == "once"})
+        if acted and await queries.effects.marked_wrong_since(tx, run.lineage, acted):
+            return None
         asked_a_model = {call.task_id for call in calls if call.kind == "model"}
         for found in tasks:
             key = task.key + found.key.removeprefix(before.key)
@@ -130,6 +133,7 @@ class Reuse:
             return
         for call in await queries.tasks.journals(self._tx, [before.task_id]):
             stale = call.effect == "read" and self._run.options.refresh
+            stale |= call.effect == "once"  # only the ledger of effects may hand its result out
             if call.reusable and not stale and (call.kind != "model" or before.model == change.task.model):
                 change.call(_copy_at_no_cost(call))
 

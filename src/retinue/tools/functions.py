@@ -32,6 +32,7 @@ async def call_function(calls: Calls, tool: Tool, arguments: dict[str, Json]) ->
         arguments=arguments,
         effect=tool.effect,
         approval=tool.approval,
+        key_rule=tool.key_rule,
         schema=lambda: json_schema(signature.fields),
     )
     value = (await calls.tools.call(call, invoke)).unwrap()

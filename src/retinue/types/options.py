@@ -148,6 +148,29 @@ class McpServer(Strict):
         return self
 
 
+KeyScope = Literal["run", "project"]
+
+
+class EffectKeyOption(Strict):
+    """Says which act a call of a `once` tool is. A later call with the same key gets the recorded result."""
+
+    key: str
+    """Text with `${{ }}` expressions over `args`, the call's arguments, and `input`, that of its task."""
+    scope: KeyScope = "run"
+    """Where the key holds: in a run with its reruns and forks, or in the whole project."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: Any) -> Any:
+        return value if isinstance(value, dict) else {"key": value}
+
+    @model_validator(mode="after")
+    def _has_expression(self) -> Self:
+        if "${{" not in self.key:
+            raise ValueError("a key with no expression would make all calls one. Write it like ${{ args.number }}")
+        return self
+
+
 class TeamOptions(Strict):
     """The options that team files and `@team` both take."""
 
@@ -158,3 +181,5 @@ class TeamOptions(Strict):
     delegation: Delegation = Delegation()
     allow: Allow = Allow()
     mcp: dict[str, McpServer] = {}
+    effect_keys: dict[str, EffectKeyOption] = {}
+    """By the name of a tool or a command, or by a pattern such as `crm.create_*`."""

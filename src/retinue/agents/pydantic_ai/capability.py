@@ -133,6 +133,7 @@ class _JournaledOperation:
             arguments=reasons.strip_reason(arguments) if added_reason else arguments,
             effect=decorated.effect if decorated else effect_of(definition),
             approval=_is_marked(definition, _NEEDS_APPROVAL) or bool(decorated and decorated.approval),
+            key_rule=decorated.key_rule if decorated else None,
             key=key,
             by_model=True,
             schema=lambda: reasons.without_reason(schema) if added_reason else schema,

@@ -56,6 +56,7 @@ class DeclaredRunner(Runner):
         with conversation.active():
             async with tools:
                 for prompt in (as_text(input), *map(FEEDBACK_PROMPT.format, context.feedback)):
+                    self.calls.ledger.asked.clear()
                     answer = await loop.answer(prompt)
         return envelope.unpack(answer, conversation.reasoning)
 

@@ -15,6 +15,7 @@ from retinue.agents.pydantic_ai.own_tools import READ_MORE, delegate_toolset
 from retinue.agents.pydantic_ai.transcript import effect_of
 from retinue.agents.runner import Resources
 from retinue.definitions import tools as decorated
+from retinue.definitions.effect_keys import KeyRule
 from retinue.journal.context import TaskContext
 from retinue.journal.tool_calls import ToolCall, ToolResult
 from retinue.tools.built_in import BuiltInTools
@@ -38,6 +39,7 @@ class _Journaling:
     name: str
     effect: Effect
     approval: bool
+    key_rule: KeyRule | None = None
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class _OfferedTool:
 @lru_cache(maxsize=1024)
 def _project_tool(spec: decorated.Tool) -> _OfferedTool:
     return _OfferedTool.of(
-        Tool(spec.signature.function, name=spec.name), _Journaling(spec.name, spec.effect, spec.approval)
+        Tool(spec.signature.function, name=spec.name), _Journaling(spec.name, spec.effect, spec.approval, spec.key_rule)
     )
 
 

@@ -41,6 +41,7 @@ class AgentRunner(Runner):
 
         conversation = Conversation(self.calls, explain=explain)
         for prompt in (as_text(input), *map(FEEDBACK_PROMPT.format, context.feedback)):
+            self.calls.ledger.asked.clear()
             result = await self._prompt(context, conversation, agent, model, prompt, **options)
             options["message_history"] = result.all_messages()
         if explain:

@@ -114,6 +114,9 @@ DECLARE
     paid_calls retinue.calls[] := '{}';
 BEGIN
     PERFORM retinue.lock_runs(locked);
+    IF changes @> '[{"effect": {"state": "started"}}]' THEN
+        PERFORM retinue.lock_ledgers(changes);  -- migration 008 has the ledger's functions
+    END IF;
     PERFORM retinue.keep(run_ids, digests, key_id, sizes, bodies);
     FOR c IN SELECT jsonb_array_elements(changes) LOOP
         applied := true;
@@ -149,6 +152,9 @@ BEGIN
             AND (NOT c ? 'fence' OR t.attempt = (c ->> 'fence')::int)
             AND (NOT c ? 'expect' OR c -> 'expect' ? t.status)
             AND (NOT c ? 'unless_paused' OR paused IS NULL);
+        IF applied AND c #>> '{effect,state}' = 'started' THEN
+            applied := retinue.ledger_unchanged(t, c -> 'effect');
+        END IF;
 
         IF applied THEN
             IF c ? 'set' THEN
@@ -169,11 +175,7 @@ BEGIN
                 UPDATE retinue.calls SET replay = false WHERE task_id = t.task_id AND c -> 'discard' ? position;
             END IF;
             IF c ? 'effect' THEN
-                INSERT INTO retinue.effects
-                SELECT t.run_id, key, t.root_id, t.identity, t.key, tool, basis, state, tries, result, format
-                FROM jsonb_populate_record(NULL::retinue.effects, c -> 'effect')
-                ON CONFLICT (run_id, key) DO UPDATE
-                SET state = excluded.state, tries = excluded.tries, result = excluded.result, format = excluded.format;
+                PERFORM retinue.write_effect(t, c -> 'effect');
             END IF;
         END IF;
 

@@ -5,6 +5,7 @@ Each module declares the functions of the `.sql` file beside it. `storage/query.
 
 from retinue.storage.queries import (
     artifacts,
+    effects,
     erasures,
     exports,
     grants,
@@ -26,6 +27,7 @@ from retinue.storage.queries import (
 
 __all__ = [
     "artifacts",
+    "effects",
     "erasures",
     "exports",
     "grants",

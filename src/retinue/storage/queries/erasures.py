@@ -69,7 +69,7 @@ async def seal_events(db: Executor, run_id: str) -> list[EventRow]:
 
 @query
 async def delete_run(db: Executor, run_id: str) -> None:
-    """Deletes a run's rows. Its holds on snapshots stay until `release_snapshots`."""
+    """Deletes a run's rows, but for its effects. Its holds on snapshots stay until `release_snapshots`."""
 
 
 @query

@@ -31,7 +31,6 @@ WITH own AS (SELECT task_id FROM retinue.tasks WHERE run_id = $run_id),
     calls      AS (DELETE FROM retinue.calls WHERE task_id IN (TABLE own)),
     artifacts  AS (DELETE FROM retinue.artifacts WHERE task_id IN (TABLE own)),
     reviews    AS (DELETE FROM retinue.reviews WHERE run_id = $run_id),
-    effects    AS (DELETE FROM retinue.effects WHERE run_id = $run_id),
     executions AS (DELETE FROM retinue.executions WHERE run_id = $run_id),
     permits    AS (DELETE FROM retinue.permits WHERE run_id = $run_id AND state <> 'settled'),
     notices    AS (DELETE FROM retinue.notices WHERE run_id = $run_id),
@@ -53,7 +52,6 @@ WITH own AS (
     calls     AS (DELETE FROM retinue.calls WHERE task_id IN (TABLE own) AND kind NOT IN ('model', 'tool', 'library')),
     artifacts AS (DELETE FROM retinue.artifacts WHERE task_id IN (TABLE own)),
     reviews   AS (DELETE FROM retinue.reviews WHERE run_id = $run_id),
-    effects   AS (DELETE FROM retinue.effects WHERE run_id = $run_id),
     run       AS (UPDATE retinue.runs SET forgotten_at = coalesce(forgotten_at, clock_timestamp())
                   WHERE run_id = $run_id),
     events    AS (UPDATE retinue.events SET reasoning = NULL, payload = NULL, salt = NULL

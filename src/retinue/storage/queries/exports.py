@@ -70,7 +70,7 @@ async def orphaned_events(db: Executor, run_id: str) -> list[dict[str, Any]]:
 
 @query
 async def effects(db: Executor, run_id: str) -> list[dict[str, Any]]:
-    """A run's calls of `once` tools, by idempotency key."""
+    """The ledger that a run shares with the runs of its lineage, by idempotency key."""
 
 
 @query

@@ -32,7 +32,8 @@ WHERE run_id = $run_id
 ORDER BY task_id, seq;
 
 -- name: effects
-SELECT * FROM retinue.effects WHERE run_id = $run_id ORDER BY key;
+SELECT e.* FROM retinue.runs r JOIN retinue.effects e USING (lineage) WHERE r.run_id = $run_id
+ORDER BY key, tries, e.run_id;
 
 -- name: snapshot_sizes
 SELECT digest, octet_length(body) AS size FROM retinue.run_snapshots JOIN retinue.snapshots USING (digest)

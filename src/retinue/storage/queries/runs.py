@@ -64,11 +64,6 @@ async def set_budget(db: Executor, run_id: str, tokens: int | None, usd: float |
 
 
 @query
-async def copy_effects(db: Executor, run_id: str, source_id: str) -> None:
-    """Gives a fork a copy of the effects of the run that it comes from."""
-
-
-@query
 async def add_execution(db: Executor, temporal_run_id: str, root_id: str, workflow_id: str) -> None:
     """Notes that a Temporal workflow, a team's or a shard's, works for an execution."""
 

@@ -22,14 +22,6 @@ UPDATE retinue.runs SET root_id = $root_id, task_queue = $task_queue, team = $te
 UPDATE retinue.runs SET budget_tokens = coalesce($tokens, budget_tokens), budget_usd = coalesce($usd, budget_usd)
 WHERE run_id = $run_id;
 
--- name: copy_effects
-WITH copied AS (
-    INSERT INTO retinue.effects
-    SELECT $run_id, key, root_id, identity, task_key, tool, basis, state, tries, result, format
-    FROM retinue.effects WHERE run_id = $source_id RETURNING result
-)
-INSERT INTO retinue.run_snapshots SELECT $run_id, result FROM copied WHERE result IS NOT NULL ON CONFLICT DO NOTHING;
-
 -- name: add_execution
 INSERT INTO retinue.executions (temporal_run_id, run_id, root_id, workflow_id)
 SELECT $temporal_run_id, run_id, task_id, $workflow_id FROM retinue.tasks WHERE task_id = $root_id

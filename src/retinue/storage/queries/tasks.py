@@ -1,11 +1,11 @@
-"""Tasks, their journals and their effects."""
+"""Tasks and their journals."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from retinue.storage.query import Executor, query
-from retinue.storage.rows import CallRow, EffectRow, TaskRow, TaskState
+from retinue.storage.rows import CallRow, TaskRow, TaskState
 from retinue.types.status import AttemptStatus
 
 
@@ -106,11 +106,6 @@ async def predecessors(
 @query
 async def journals(db: Executor, task_ids: Sequence[str]) -> list[CallRow]:
     """Those tasks' calls that can be replayed, in order."""
-
-
-@query
-async def effects(db: Executor, task_id: str, tool: str, request_hash: str) -> list[EffectRow]:
-    """A tool's effects that a call might repeat: those of its own task, and of tasks that this one has replaced."""
 
 
 @query

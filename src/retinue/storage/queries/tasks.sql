@@ -59,15 +59,6 @@ ORDER BY identity, t.run_id = $run_id DESC, n DESC;
 -- name: journals
 SELECT * FROM retinue.calls WHERE task_id = ANY ($task_ids::text[]) AND replay ORDER BY n;
 
--- name: effects
-SELECT e.* FROM retinue.tasks me
-JOIN retinue.effects e ON e.run_id = me.run_id
-  AND (e.identity = me.identity OR e.task_key = me.key OR e.basis = $request_hash)
-WHERE me.task_id = $task_id AND e.tool = $tool
-  AND (e.identity = me.identity OR NOT EXISTS (
-      SELECT FROM retinue.tasks t WHERE t.run_id = me.run_id AND t.identity = e.identity AND t.root_id = me.root_id))
-ORDER BY e.key;
-
 -- name: sealed
 -- For each task the end of its chain, and a digest of the state that no event repeats and that cannot change once
 -- the execution has ended. `integrity/state.py` computes the same.
