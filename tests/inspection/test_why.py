@@ -80,6 +80,16 @@ def test_a_made_up_value_stays_made_up_when_a_tool_echoes_it(lab):
     assert [figure.text for figure in lab.do.why(run).unsourced] == ["5150", "77"]
 
 
+def test_text_is_traced_and_masked_however_it_was_typed(lab):
+    typed = "營收\uff11\uff0c\uff12\uff10\uff10萬元\uff0c電話\uff1a2345\u00a06789"
+    lab.model.script = lambda ask: "营收0.12亿元\uff0c利润300万元"
+    run = lab.run(lab.team("agents: [{name: a}]"), typed).run_id
+    traced = lab.json("why", run, "1,200万元")
+    assert (traced["origin"], traced["path"][-1]["excerpt"]) == ("input", typed[:-9] + "[phone]")
+    assert [figure.text for figure in lab.do.why(run).unsourced] == ["300万"]
+    assert "6789" not in str([event.payload["input"]["summary"] for event in lab.events(run, "task_created")])
+
+
 def test_a_value_that_the_writer_never_saw_is_not_its_source(lab):
     team = """
     agents: [{name: writer}]

@@ -61,6 +61,84 @@ def test_leaves_ordinary_text(text):
     assert masker.text(text) == text
 
 
+def wide(text):
+    return "".join(chr(ord(letter) + 0xFEE0) if "!" <= letter <= "~" else "\u3000" for letter in text)
+
+
+def in_digits(zero, text):
+    return text.translate({ord("0") + value: ord(zero) + value for value in range(10)})
+
+
+@pytest.mark.parametrize(
+    ("before", "secret", "after", "label"),
+    [
+        ("請聯繫", wide("13812345678"), "。", "[phone]"),
+        ("", wide("(415) 555-2671"), "", "[phone]"),
+        ("", "+44\u00a020\u202f7946\u20090958", "", "[phone]"),
+        ("", "415\u2011555\u20132671", "", "[phone]"),
+        ("", "010\u201412345678", "", "[phone]"),
+        ("", wide("03") + "ー" + wide("1234") + "ー" + wide("5678"), "", "[phone]"),
+        ("\ufb01ne \u200b", "138\u200b1234\u00ad5678", "\u200b \ufb01ne", "[phone]"),
+        ("", in_digits("\u0660", "+20 100 123 4567"), "", "[phone]"),
+        ("電話\uff1a", "2345 6789", "", "[phone]"),
+        ("手機號碼為", "0912345678", "", "[phone]"),
+        ("\u2f3f机", "0912345678", "", "[phone]"),
+        ("電話番号 ", "0312345678", "", "[phone]"),
+        ("", "4111\u00a01111\u00a01111\u00a01111", "", "[card]"),
+        ("", in_digits("\u0966", "4111111111111111"), "", "[card]"),
+        ("身分證", wide("11010519491231002X"), "號", "[national id]"),
+        ("郵箱", wide("li@example.cn"), "謝謝", "[email]"),
+        ("", "li\uff20example。com", "。OK", "[email]"),
+        ("", "jose\u0301@example.org", "", "[email]"),
+        ("", "o\u2019neil@example.org", "", "[email]"),
+        ("", KEY.replace("-", "\u2011"), "", "[secret]"),
+        ("密碼\uff1a", "hunter2", "\uff0c好", "[secret]"),
+        (wide("password="), "hunter2", "", "[secret]"),
+        ("password\u00a0: \u201c", "two words", "\u201d", "[secret]"),
+        ("", wide("EMP-123456"), "", "[masked]"),
+        ("工資\uff1a", wide("12,000"), "。", "[masked]"),
+        # Normalised, these would look like parts of something else.
+        ("call me\u2014", "13812345678", "", "[phone]"),
+        ("1\uff0e", "13812345678", "", "[phone]"),
+        ("Ann\u202a", "13812345678", "\u202c", "[phone]"),
+        ("password: ", "it\u2019s", "", "[secret]"),
+    ],
+)
+def test_masks_however_it_was_typed_and_leaves_the_rest_as_it_was(before, secret, after, label):
+    assert masker.text(before + secret + after) == before + label + after
+    assert masker.summary(f"{before}{secret}{after} {'x' * 2000}", len(before) + 30).startswith(
+        " ".join((before + label).split())
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "營收為13812345678\uff0c13812345678圓",
+        "營收" + wide("13812345678"),
+        wide("2025-01-31 1,234,567.89 ORD-13812345678 4111111111111112"),
+        "2022\u20132023, 1\u202f234\u202f567\u00a0€, 1381234567², ①②③④⑤⑥⑦⑧⑨",
+        "電話會議 2025\u201101\u201131",
+    ],
+)
+def test_leaves_ordinary_text_however_it_was_typed(text):
+    assert masker.text(text) == text
+
+
+def test_keys_count_however_they_were_typed():
+    value = {"電話": wide("23456789"), "卡號": 4111111111111111, "密碼": "x", wide("salary"): 1, "工資": 1, "營收": 7}
+    assert list(masker.value(value).values()) == ["[phone]", "[card]", "[secret]", "[masked]", "[masked]", 7]
+
+
+def test_a_project_may_write_its_own_rules_in_traditional_characters():
+    own = Masker(MaskConfig(patterns=[r"員工\d+"], fields=["獎金"]))
+    assert own.value(["員工12", {"獎金": 1, "奖金": 2}, "奖金: 3"]) == [
+        "[masked]",
+        {"獎金": "[masked]", "奖金": "[masked]"},
+        "奖金: [masked]",
+    ]
+
+
 def test_value_is_masked_deeply_and_not_changed_in_place():
     value = {"rows": [{"SALARY": {"base": 5}, "phone": 4155552671, "revenue": 13812345678, "card": 4111111111111111}]}
     value |= {"X-Api-Key": "k", "password": None, "a@example.org": 1, "b@example.org": 2, "total_tokens": 7}
@@ -105,6 +183,13 @@ def test_summary_reads_only_what_it_shows():
     "unit", ["a", "a@", "a.", "1", "1 ", "+1", "sk-", "eyJ", "://a:", 'salary:"', "salary:[", "token=", "Bearer ", "\\"]
 )
 def test_hostile_text_is_finished(unit):
+    assert masker.text("@ salary " + unit * 50_000 + " ").startswith("@ salary ")
+
+
+@pytest.mark.parametrize(
+    "unit", ["\uff11", "1\u200b", "\ufb01", "\u0301", "a\uff20", "\uff11\u00a0", "\uffff", "\ud800"], ids=ascii
+)
+def test_hostile_text_that_is_not_ascii_is_finished(unit):
     assert masker.text("@ salary " + unit * 50_000 + " ").startswith("@ salary ")
 
 

@@ -12,6 +12,7 @@ from retinue.storage import queries
 from retinue.storage.queries.views import ListedTask
 from retinue.storage.rows import RunRow
 from retinue.storage.store import Reader
+from retinue.types.text import normalize
 from retinue.types.values import as_text
 
 Row = TypeVar("Row", RunRow, ListedTask)
@@ -50,11 +51,13 @@ async def _search(
     if needle is None:
         return await page(None, filters.limit, filters.offset)
     matches: list[Row] = []
-    after, end, text = None, filters.offset + filters.limit, needle.text.casefold()
+    after, end, text = None, filters.offset + filters.limit, normalize(needle.text).casefold()
     while len(matches) < end and (rows := await page(after, _BATCH, 0)):
         snapshots = SnapshotReader(reader, reveal=reveal)  # a new one for each batch, so that memory stays bounded
         await snapshots.load(digest for row in rows for digest in _searchable(row).values())
-        matches += [row for row in rows if text in name_of(row).casefold() or _match_excerpt(snapshots, row, needle)]
+        matches += [
+            row for row in rows if text in normalize(name_of(row)).casefold() or _match_excerpt(snapshots, row, needle)
+        ]
         after = rows[-1]
     return matches[filters.offset : end]
 

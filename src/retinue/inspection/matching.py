@@ -1,76 +1,39 @@
 """Finds a figure or a phrase in a value, however its numbers are written."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import islice
 
+from retinue.inspection.figures import (
+    LETTER,
+    NUMBER,
+    WrittenFigure,
+    as_figure,
+    canonical,
+    figures,
+    has_compound,
+    searchable,
+)
 from retinue.types.errors import RetinueError
+from retinue.types.text import normalize
 from retinue.types.values import Json
 
 _MAX_NEEDLE_CHARS = 2000
 _CONTEXT_CHARS = 70
 """How much text an excerpt has on each side of the match."""
 
-_SCALES = {
-    "thousand": 3,
-    "million": 6,
-    "billion": 9,
-    "trillion": 12,
-    "万亿": 12,
-    "千万": 7,
-    "百万": 6,
-    "万": 4,
-    "亿": 8,
-}
-_THOUSANDS_MARKS = ",\u00a0\u202f\u2009'\u2019"
-# The fraction is an atomic group, since before Python 3.11.5 `?+` would keep the full stop of "5.".
-_NUMBER = (
-    r"(?<!\d)(?<!\d[.\uff0e])"
-    rf"(?:\d{{1,3}}(?:\.\d{{3}}){{1,9}},\d{{1,2}}(?![\d.])|(?:\d{{1,3}}(?:[{_THOUSANDS_MARKS}]\d{{3}}){{1,9}}(?!\d)|\d++)(?>[.\uff0e]\d++|))"
+_NUMBERS = re.compile(f"({NUMBER})")
+_UNSPACED = "\u3040-\u9fff"
+"""The characters of the scripts that put no spaces between words."""
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+")
+_GAP = re.compile(rf"\s+|(?<=[{_UNSPACED}])(?=\S)|(?<=\S)(?=[{_UNSPACED}])")
+"""Where a text may have spaces or a line break that the needle lacks."""
+_MARKER = re.compile(
+    rf"(?m)^[ \t#>*]{{0,12}}\(?\d{{1,3}}[.)\u3001](?=[\s{_UNSPACED}])|(?<=\S) ?[\[\u3010]\^?\d{{1,3}}[\]\u3011]"
 )
-# Hashes and UUIDs are matched first and skipped, so that the digits in them do not count as figures.
-_ID = r"(?<![a-z\d])(?:[a-f\d]{8}(?:-[a-f\d]{4}){3}-[a-f\d]{12}|(?=[a-z\d]{7})[a-z]*+\d++[a-z]++\d[a-z\d]*+)"
-_FIGURE = re.compile(rf"{_ID}|(?P<number>{_NUMBER})(?: ?(?P<scale>{'|'.join(_SCALES)}))?", re.IGNORECASE)
-_NUMBERS = re.compile(f"({_NUMBER})")
-_LETTER = "a-z\u00c0-\u024f\u0370-\u052f"
-"""The letters of the scripts that put spaces between words."""
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
-_MARKER = re.compile(r"(?m)^[ \t#>*]{0,12}\d{1,3}[.)](?=\s)|(?<=\S) ?\[\^?\d{1,3}\]")
 """The number of a list item or a citation."""
-
-
-def _canonical(number: str) -> str:
-    """One spelling for each number: `1,234.50`, `1.234,50` and `1234.5` all give `1234.5`."""
-    if not number.isascii():
-        number = unicodedata.normalize("NFKC", number)
-    if 0 < number.find(".") < number.find(","):
-        number = number.replace(".", "").replace(",", ".")
-    whole, _, fraction = re.sub(r"[^\d.]", "", number).partition(".")
-    return f"{whole.lstrip('0') or 0}.{fraction.rstrip('0')}".rstrip(".")
-
-
-def _scaled(found: re.Match[str]) -> str | None:
-    """The value of a figure like `5 million`, or None if it has no such word."""
-    power = _SCALES.get((found["scale"] or "").casefold())
-    return (
-        _canonical(f"{Decimal(_canonical(found['number'])).scaleb(power):f}") if power and len(found[0]) < 40 else None
-    )
-
-
-def _readings(found: re.Match[str]) -> set[str]:
-    """The values that a figure may stand for. `1,234` in a CSV row may be one number or two."""
-    number, (start, end) = found["number"], found.span("number")
-    readings = {_canonical(number), _scaled(found) or _canonical(number)}
-    if "," in number and (found.string[start - 1 : start] == "," or re.match(r",\S", found.string[end : end + 2])):
-        readings |= set(map(_canonical, number.split(",")))  # cells of a CSV row
-    return readings
-
-
-def _figures(text: str) -> Iterator[re.Match[str]]:
-    return (found for found in _FIGURE.finditer(text) if found["number"])
 
 
 def leaves(value: Json, *, keys: bool = True) -> Iterator[tuple[str, str, Json]]:
@@ -94,9 +57,13 @@ def figures_in(value: Json) -> list[str]:
     """The distinct figures in a value, as they are written."""
     found: dict[str, str] = {}
     for _, text, _ in leaves(value, keys=False):
-        for figure in _figures(_MARKER.sub(" ", text)):
-            if len(figure[0]) < _MAX_NEEDLE_CHARS:
-                found.setdefault(_scaled(figure) or _canonical(figure["number"]), figure[0])
+        source = searchable(text)
+        marker_ends = {marker.end() for marker in _MARKER.finditer(source.text)}
+        for figure in figures(source):
+            start, end = source.original_span(figure.start, figure.end)
+            if figure.end + 1 not in marker_ends and end - start < _MAX_NEEDLE_CHARS - 1:
+                needs_currency = figure.power and text[end - 1] in "mbB"  # or else it would be read as 5 metres
+                found.setdefault(figure.value, text[start - bool(needs_currency) : end])
     return list(found.values())
 
 
@@ -122,48 +89,45 @@ class Hit:
 
     def shared_words(self, other: "Hit") -> int:
         """How many words their excerpts share."""
-        return len(set(_WORD.findall(self.excerpt.lower())) & set(_WORD.findall(other.excerpt.lower())))
+        ours, theirs = (set(_WORD.findall(normalize(hit.excerpt).lower())) for hit in (self, other))
+        return len(ours & theirs)
 
 
 class Needle:
-    """The text to look for: a figure, or else a phrase. Letter case and spacing do not count."""
+    """The text to look for: a figure, or else a phrase. Letter case, spacing and how it was typed do not count."""
 
     def __init__(self, text: str, *, whole_words: bool = True) -> None:
-        self.text = text = text.strip()
-        if not 0 < len(text) <= _MAX_NEEDLE_CHARS:
+        self.text = text.strip()
+        source = searchable(self.text)
+        if not (text := source.text.strip()) or len(self.text) > _MAX_NEEDLE_CHARS:
             raise RetinueError(f"The text to look for must have from 1 to {_MAX_NEEDLE_CHARS:,} characters.")
-        whole = _FIGURE.fullmatch(text.strip("$€£¥\uffe5%\uff05+-\u2212 "))
-        self._figure = whole if whole and whole["number"] else None
-        self.readings = _readings(self._figure) if self._figure else set()
+        self.figure = as_figure(source)
+        self.readings = self.figure.readings() if self.figure else set()
         self._numbers: list[str] = []
-        if self._figure:  # a search for its leading digits rules most texts out before any number is parsed
-            digits = _canonical(self._figure["number"]).replace(".", "").strip("0")[:8]
-            pattern = f"[.\uff0e{_THOUSANDS_MARKS}]?".join(f"[{digit}{chr(0xFF10 + int(digit))}]" for digit in digits)
+        if self.figure:  # a search for its leading digits rules most texts out before any number is parsed
+            digits = self.figure.digits.replace(".", "").strip("0")[:8]
+            pattern = "[.,']?".join(digits)
         else:
             pieces = _NUMBERS.split(text)
-            self._numbers = [_canonical(number) for number in pieces[1::2]]
-            words = [r"\s*+".join(map(re.escape, re.split(r"\s+", piece))) for piece in pieces[::2]]
-            pattern = f"({_NUMBER})".join(words)
+            self._numbers = [canonical(number) for number in pieces[1::2]]
+            words = [r"\s*+".join(map(re.escape, _GAP.split(piece))) for piece in pieces[::2]]
+            pattern = f"({NUMBER})".join(words)
             if whole_words:
-                starts, ends = (bool(re.match(f"[{_LETTER}]", edge, re.IGNORECASE)) for edge in (text[0], text[-1]))
-                pattern = f"(?<![{_LETTER}])" * starts + pattern + f"(?![{_LETTER}])" * ends
+                starts, ends = (bool(re.match(f"[{LETTER}]", edge, re.IGNORECASE)) for edge in (text[0], text[-1]))
+                pattern = f"(?<![{LETTER}])" * starts + pattern + f"(?![{LETTER}])" * ends
         self._pattern = re.compile(pattern, re.IGNORECASE)
 
     def span(self, text: str) -> tuple[int, int] | None:
         """Where the first match in a text starts and ends."""
-        found = self._pattern.search(text)
-        if found and self._figure:
-            return next((figure.span() for figure in _figures(text) if self.matches_figure(figure)), None)
-        while found and [_canonical(number) for number in found.groups()] != self._numbers:
-            found = self._pattern.search(text, found.start() + 1)
-        return found.span() if found else None
-
-    def matches_figure(self, figure: re.Match[str]) -> bool:
-        """Whether a figure that was found in a text has the needle's value."""
-        assert self._figure
-        if figure["scale"] and self._figure["scale"]:  # 5 million is not 5 billion
-            return _scaled(figure) == _scaled(self._figure)
-        return not self.readings.isdisjoint(_readings(figure))
+        source = searchable(text)
+        found = self._pattern.search(source.text)
+        if self.figure:
+            candidates = figures(source) if found or has_compound(source) else ()
+            figure = next(filter(self.figure.matches, candidates), None)
+            return source.original_span(figure.start, figure.end) if figure else None
+        while found and [canonical(number) for number in found.groups()] != self._numbers:
+            found = self._pattern.search(source.text, found.start() + 1)
+        return found and source.original_span(*found.span())
 
     def find(self, value: Json) -> Hit | None:
         """The first match anywhere in a value."""
@@ -186,16 +150,17 @@ class FigureIndex:
     """The figures in a value, parsed once so that many needles can be looked up."""
 
     def __init__(self, value: Json) -> None:
-        self.readings: dict[str, list[tuple[str, Json, re.Match[str]]]] = {}
+        self.readings: dict[str, list[tuple[str, str, Json, WrittenFigure]]] = {}
         for where, text, holder in leaves(value):
-            for found in _figures(text):
-                for reading in _readings(found):
-                    self.readings.setdefault(reading, []).append((where, holder, found))
+            for figure in figures(searchable(text)):
+                for reading in figure.readings():
+                    self.readings.setdefault(reading, []).append((where, text, holder, figure))
 
-    def find(self, figure: Needle) -> Hit | None:
+    def find(self, needle: Needle) -> Hit | None:
         """A match of a needle that is a figure."""
-        for reading in sorted(figure.readings):
-            for where, holder, found in self.readings.get(reading, ()):
-                if figure.matches_figure(found):
-                    return _hit(where, found.string, holder, found.span())
+        assert needle.figure
+        for reading in sorted(needle.readings):
+            for where, text, holder, figure in self.readings.get(reading, ()):
+                if needle.figure.matches(figure):
+                    return _hit(where, text, holder, figure.source.original_span(figure.start, figure.end))
         return None

@@ -8,10 +8,11 @@ from functools import lru_cache
 from retinue.storage.sensitive_fields import SensitiveFields
 from retinue.storage.sensitive_patterns import LOOKAHEAD, PHONE_WORDS, Span, find_sensitive
 from retinue.types.config import MaskConfig
+from retinue.types.text import NormalizedText, normalize
 from retinue.types.values import Json, storable
 
 _PHONE_KEY = re.compile(rf"{PHONE_WORDS}s?\Z", re.IGNORECASE)
-_NUMBER_KEY = re.compile(r"card|卡号|身份证|national|resident", re.IGNORECASE)
+_NUMBER_KEY = re.compile(r"card|卡号|身[份分]证|national|resident", re.IGNORECASE)
 _DIGITS = re.compile(r"[+(]{0,2}\d(?:[ ().-]{0,2}\d){6,18}")
 _SHORT_CHARS = 80
 _quote = json.JSONEncoder(ensure_ascii=False, default=str).encode
@@ -105,6 +106,15 @@ class Masker:
         return _replace_spans(text, spans, len(text))[0] if spans else text
 
     def _find_spans(self, text: str, *, cut: bool) -> list[Span]:
+        # Normalising can also hide something: to the patterns, a dash before a number makes it the tail of an id.
+        spans = self._search(text, cut)
+        if not text.isascii() and (normal := NormalizedText(text)).text != text:
+            spans += [
+                (*normal.original_span(start, end), label) for start, end, label in self._search(normal.text, cut)
+            ]
+        return spans
+
+    def _search(self, text: str, cut: bool) -> list[Span]:
         spans = [*self._fields.find(text), *find_sensitive(text)]
         for pattern in self._patterns:
             spans += [(*match.span(), "[masked]") for match in pattern.finditer(text, partial=cut) if match[0]]
@@ -116,10 +126,14 @@ class Masker:
             return None
         if label := self._fields.replacement(key[-_SHORT_CHARS:]):
             return label
-        if isinstance(item, str | int) and _DIGITS.fullmatch(digits := str(item)):
-            if _PHONE_KEY.search(key[-_SHORT_CHARS:]):
+        if not isinstance(item, str | int):
+            return None
+        digits = str(item)
+        if _DIGITS.fullmatch(digits if digits.isascii() else normalize(digits[:_SHORT_CHARS])):
+            name = normalize(key[-_SHORT_CHARS:])
+            if _PHONE_KEY.search(name):
                 return "[phone]"
-            if _NUMBER_KEY.search(key[-_SHORT_CHARS:]) and (masked := self.text(digits)) != digits:
+            if _NUMBER_KEY.search(name) and (masked := self.text(digits)) != digits:
                 return masked
         return None
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from retinue.storage.sensitive_patterns import WORD_START, Span
+from retinue.types.text import normalize
 
 # These match the end of a name, so that `db_password` and `X-Api-Key` count and `input_tokens` does not.
-_SECRET = r"pass(?:word|wd|phrase)|(?:api|secret|private|access)[ _-]?key|authorization|密码|密钥"
+_SECRET = r"pass(?:word|wd|phrase)|(?:api|secret|private|access)[ _-]?key|authorization|密码|[密金]钥"
 # These words also occur in ordinary sentences, so in text they hide only a value that is quoted or long.
 _ALSO_PROSE = r"secret|cookie|(?<!page_)(?<!page)token"
 
@@ -23,6 +24,7 @@ class SensitiveFields:
     """Knows the usual names of secrets, and the further `names` that a project lists under `mask.fields`."""
 
     def __init__(self, names: Sequence[str]) -> None:
+        names = list(dict.fromkeys([*names, *map(normalize, names)]))
         configured = "|".join(re.escape(name) for name in names if name) or "(?!)"
         self._key = re.compile(rf"(?P<configured>\A(?:{configured}))\Z|(?:{_SECRET}|{_ALSO_PROSE})\Z", re.IGNORECASE)
         self._name = re.compile(
@@ -32,13 +34,13 @@ class SensitiveFields:
             re.IGNORECASE,
         )
         # Most text has none of these words, and looking for them is several times faster than the search above.
-        words = ["pass", "key", "authorization", "密", "secret", "cookie", "token", *names]
+        words = ["pass", "key", "authorization", "密", "钥", "secret", "cookie", "token", *names]
         self._hint = re.compile("|".join(re.escape(word.lower()) for word in words if word))
         self.replacement = lru_cache(maxsize=4096)(self._replacement)
 
     def _replacement(self, key: str) -> str | None:
         """Returns the label that replaces the value under that key, or None if the key is not sensitive."""
-        match = self._key.search(key)
+        match = self._key.search(normalize(key))
         return match and ("[masked]" if match["configured"] else "[secret]")
 
     def find(self, text: str) -> Iterator[Span]:

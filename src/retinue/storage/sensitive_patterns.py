@@ -1,6 +1,7 @@
 """Finds personal data and credentials in text, by their shape.
 
-Every pattern here keeps three rules:
+A text is searched as it is written and again normalised (`types/text.py`), so no pattern needs full-width or
+traditional forms. Every pattern keeps three rules:
 
 - It does not use `\\b`, because Chinese text has no word boundaries.
 - Its repeats are bounded, or are possessive and tried once for each run of characters. So any text takes linear time.
@@ -10,6 +11,8 @@ Every pattern here keeps three rules:
 import re
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
+
+from retinue.types.text import normalize
 
 Span: TypeAlias = tuple[int, int, str]
 """The start and end of a sensitive piece of text, and the label that replaces it."""
@@ -23,12 +26,13 @@ WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=\\u[0-9a-fA-F]{4}))"
 _NUMBER_START = rf"{WORD_START}(?<![0-9]\.)(?<![A-Za-z0-9][-_])"
 _NUMBER_END = r"(?![A-Za-z0-9]|[-.][0-9]|-[0-9a-f]{4})"
 
-PHONE_WORDS = r"(?:phone|mobile|(?<![a-z])(?:tel|cell|fax)|whatsapp|电话|手机)(?:[ _-]?(?:number|no)|号码?)?"
+PHONE_WORDS = r"(?:phone|mobile|(?<![a-z])(?:tel|cell|fax)|whatsapp|电话|手机|传真)(?:[ _-]?(?:number|no)|号码?|番号)?"
 
 _LETTERS = r"A-Za-z0-9\u00c0-\u024f\u0370-\u052f"
 _EMAIL = re.compile(
     rf"(?!(?<=\\)[nrt])[{_LETTERS}_][{_LETTERS}._%+'-]{{0,63}}+@(?![0-9]x\.)"  # logo@2x.png is a file
-    rf"(?:[{_LETTERS}-]{{1,63}}+\.){{1,8}}[A-Za-z\u0430-\u044f]{{2,24}}"
+    rf"(?:(?:[{_LETTERS}-]{{1,63}}+\.){{1,8}}[A-Za-z\u0430-\u044f]{{2,24}}"
+    r"|[A-Za-z0-9-]{1,63}+(?:\u3002(?:com|net|org|edu|cn|tw|hk|jp)){1,2})"  # the full stop of a Chinese keyboard
 )
 _URL_PASSWORD = re.compile(r"://[^\s:/@\"]{0,256}+:([^\s/\"]{1,512})@")
 _KEY = re.compile(
@@ -52,7 +56,7 @@ _MONEY_BEFORE = re.compile(
     r"(?:[\s\"':\uff1a=为是达约]|of|was|is){0,6}\Z",
     re.IGNORECASE,
 )
-_MONEY_AFTER = re.compile(r" ?(?:[元股]|[美欧港日]元|USD|CNY|RMB|EUR|yuan|dollars|bytes|in revenue)")
+_MONEY_AFTER = re.compile(r" ?(?:[元圆円股]|[美欧港日][元圆]|USD|CNY|RMB|EUR|yuan|dollars|bytes|in revenue)")
 
 
 def _is_card(match: re.Match[str]) -> bool:
@@ -66,8 +70,8 @@ def _is_mobile(match: re.Match[str]) -> bool:
     text, (start, end) = match.string, match.span()
     return not match[0].isdigit() or not (
         match[0].endswith("000000")
-        or _MONEY_BEFORE.search(text, max(0, start - 20), start)
-        or _MONEY_AFTER.match(text, end)
+        or _MONEY_BEFORE.search(normalize(text[max(0, start - 20) : start]))
+        or _MONEY_AFTER.match(normalize(text[end : end + 20]))
     )
 
 
@@ -90,7 +94,7 @@ _NUMBERS: list[tuple[str, re.Pattern[str], Callable[[re.Match[str]], bool]]] = [
         ("[phone]", r"(?:(?:\+|00)?86[ -]?)?1[3-9]\d([ -]?)\d{4}\1\d{4}", _is_mobile),
         ("[phone]", r"\+[1-9](?:[ ().-]{0,2}\d){7,14}", _is_international),
         ("[phone]", r"(?:1[ .-])?(?:\(\d{3}\) ?\d{3}[ .-]|[2-9]\d\d([.-])\d{3}\1)\d{4}", bool),
-        ("[phone]", r"0[1-9]\d{1,2}-\d{7,8}|0[1-9]\d{1,2}([ -])\d{3,4}\1\d{4}|07\d{3} \d{6}", bool),
+        ("[phone]", r"0[1-9]\d{1,2}-\d{7,8}|0[1-9]\d{1,2}([ -])\d{3,4}\1\d{4}|0[2-9]-\d{4}-\d{4}|07\d{3} \d{6}", bool),
     ]
 ]
 
