@@ -57,6 +57,14 @@ def holds(template: Json, scope: Mapping[str, Json], *, where: str) -> bool:
     return bool(render(template, scope, where=where))
 
 
+def variables(template: Json) -> set[str]:
+    """Returns the names of the variables that the template's expressions use."""
+    if isinstance(template, dict | list):
+        return set().union(*map(variables, template.values() if isinstance(template, dict) else template))
+    parts = _parse(template) if isinstance(template, str) and _OPEN in template else ()
+    return {name for part in parts if isinstance(part, Expression) for name in part.names}
+
+
 def parse(text: str, *, where: str) -> tuple[str | Expression, ...]:
     """Splits text into its literal parts and its expressions. Space around a single expression is dropped."""
     try:

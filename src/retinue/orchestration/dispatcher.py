@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import TypeVar
 
+from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
 from retinue.orchestration.fan_out import FanOutRunner
@@ -23,6 +24,7 @@ from retinue.types.messages import (
     TaskResult,
     WorkflowMessage,
 )
+from retinue.types.values import BATCH_BYTES, encode
 
 T = TypeVar("T")
 
@@ -45,7 +47,7 @@ class WorkflowDispatcher:
         """Whether the workflow was reset in Temporal, and so must start over as a rerun."""
         self.closing = False
         """Whether the run is being closed, which also ends all of its open tasks."""
-        self._queued: tuple[list[TaskRequest], asyncio.Task[CreatedTasks]] | None = None
+        self._queued: tuple[list[TaskRequest], asyncio.Task[list[CreatedTask]]] | None = None
 
     async def run_local_activity(self, name: str, argument: WorkflowMessage, result_type: type[T]) -> T:
         """Runs a local activity, and sets `superseded` if that reports that the workflow was reset."""
@@ -92,11 +94,29 @@ class WorkflowDispatcher:
         queued, creation = self._queued
         start = len(queued)
         queued.extend(requests)
-        return (await asyncio.shield(creation)).tickets[start : start + len(requests)]
+        return (await asyncio.shield(creation))[start : start + len(requests)]
 
-    async def _create_queued(self) -> CreatedTasks:
+    async def _create_queued(self) -> list[CreatedTask]:
         assert self._queued
         requests, self._queued = self._queued[0], None
-        return await self.run_local_activity(
-            "dispatch", CreateTasks(root_id=self.root_id, requests=requests), CreatedTasks
-        )
+        batches = _in_batches(requests)
+        if len(batches) > 1 and not workflow.patched("create-in-batches"):
+            batches = [requests]
+        tasks = []
+        for batch in batches:
+            request = CreateTasks(root_id=self.root_id, requests=batch)
+            tasks += (await self.run_local_activity("dispatch", request, CreatedTasks)).tickets
+        return tasks
+
+
+def _in_batches(requests: list[TaskRequest]) -> list[list[TaskRequest]]:
+    """Splits the requests where their inputs have reached `BATCH_BYTES`."""
+    batches: list[list[TaskRequest]] = [[]]
+    size = 0
+    for request in requests:
+        if size >= BATCH_BYTES:
+            batches.append([])
+            size = 0
+        batches[-1].append(request)
+        size += request.stored_input.size if request.stored_input else len(encode(request.input))
+    return batches

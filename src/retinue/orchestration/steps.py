@@ -28,7 +28,10 @@ async def run_steps(dispatcher: Dispatcher, plan: Plan) -> Json:
                 evaluated = await dispatcher.evaluate(evaluation(step.id, step.needs))
                 task_results = await submitter.submit(evaluated.requests, stop_on_failure=step.on_failure == "fail")
                 items = [None] if evaluated.items is None else evaluated.items
-                step_results = [StepResult.of(result, item) for result, item in zip(task_results, items, strict=True)]
+                step_results = [
+                    StepResult.of(result, items[index], evaluated.item_snapshots.get(index))
+                    for index, result in enumerate(task_results)
+                ]
                 results[step.id] = step_results[0] if evaluated.items is None else step_results
         except Exception as error:
             failures.append(error)

@@ -23,6 +23,7 @@ from retinue.types.errors import RetinueError, TaskFailed
 from retinue.types.messages import (
     NOTICE_SIGNAL,
     REFUSED,
+    SNAPSHOT_METADATA,
     ClosedRun,
     CloseRun,
     ControlRequest,
@@ -89,6 +90,8 @@ class TeamWorkflow:
         except ValueError:
             raise ApplicationError("A team takes one argument: its input, as JSON.", type=REFUSED) from None
         open_run = OpenRun(team=start.source or workflow.info().workflow_type, input=team_input, start=start)
+        if args and (snapshot := args[0].payload.metadata.get(SNAPSHOT_METADATA)):
+            open_run.input, open_run.input_snapshot = None, snapshot.decode(errors="replace")
         try:
             plan = await self._shielded(run_local_activity("open", open_run, Plan))
         except ApplicationError:

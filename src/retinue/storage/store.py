@@ -136,9 +136,13 @@ class Store(Reader):
 
     async def store_bytes(self, run_id: str, body: bytes) -> str:
         """Stores a snapshot for a run, outside any change, and returns its digest."""
-        name, keyring = digest(body), self.keyring
-        await queries.snapshots.store(self, [run_id], [name], keyring.key_id, [len(body)], [keyring.encrypt(body)])
+        await self.store_snapshots(run_id, {(name := digest(body)): body})
         return name
+
+    async def store_snapshots(self, run_id: str, bodies: dict[str, bytes]) -> None:
+        """Like `store_bytes`, for several snapshots, by their digests."""
+        sizes, sealed = list(map(len, bodies.values())), list(map(self.keyring.encrypt, bodies.values()))
+        await queries.snapshots.store(self, [run_id] * len(bodies), list(bodies), self.keyring.key_id, sizes, sealed)
 
     async def commit(self, change: Change) -> TaskState:
         """Returns once the change is durable. It is written even if the caller is cancelled meanwhile."""

@@ -1,6 +1,6 @@
 """Evaluates a step's expressions, once, outside workflow code."""
 
-from retinue.definitions.expressions import holds, render
+from retinue.definitions.expressions import holds, render, variables
 from retinue.journal.context import RunConfig
 from retinue.storage import queries
 from retinue.storage.runs import existing_run
@@ -19,9 +19,16 @@ async def evaluate(reader: Reader, config: RunConfig, request: EvaluateStep) -> 
     """Gives the tasks that a step asks for, or with no step the team's output."""
     run = await existing_run(reader, config.root.run_id)
     previous = await queries.runs.previous_output(reader, run.schedule, run.created_at) if run.schedule else None
-    values = await reader.snapshot_values([config.root.input, previous])
+    # The input and the items may be large, so they are read only for a step that uses them.
+    used = _variables(config.team, request.step)
+    fan_outs = [done for done in request.results.values() if isinstance(done, list) and "tasks" in used]
+    stored = [result for results in fan_outs for result in results if result.item_snapshot]
+    wanted = [config.root.input if "input" in used else None, previous, *(one.item_snapshot for one in stored)]
+    values = await reader.snapshot_values(wanted)
+    for result in stored:
+        result.item = values[result.item_snapshot]
     scope = {
-        "input": values[config.root.input],
+        "input": values.get(config.root.input),
         # Of the run, not the execution, so that a rerun gives its tasks the same.
         "run": {
             "id": config.root.run_id,
@@ -30,6 +37,11 @@ async def evaluate(reader: Reader, config: RunConfig, request: EvaluateStep) -> 
         },
     }
     return await in_thread(lambda: _evaluate(config.team, request, scope))
+
+
+def _variables(team: TeamSpec, step_id: str | None) -> set[str]:
+    step = next((step for step in team.steps if step.id == step_id), None)
+    return variables([step.when, step.for_each, step.key, step.input] if step else team.output)
 
 
 def _evaluate(team: TeamSpec, request: EvaluateStep, scope: dict[str, Json]) -> EvaluatedStep:

@@ -19,6 +19,7 @@ from retinue.tasks.launch import plan_of
 from retinue.tasks.opening import open_execution
 from retinue.tasks.outcomes import activity_error
 from retinue.tasks.runtime import Runtime
+from retinue.tasks.stored_inputs import load_inputs, store_inputs
 from retinue.types import messages as m
 from retinue.types.errors import RetinueError
 from retinue.types.status import OPEN
@@ -77,6 +78,7 @@ class LocalActivities:
     async def create_tasks(self, request: m.CreateTasks) -> m.CreatedTasks:
         """Puts tasks on record, before the workflow schedules their activities."""
         run = await self._run_config(request.root_id)
+        await load_inputs(self._store, request.requests)
 
         async def create(tx: Transaction) -> m.CreatedTasks:
             if (await tx.task(request.root_id)).status not in OPEN:
@@ -89,7 +91,10 @@ class LocalActivities:
     @_local_activity("retinue.evaluate")
     async def evaluate_step(self, request: m.EvaluateStep) -> m.EvaluatedStep:
         """Evaluates the expressions of a step, or of the team's output."""
-        return await evaluate(self._store, await self._run_config(request.root_id), request)
+        run = await self._run_config(request.root_id)
+        step = await evaluate(self._store, run, request)
+        await store_inputs(self._store, run.root.run_id, step)
+        return step
 
     @_local_activity("retinue.drop")
     async def end_tasks(self, request: m.EndTasks) -> bool:

@@ -24,6 +24,8 @@ async def open_execution(tx: Transaction, runtime: Runtime, run_id: str, request
     if run and run.root_id == request.start.root_id and not await queries.runs.execution_of(tx, run.root_id):
         root = await tx.task(run.root_id)  # Retinue's client has put it on record
     else:
+        if request.input_snapshot:
+            request.input = await tx.snapshot_value(request.input_snapshot)
         if run:  # Temporal allows one open workflow an id, so the one before has ended
             reason = "Its workflow was terminated or reset in Temporal."
             await close_execution(tx, CloseRun(root_id=run.root_id, status="cancelled", error=reason))

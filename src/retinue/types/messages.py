@@ -16,6 +16,8 @@ NOTICE_SIGNAL = "retinue.notice"
 SHARD_WORKFLOW = "retinue.shard"
 SHARD_MARK = "/shard:"
 """A shard's workflow id is its parent's, this mark and a name."""
+SNAPSHOT_METADATA = "retinue.snapshot"
+"""In the metadata of a payload that a workflow receives, this key names the snapshot that the payload was read from."""
 
 REFUSED = "Refused"
 """The error type of a request that Retinue turned down."""
@@ -69,6 +71,8 @@ class OpenRun(VerbatimMessage):
     team: str
     input: Json
     start: StartArguments
+    input_snapshot: str | None = None
+    """Stands for `input`, if that is a snapshot already."""
 
 
 class StepOrder(WorkflowMessage):
@@ -93,6 +97,15 @@ class Plan(WorkflowMessage):
     output_needs: list[str] = []
 
 
+class StoredInput(WorkflowMessage):
+    """The part of a `TaskRequest` that stands for a large input, between `retinue.evaluate` and `retinue.dispatch`."""
+
+    snapshot: str
+    size: int
+    request_digest: str
+    """What `TaskRequest.digest` gave while the request had its input."""
+
+
 class TaskRequest(WorkflowMessage):
     """From a team to its dispatcher, and on in `CreateTasks`: one call of a subagent or a tool, or one review."""
 
@@ -106,9 +119,12 @@ class TaskRequest(WorkflowMessage):
     review: ReviewPolicy | None = None
     reason: str | None = None
     skipped: bool = False
+    stored_input: StoredInput | None = None
 
     def digest(self) -> str:
         """Returns a digest that is equal for requests whose tasks could stand in for each other."""
+        if self.stored_input:
+            return self.stored_input.request_digest
         review = self.review and self.review.model_dump(include={"below", "when"})
         return fingerprint(self.agent, self.kind, self.input, review, self.skipped and self.key)
 
@@ -193,11 +209,14 @@ class StepResult(TaskResult):
     """The part of an `EvaluateStep` that gives the result of an earlier step's task, with the item it was for."""
 
     item: Json = None
+    item_snapshot: str | None = None
+    """Stands for `item`, if that is large."""
 
     @classmethod
-    def of(cls, result: TaskResult, item: Json) -> "StepResult":
+    def of(cls, result: TaskResult, item: Json, item_snapshot: str | None) -> "StepResult":
         """Pairs a task's result with its item, without validating the result again."""
-        return cls.model_construct(**{name: getattr(result, name) for name in TaskResult.model_fields}, item=item)
+        fields = {name: getattr(result, name) for name in TaskResult.model_fields}
+        return cls.model_construct(**fields, item=item, item_snapshot=item_snapshot)
 
 
 class EvaluateStep(VerbatimMessage):
@@ -217,6 +236,8 @@ class EvaluatedStep(WorkflowMessage):
     requests: list[TaskRequest] = []
     items: list[Json] | None = None
     """The item of each request, if the step fans out over a list."""
+    item_snapshots: dict[int, str] = {}
+    """By their index, the snapshots that stand for large items."""
     output: Json = None
 
 

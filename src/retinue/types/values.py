@@ -19,6 +19,9 @@ MAX_VALUE_BYTES = 32 * 2**20
 INLINE_BYTES = 8 * 2**10
 """A larger input or result is stored in Postgres, and Temporal's history holds only a reference to it."""
 
+BATCH_BYTES = 2**20
+"""The inputs of a fan-out go on record in batches of about this size, so that their copies take little memory."""
+
 _ENCODERS = [json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=sort) for sort in (False, True)]
 
 

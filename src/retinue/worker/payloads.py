@@ -13,7 +13,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from retinue.storage.keyring import Keyring
 from retinue.storage.store import Store
 from retinue.types.errors import RetinueError
-from retinue.types.messages import REFUSED, SHARD_MARK, VerbatimMessage, WorkflowMessage
+from retinue.types.messages import REFUSED, SHARD_MARK, SNAPSHOT_METADATA, VerbatimMessage, WorkflowMessage
 from retinue.types.values import INLINE_BYTES, decode, digest, encode, from_json, to_json
 
 _JSON = b"json/plain"
@@ -132,7 +132,9 @@ class Codec(c.PayloadCodec, c.WithSerializationContext):
             raise RetinueError(f"Snapshot {name} is not in the database. Its run was archived or forgotten.")
         if digest(body) != name:
             raise RetinueError(f"Snapshot {name} was altered after it was stored. Run `retinue verify`.")
-        return Payload(metadata={"encoding": _JSON}, data=body)
+        # The codec server has no run. Its answers go to Temporal's tools, which must see no other metadata.
+        source = {SNAPSHOT_METADATA: name.encode()} if self._run_id else {}
+        return Payload(metadata={"encoding": _JSON, **source}, data=body)
 
 
 def data_converter(store: Callable[[], Awaitable[Store]], keyring: Keyring) -> c.DataConverter:
