@@ -18,6 +18,7 @@ from retinue.journal.budgets import WaitingRequests
 from retinue.journal.calls import Calls
 from retinue.journal.context import RunConfig, TaskContext
 from retinue.journal.fence import Fence
+from retinue.journal.past import Past
 from retinue.journal.tracker import CallTracker
 from retinue.settings import Settings
 from retinue.storage import queries
@@ -76,11 +77,10 @@ class Engine:
         run = await RunConfig.read(self.store, task.root_id)
         context = TaskContext(task=task, definition=SPEC, run=run, run_budget=Budget(), config=self.settings.config)
         fence = Fence(self.store, task, tracker, max_state_age=1, is_given_up=never)
-        calls = Calls(
-            context, fence, tracker, waiting_requests=WaitingRequests(), diagnose=diagnose, check_subagent=str
+        await (past := Past()).catch_up(self.store, task)
+        return Calls(
+            context, fence, tracker, past, waiting_requests=WaitingRequests(), diagnose=diagnose, check_subagent=str
         )
-        await calls.load()
-        return calls
 
     async def attempt(self, task_id, forget):
         (agent, prompt), calls = self.agents[task_id], await self.begin(task_id, forget)

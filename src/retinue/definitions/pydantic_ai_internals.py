@@ -1,13 +1,23 @@
 """The only module that touches pydantic-ai's private attributes. Each function says why no public API will do.
 
 `pyproject.toml` allows only the versions of pydantic-ai that this was tested with. Before raising that bound, run
-`tests/definitions/test_existing_agents.py`, which fails if one of these attributes has gone or changed its meaning.
+`tests/definitions/test_existing_agents.py` and `tests/journal/test_past.py`, which fail if one of these attributes has
+gone or changed its meaning.
 """
 
+from copy import copy
 from typing import Any
 
-from pydantic_ai import Agent, FunctionToolset
+from pydantic_ai import Agent, AgentRun, FunctionToolset
+from pydantic_ai.agent import _AUTO_INJECT_CAPABILITY_TYPES
+from pydantic_ai.tool_manager import ToolManager
 from pydantic_ai.toolsets import DynamicToolset
+
+_RUN_PROGRESS = {
+    "state": ("run_step", "output_retries_used", "default_output_modes"),
+    "deps": ("prompt", "established_tool_names", "may_add_deferred_tools"),
+}
+"""What later turns of a run depend on, by the attribute of `AgentRun.ctx` that holds it."""
 
 
 def prompt_sources(agent: Agent[Any, Any]) -> list[Any]:
@@ -32,3 +42,28 @@ def set_toolset_id(toolset: FunctionToolset[Any] | DynamicToolset[Any], toolset_
 def is_internal_toolset(toolset: object) -> bool:
     """Whether pydantic-ai added this toolset for its own use. Such classes are not exported."""
     return type(toolset).__module__.startswith("pydantic_ai.toolsets._")
+
+
+def has_own_capabilities(agent: Agent[Any, Any]) -> bool:
+    """Whether the user gave the Agent a capability. Those that pydantic-ai gives every Agent are not exported."""
+    return any(type(one) not in _AUTO_INJECT_CAPABILITY_TYPES for one in agent.root_capability.capabilities)
+
+
+def tool_manager(run: AgentRun[Any, Any]) -> ToolManager[Any]:
+    """Returns the manager of a run's current turn. The public API shows it only to code within that turn."""
+    return run.ctx.deps.tool_manager
+
+
+def run_progress(run: AgentRun[Any, Any]) -> dict[tuple[str, str], Any]:
+    """Returns what a run knows beside its messages and usage, the two that the public API can hand to another run."""
+    return {
+        (holder, name): copy(getattr(getattr(run.ctx, holder), name))
+        for holder, names in _RUN_PROGRESS.items()
+        for name in names
+    }
+
+
+def continue_run(run: AgentRun[Any, Any], progress: dict[tuple[str, str], Any]) -> None:
+    """Gives a run the `run_progress` of the one whose messages it was started with."""
+    for (holder, name), value in progress.items():
+        setattr(getattr(run.ctx, holder), name, copy(value))

@@ -1,6 +1,7 @@
 """Puts the journal's pieces together for one attempt."""
 
 from collections.abc import Callable
+from typing import Any
 
 from retinue.journal.artifacts import Artifacts
 from retinue.journal.budgets import Budgets, WaitingRequests
@@ -12,6 +13,7 @@ from retinue.journal.errors import Diagnose
 from retinue.journal.fence import Fence
 from retinue.journal.journal import Journal
 from retinue.journal.model_calls import ModelCalls
+from retinue.journal.past import Checkpoint, Past
 from retinue.journal.reviews import Reviews
 from retinue.journal.tool_calls import ToolCalls
 from retinue.journal.tracker import CallTracker
@@ -26,6 +28,7 @@ class Calls:
         context: TaskContext,
         fence: Fence,
         tracker: CallTracker,
+        past: Past,
         *,
         input: Json = None,
         waiting_requests: WaitingRequests,
@@ -33,19 +36,34 @@ class Calls:
         check_subagent: Callable[[str], object],
     ) -> None:
         self.tracker = tracker
-        self.journal = Journal(fence, tracker)
-        self.reviews = Reviews(fence.store, tracker)
+        self.past = past
+        self.journal = Journal(fence, tracker, past.entries, past.result_snapshots)
+        self.reviews = Reviews(fence.store, tracker, past.reviews)
         self.budgets = Budgets(context, fence, tracker, waiting_requests)
         self.models = ModelCalls(context, self.journal, self.budgets, fence.store, diagnose)
         self.ledger = Ledger(fence.store, context, input)
         self.tools = ToolCalls(context, self.journal, fence, tracker, self.reviews, self.ledger, diagnose)
         self.artifacts = Artifacts(fence.store, context.task.root_id, self.journal)
-        self.delegations = Delegations(self.journal, fence, tracker, self.ledger, check_subagent)
+        self.delegations = Delegations(self.journal, fence, tracker, past, self.ledger, check_subagent)
         self.decisions = Decisions(self.journal)
-        self._task_id = context.task.task_id
 
-    async def load(self) -> None:
-        """Reads what earlier attempts left: their calls, their reviews and their children."""
-        await self.journal.load()
-        await self.reviews.load(self._task_id)
-        await self.delegations.load()
+    def save_checkpoint(self, state: object) -> None:
+        """Notes where the subagent stands, while no call is under way.
+
+        `state` is all that its runner needs to go on from here. It must not change afterwards, or hold on to anything
+        of this attempt.
+        """
+        self.past.checkpoint = Checkpoint(
+            self.journal.outer_occurrences.copy(), frozenset(self.ledger.outer_asked), state
+        )
+
+    def restore_checkpoint(self) -> Any:
+        """Gives the state of an earlier attempt's last checkpoint, or None if the runner must start from the top.
+
+        The calls before that checkpoint then count as replayed.
+        """
+        if (checkpoint := self.past.checkpoint) is None:
+            return None
+        self.journal.count_as_replayed(checkpoint.occurrences)
+        self.ledger.start_pass(checkpoint.asked)
+        return checkpoint.state

@@ -8,15 +8,14 @@ from collections.abc import Callable
 from retinue.journal.effects import Ledger
 from retinue.journal.fence import Fence
 from retinue.journal.journal import Journal
+from retinue.journal.past import Past
 from retinue.journal.tracker import CallTracker
-from retinue.storage import queries
 from retinue.storage.change import check_size
-from retinue.storage.results import task_results
 from retinue.storage.rows import TaskRow
 from retinue.types.errors import TaskFailed, ToolError
-from retinue.types.messages import TaskRequest
+from retinue.types.messages import TaskRequest, TaskResult
 from retinue.types.status import OPEN
-from retinue.types.values import Json, encode, fingerprint
+from retinue.types.values import Json, decode, encode, fingerprint
 
 
 class Delegations:
@@ -27,24 +26,20 @@ class Delegations:
         journal: Journal,
         fence: Fence,
         tracker: CallTracker,
+        past: Past,
         ledger: Ledger,
         check_subagent: Callable[[str], object],
     ) -> None:
         """`check_subagent` raises for a name that the team has no subagent for."""
-        self.children: dict[str, TaskRow] = {}
+        self.children = past.children
         """The task's children when the attempt began, by task key."""
         self.requested: dict[str, TaskRequest] = {}
         """Children yet to be created, by their key in the journal."""
         self.awaited: list[TaskRow] = []
         """Children that exist and have not ended."""
+        self._results = past.child_results
         self._journal, self._fence, self._tracker, self._check_subagent = journal, fence, tracker, check_subagent
         self._ledger = ledger
-
-    async def load(self) -> None:
-        """Reads the children that the loaded journal names."""
-        if any(entry.row.kind == "delegate" for entry in self._journal.entries.values()):
-            children = await queries.tasks.children(self._fence.store, self._fence.task.task_id)
-            self.children = {child.key: child for child in children}
 
     async def delegate(self, agent: str, input: Json, reason: str | None) -> Json:
         """Gives the child's output. Raises `TaskFailed` if it has none, and `ToolError` past a limit of the team."""
@@ -59,11 +54,11 @@ class Delegations:
         if entry.row.format == "error":
             raise ToolError(entry.value["message"])
         child = self.children[f"{self._fence.task.key}/{entry.value['child']}"]
-        self._ledger.asked.add(child.identity)
+        self._ledger.note_asked(child.identity)
         if child.status in OPEN:
             self.awaited.append(child)
             await self._tracker.suspend()
-        [result] = await self._tracker.run_shielded(task_results(self._fence.store, [child], masked=False))
+        result = TaskResult(**decode(self._results[child.task_id]))
         if result.status != "succeeded":
             raise TaskFailed(child.key, result.status, result.error_type or result.status, result.error or "")
         return result.output

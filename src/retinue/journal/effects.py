@@ -1,12 +1,14 @@
 """The ledger of effects: what a run, its reruns and its forks have done about a `once` call that comes up."""
 
 import re
+from collections.abc import Set
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
 from retinue.definitions.effect_keys import KeyRule, rule_from_team
 from retinue.journal.context import RunConfig, TaskContext
+from retinue.journal.tracker import inside_call
 from retinue.storage import queries
 from retinue.storage.change import Change
 from retinue.storage.rows import EffectRow
@@ -63,10 +65,22 @@ class Ledger:
         self.asked: set[str] = set()
         """The call keys, and the identities of children, that the subagent has asked for in its current pass.
 
-        An earlier act of the task that is not among them may be the next call again, in other words. A runner clears
-        this when a reviewer sends the answer back, since the model may then do over what it has done.
+        An earlier act of the task that is not among them may be the next call again, in other words. A runner starts
+        a new pass when a reviewer sends the answer back, since the model may then do over what it has done.
         """
+        self.outer_asked: set[str] = set()
+        """Those of `asked` that no tool has asked for. A replay notes only these, since it runs no tool."""
         self._reader, self._context, self._input = reader, context, input
+
+    def start_pass(self, replayed: Set[str] = frozenset()) -> None:
+        """Forgets what was asked for. A pass that goes on from a checkpoint starts with its `outer_asked`."""
+        self.asked, self.outer_asked = set(replayed), set(replayed)
+
+    def note_asked(self, key: str) -> None:
+        """Adds a call key, or the identity of a child, to the current pass."""
+        self.asked.add(key)
+        if not inside_call():
+            self.outer_asked.add(key)
 
     def with_key(self, intent: Intent, arguments: dict[str, Json], own_rule: KeyRule | None) -> Intent:
         """The intent with the user's key, if there is one. The team's rule goes before the tool's own."""

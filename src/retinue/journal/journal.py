@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 
 from retinue.journal.fence import Fence
-from retinue.journal.tracker import CallTracker
+from retinue.journal.tracker import CallTracker, inside_call
 from retinue.storage import queries
 from retinue.storage.change import Change
 from retinue.storage.rows import CallRow, TaskState, now
@@ -67,26 +67,30 @@ class CallRecord:
 class Journal:
     """A task's finished calls, by key. Every kind of call, of every kind of subagent, goes through `run`."""
 
-    def __init__(self, fence: Fence, tracker: CallTracker) -> None:
-        self.entries: dict[str, Entry] = {}
-        self.result_snapshots: set[str | None] = set()
+    def __init__(
+        self, fence: Fence, tracker: CallTracker, entries: dict[str, Entry], result_snapshots: set[str | None]
+    ) -> None:
+        self.entries = entries
+        self.result_snapshots = result_snapshots
         """The digests of the entries' results."""
+        self.committed_bytes = 0
+        """The size of this attempt's results."""
         self.unconfirmed_keys: list[str] = []
         """The calls since a tool last succeeded. If the model's answer proves unusable, a retry makes them anew."""
+        self.outer_occurrences: Counter[tuple[str, ...]] = Counter()
+        """What `next_occurrence` has counted outside tools. A replay counts only that, since it runs no tool."""
         self._fence, self._tracker = fence, tracker
         self._occurrences: Counter[tuple[str, ...]] = Counter()
 
-    async def load(self) -> None:
-        """Reads the calls that earlier attempts finished, and those copied from an earlier execution."""
-        store = self._fence.store
-        rows = {row.position: row for row in await queries.tasks.journals(store, [self._fence.task.task_id])}
-        bodies = await store.snapshot_bytes(row.result for row in rows.values())
-        self.entries = {key: Entry(row, bodies.get(row.result or "")) for key, row in rows.items()}
-        self.result_snapshots = set(bodies)
+    def count_as_replayed(self, occurrences: Counter[tuple[str, ...]]) -> None:
+        """Numbers further calls as if those had been replayed: the `outer_occurrences` of an earlier attempt."""
+        self._occurrences, self.outer_occurrences = occurrences.copy(), occurrences.copy()
 
     def next_occurrence(self, *call: str) -> int:
         """Numbers equal calls 0, 1, 2, so that each gets a key of its own, and the same one in every attempt."""
         self._occurrences[call] += 1
+        if not inside_call():
+            self.outer_occurrences[call] += 1
         return self._occurrences[call] - 1
 
     def lookup(self, key: str, request_hash: str) -> Entry | None:
@@ -171,4 +175,5 @@ class Journal:
         if row.replay:
             self.entries[row.position] = Entry(row, None)  # no attempt replays its own calls, so the body can go
             self.result_snapshots.add(row.result)
+            self.committed_bytes += len(record.body or b"")
         return Entry(row, record.body)

@@ -3,7 +3,6 @@
 from typing import NoReturn
 
 from retinue.journal.tracker import CallTracker
-from retinue.storage import queries
 from retinue.storage.reviews import Question
 from retinue.storage.rows import ReviewRow
 from retinue.storage.store import Store
@@ -13,16 +12,12 @@ from retinue.types.values import Json
 class Reviews:
     """The answers that a task has had, and the questions that this attempt ends on."""
 
-    def __init__(self, store: Store, tracker: CallTracker) -> None:
-        self.recorded: dict[str, ReviewRow] = {}
+    def __init__(self, store: Store, tracker: CallTracker, recorded: dict[str, ReviewRow]) -> None:
+        self.recorded = recorded
         """The task's reviews when the attempt began, by key."""
         self.pending: dict[str, Question] = {}
         """What suspended calls wait to hear, by key. These reviews are opened when the attempt ends."""
         self._store, self._tracker = store, tracker
-
-    async def load(self, task_id: str) -> None:
-        """Reads the reviews that earlier attempts opened."""
-        self.recorded = {review.position: review for review in await queries.reviews.of_task(self._store, task_id)}
 
     async def answer(self, key: str) -> dict[str, Json] | None:
         """The reviewer's answer to the question with that key, or None if there is none yet."""

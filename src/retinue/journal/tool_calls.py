@@ -103,7 +103,7 @@ class ToolCalls:
             idempotency_key=key[:32],
             outer_key=_OUTERMOST_CALL.get(),
         )
-        self.ledger.asked.add(intent.call_key)
+        self.ledger.note_asked(intent.call_key)
         top_level = not inside_call()  # a tool's call of another tool must not wait for the slot that its caller holds
         try:
             entry = await self.journal.run(

@@ -15,6 +15,7 @@ from retinue.tasks.heartbeat import Heartbeat
 from retinue.tasks.runtime import Runtime
 from retinue.tasks.suspension import suspend
 from retinue.types.messages import ActivityInput, AttemptOutcome
+from retinue.types.status import OPEN
 
 
 class _WorkerStopping(Exception):
@@ -52,7 +53,10 @@ async def _run_attempt(runtime: Runtime, attempt: Attempt) -> AttemptOutcome:
         while not ending.done():
             with suppress(asyncio.CancelledError):
                 await asyncio.wait([ending])
-        return ending.result()
+        outcome = ending.result()
+        if outcome.status in OPEN:
+            runtime.pasts.keep(task, attempt.calls.past, attempt.calls.journal.committed_bytes)
+        return outcome
     finally:
         stopping.cancel()
         del runtime.running[task.task_id, task.attempt]

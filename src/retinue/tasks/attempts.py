@@ -10,6 +10,7 @@ from retinue.agents.runner import Runner
 from retinue.journal.calls import Calls
 from retinue.journal.context import TaskContext
 from retinue.journal.fence import Fence
+from retinue.journal.past import Past
 from retinue.journal.tracker import CallTracker
 from retinue.storage import queries
 from retinue.storage.queries.tasks import TaskToStart
@@ -69,12 +70,11 @@ async def begin_attempt(runtime: Runtime, task_id: str, heartbeat: Heartbeat) ->
     found.attempt, found.status = state.attempt, "running"
     budget = Budget.model_construct(tokens=found.run_budget_tokens, usd=found.run_budget_usd)
     context = TaskContext(task=found, definition=definition, run=run, run_budget=budget, config=runtime.settings.config)
-    attempt = _assemble(
-        runtime, context, decode(store.keyring.decrypt(found.input_key_id, found.input_body)), heartbeat
-    )
+    past = runtime.pasts.take(found) or Past(size=len(found.input_body))  # an agent's checkpoint holds the input
     if found.attempt > 1 or found.has_calls:
-        await attempt.calls.load()
-    return attempt
+        await past.catch_up(store, found)
+    input = decode(store.keyring.decrypt(found.input_key_id, found.input_body))
+    return _assemble(runtime, context, input, past, heartbeat)
 
 
 async def _end_lost_attempt(store: Store, task: TaskToStart) -> None:
@@ -95,7 +95,7 @@ def _code_digest(runtime: Runtime, definition: SubagentSpec) -> str | None:
     return subagent._spec.code if subagent and definition.code else None
 
 
-def _assemble(runtime: Runtime, context: TaskContext, input: Json, heartbeat: Heartbeat) -> Attempt:
+def _assemble(runtime: Runtime, context: TaskContext, input: Json, past: Past, heartbeat: Heartbeat) -> Attempt:
     runner_type, tracker = runner_for(context.definition, runtime.project), CallTracker(context.definition.timeout)
     fence = Fence(
         runtime.store, context.task, tracker, max_state_age=runner_type.max_state_age, is_given_up=heartbeat.has_lapsed
@@ -104,6 +104,7 @@ def _assemble(runtime: Runtime, context: TaskContext, input: Json, heartbeat: He
         context,
         fence,
         tracker,
+        past,
         input=input,
         waiting_requests=runtime.waiting_requests,
         diagnose=diagnose,

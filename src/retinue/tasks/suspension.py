@@ -55,7 +55,7 @@ async def _open_reviews(tx: Transaction, attempt: Attempt, change: Change) -> li
             await open_review(tx, change, question)
     return [
         OpenReview(review_id=review.review_id, deadline=review.seconds_left, otherwise=review.otherwise)
-        for review in await queries.reviews.of_task(tx, change.task.task_id)
+        for review in await queries.reviews.of_task(tx, change.task.task_id, attempt.calls.past.decided_reviews())
         if review.decision is None
     ]
 

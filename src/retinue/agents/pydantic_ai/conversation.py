@@ -4,9 +4,10 @@ The keys are our own: `turn.3` is the model's third answer, and `turn.3.1` the s
 """
 
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -24,7 +25,7 @@ from retinue.journal.model_calls import ModelCall, ModelReply
 from retinue.journal.tool_calls import CALL_REASON, Invoke, ToolCall, ToolResult
 from retinue.tools.threads import THREADS
 from retinue.types.errors import TaskFailed, ToolError
-from retinue.types.values import Json, digest, encode, fingerprint
+from retinue.types.values import Json, as_text, digest, encode, fingerprint
 
 FEEDBACK_PROMPT = "A reviewer sent your answer back, saying:\n{}\nAnswer again."
 
@@ -47,15 +48,18 @@ class Scope:
     key: str
     call: ToolCallPart | None = None
     tool: ToolDefinition | None = None
-    _counts: Counter[str] = field(default_factory=Counter)
+    counts: Counter[str] = field(default_factory=Counter)
 
     def next_number(self, label: str) -> int:
         """Numbers the calls of one sort that are made within this scope: 0, 1, 2."""
-        self._counts[label] += 1
-        return self._counts[label] - 1
+        self.counts[label] += 1
+        return self.counts[label] - 1
 
 
 SCOPE: ContextVar[Scope] = ContextVar("retinue.scope")
+
+_STATE = ("excerpts", "reasoning", "_tool_call_keys", "_unconfirmed_keys", "_turns", "_history_hash", "_instructions")
+"""The attributes of a `Conversation` that its turns change, and that a checkpoint therefore holds."""
 
 
 class Conversation:
@@ -72,7 +76,7 @@ class Conversation:
         self._scope = Scope(self, prefix)
         self._tool_call_keys: dict[str, str] = {}
         self._unconfirmed_keys: list[str] = []
-        self._turns = 0
+        self._round = self._turns = 0
         self._history_hash = ""
         self._instructions: str | None = None
         self._mark_under_way: Callable[[], None] = lambda: None
@@ -87,6 +91,25 @@ class Conversation:
         finally:
             self.calls.journal.unconfirmed_keys = self._unconfirmed_keys
             SCOPE.reset(token)
+
+    def rounds(self, input: Json, feedback: Sequence[str]) -> Iterator[tuple[str, Any]]:
+        """The prompts that the model is to answer in turn: the task's input, and then each reviewer's feedback.
+
+        If this worker has a checkpoint, they begin with the one that it was made under, which comes with its
+        `loop_state`. All others come with None.
+        """
+        prompts = [as_text(input), *map(FEEDBACK_PROMPT.format, feedback)]
+        first, own_state, loop_state = self.calls.restore_checkpoint() or (0, {}, None)
+        vars(self).update({name: copy(value) for name, value in own_state.items()})
+        for number in range(first, len(prompts)):
+            self._round = number
+            if number > first:
+                self.calls.ledger.start_pass()
+            yield prompts[number], loop_state if number == first else None
+
+    def save_checkpoint(self, loop_state: object) -> None:
+        """Is called between two turns of one of the `rounds`. After a wait, the next attempt may go on from here."""
+        self.calls.save_checkpoint((self._round, {name: copy(getattr(self, name)) for name in _STATE}, loop_state))
 
     async def model_call(
         self,

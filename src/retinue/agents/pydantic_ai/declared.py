@@ -4,7 +4,8 @@ It is a loop of our own on pydantic-ai's models and tools. The library's `Agent`
 """
 
 import asyncio
-from dataclasses import replace
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -29,7 +30,8 @@ from pydantic_ai.models import Model
 from pydantic_ai.tool_manager import ToolManager
 
 from retinue.agents.pydantic_ai import envelope
-from retinue.agents.pydantic_ai.conversation import FEEDBACK_PROMPT, Conversation
+from retinue.agents.pydantic_ai.checkpoints import ToolRetries
+from retinue.agents.pydantic_ai.conversation import Conversation
 from retinue.agents.pydantic_ai.declared_answers import OUTPUT_TOOL, Answers
 from retinue.agents.pydantic_ai.declared_tools import TOOL_RETRIES, DeclaredTools
 from retinue.agents.pydantic_ai.models import Models
@@ -37,7 +39,7 @@ from retinue.agents.pydantic_ai.stored import TypeCodec
 from retinue.agents.runner import BUSY_LOOP_STATE_AGE, Output, Runner
 from retinue.journal.context import TaskContext
 from retinue.types.specs import SubagentSpec
-from retinue.types.values import Json, as_text
+from retinue.types.values import Json
 
 _RESPONSE_CODEC = TypeCodec(ModelResponse)
 
@@ -55,10 +57,22 @@ class DeclaredRunner(Runner):
         loop = _AgentLoop(context.definition, conversation, model, tools)
         with conversation.active():
             async with tools:
-                for prompt in (as_text(input), *map(FEEDBACK_PROMPT.format, context.feedback)):
-                    self.calls.ledger.asked.clear()
-                    answer = await loop.answer(prompt)
+                for prompt, checkpoint in conversation.rounds(input, context.feedback):
+                    answer = await loop.answer(prompt, checkpoint)
         return envelope.unpack(answer, conversation.reasoning)
+
+
+@dataclass(frozen=True)
+class _TurnStart:
+    """All that the loop knows just before it asks the model."""
+
+    history: list[ModelMessage]
+    unsent: list[ModelRequestPart]
+    announced_tools: set[str]
+    answers: Answers
+    requests: int
+    """How many came before in this round."""
+    tool_retries: ToolRetries
 
 
 class _AgentLoop:
@@ -69,13 +83,20 @@ class _AgentLoop:
         self._unsent: list[ModelRequestPart] = []
         self._announced_tools: set[str] = set()
 
-    async def answer(self, prompt: str) -> dict[str, Json]:
-        """Goes on with the conversation until the model gives an answer that fits."""
+    async def answer(self, prompt: str, checkpoint: _TurnStart | None) -> dict[str, Json]:
+        """Goes on with the conversation, from a checkpoint if it has one, until the model gives an answer that fits."""
         answers, limits = Answers(self._spec.output), UsageLimits(request_limit=self._spec.max_turns)
         run = RunContext(deps=None, model=self._model, usage=RunUsage(), prompt=prompt, messages=self._history)
         manager: ToolManager[Any] = ToolManager(self._tools, default_max_retries=TOOL_RETRIES)
-        self._unsent.append(UserPromptPart(prompt))
+        if checkpoint:
+            self._history += checkpoint.history
+            self._unsent, self._announced_tools = list(checkpoint.unsent), set(checkpoint.announced_tools)
+            answers, run.usage.requests = copy(checkpoint.answers), checkpoint.requests
+            checkpoint.tool_retries.restore(manager, self._model)
+        else:
+            self._unsent.append(UserPromptPart(prompt))
         while True:
+            self._conversation.save_checkpoint(self._turn_start(answers, run.usage.requests, manager))
             limits.check_before_request(run.usage)
             run.usage.requests += 1
             manager = await manager.for_run_step(replace(run, run_step=run.usage.requests))
@@ -87,6 +108,10 @@ class _AgentLoop:
                 answer, self._unsent = answers.from_text(response)
             if answer is not None:
                 return answer
+
+    def _turn_start(self, answers: Answers, requests: int, manager: ToolManager[Any]) -> _TurnStart:
+        history, unsent, announced = list(self._history), list(self._unsent), set(self._announced_tools)
+        return _TurnStart(history, unsent, announced, copy(answers), requests, ToolRetries.of(manager))
 
     async def _ask_model(self, answers: Answers) -> ModelResponse:
         if added := [name for name in self._tools.added_later if name not in self._announced_tools]:

@@ -16,6 +16,11 @@ class Excerpts:
         self.texts: dict[str, str] = {}
         """By the key of their call."""
 
+    def __copy__(self) -> "Excerpts":
+        copied = Excerpts()
+        copied.texts = dict(self.texts)
+        return copied
+
     def shorten(self, key: str, result: Any) -> Any:
         """The result itself, or its beginning if it is too long."""
         try:

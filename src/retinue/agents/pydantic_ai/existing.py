@@ -1,6 +1,8 @@
 """Runs a pydantic-ai Agent that the user already has, unchanged, with its calls in the journal."""
 
 import copy
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from pydantic_ai import Agent, NativeOutput, PromptedOutput, UsageLimits
@@ -8,7 +10,8 @@ from pydantic_ai.models import Model
 
 from retinue.agents.pydantic_ai import envelope
 from retinue.agents.pydantic_ai.capability import Durability
-from retinue.agents.pydantic_ai.conversation import FEEDBACK_PROMPT, Conversation
+from retinue.agents.pydantic_ai.checkpoints import can_checkpoint, run_with_checkpoints
+from retinue.agents.pydantic_ai.conversation import Conversation
 from retinue.agents.pydantic_ai.models import Models
 from retinue.agents.pydantic_ai.own_tools import delegate_toolset
 from retinue.agents.runner import BUSY_LOOP_STATE_AGE, Output, Runner
@@ -40,9 +43,9 @@ class AgentRunner(Runner):
             options["output_type"] = marker(answer) if marker in (NativeOutput, PromptedOutput) else answer
 
         conversation = Conversation(self.calls, explain=explain)
-        for prompt in (as_text(input), *map(FEEDBACK_PROMPT.format, context.feedback)):
-            self.calls.ledger.asked.clear()
-            result = await self._prompt(context, conversation, agent, model, prompt, **options)
+        for prompt, checkpoint in conversation.rounds(input, context.feedback):
+            run = partial(run_with_checkpoints, conversation, checkpoint) if can_checkpoint(agent) else _run
+            result = await self._prompt(context, conversation, agent, model, prompt, run, **options)
             options["message_history"] = result.all_messages()
         if explain:
             return envelope.unpack(result.output, conversation.reasoning)
@@ -57,7 +60,7 @@ class AgentRunner(Runner):
         is_chosen = options.model or spec.name in options.agent_models or spec.model or not agent.model
         model = context.task.model if is_chosen else str(getattr(agent.model, "model_id", agent.model))
         check_agent(agent.name or spec.name, agent, explain=False)
-        return (await self._prompt(context, conversation, agent, model, as_text(prompt), deps=deps)).output
+        return (await self._prompt(context, conversation, agent, model, as_text(prompt), _run, deps=deps)).output
 
     async def _prompt(
         self,
@@ -66,6 +69,7 @@ class AgentRunner(Runner):
         agent: Agent[Any, Any],
         model_name: str,
         prompt: str,
+        run: Callable[..., Awaitable[Any]],
         **options: Any,
     ) -> Any:
         for toolset in agent.toolsets:
@@ -75,7 +79,8 @@ class AgentRunner(Runner):
         agent_copy, durability = _copy_with_model(agent, model)
         delegates = delegate_toolset(context, self.resources.project)
         with conversation.active():
-            return await agent_copy.run(
+            return await run(
+                agent_copy,
                 prompt,
                 infer_name=False,
                 usage_limits=UsageLimits(request_limit=context.definition.max_turns),
@@ -83,6 +88,10 @@ class AgentRunner(Runner):
                 capabilities=[durability],
                 **options,
             )
+
+
+async def _run(agent: Agent[Any, Any], prompt: str, **options: Any) -> Any:
+    return await agent.run(prompt, **options)
 
 
 def _copy_with_model(agent: Agent[Any, Any], model: Model) -> tuple[Agent[Any, Any], Durability]:

@@ -36,8 +36,8 @@ async def get(db: Executor, review_id: str) -> ReviewRow | None:
 
 
 @query
-async def of_task(db: Executor, task_id: str) -> list[TimedReview]:
-    """A task's reviews, open and decided."""
+async def of_task(db: Executor, task_id: str, known: Sequence[str] = ()) -> list[TimedReview]:
+    """A task's reviews, open and decided, except those whose ids are `known`."""
 
 
 @query

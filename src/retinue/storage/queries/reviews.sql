@@ -9,7 +9,7 @@ SELECT * FROM retinue.reviews WHERE review_id = $review_id;
 
 -- name: of_task
 SELECT *, extract(epoch FROM deadline_at - clock_timestamp())::float8 AS seconds_left
-FROM retinue.reviews WHERE task_id = $task_id;
+FROM retinue.reviews WHERE task_id = $task_id AND review_id NOT IN (SELECT unnest($known::text[]));
 
 -- name: decide
 UPDATE retinue.reviews

@@ -77,8 +77,8 @@ async def keys(db: Executor, root_id: str) -> list[str]:
 
 
 @query
-async def children(db: Executor, parent_id: str) -> list[TaskRow]:
-    """The tasks directly below one, in order."""
+async def children(db: Executor, parent_id: str, known: Sequence[str] = ()) -> list[TaskRow]:
+    """The tasks directly below one, in order. Of those whose ids are `known`, only the ones marked as wrong."""
 
 
 @query
@@ -106,6 +106,11 @@ async def predecessors(
 @query
 async def journals(db: Executor, task_ids: Sequence[str]) -> list[CallRow]:
     """Those tasks' calls that can be replayed, in order."""
+
+
+@query
+async def journal_since(db: Executor, task_id: str, attempt: int) -> list[CallRow]:
+    """A task's calls that can be replayed, from that attempt on, in order."""
 
 
 @query

@@ -32,7 +32,9 @@ WHERE t.root_id = $root_id AND key = $key AND parent_id IS NOT NULL;
 SELECT key FROM retinue.tasks WHERE root_id = $root_id AND parent_id IS NOT NULL ORDER BY n LIMIT 2000;
 
 -- name: children
-SELECT t.*, r.trace_id FROM retinue.tasks t JOIN retinue.runs r USING (run_id) WHERE parent_id = $parent_id ORDER BY n;
+SELECT t.*, r.trace_id FROM retinue.tasks t JOIN retinue.runs r USING (run_id)
+WHERE parent_id = $parent_id AND (task_id NOT IN (SELECT unnest($known::text[])) OR error_type = 'marked_wrong')
+ORDER BY n;
 
 -- name: subtrees
 WITH RECURSIVE tree AS (
@@ -58,6 +60,9 @@ ORDER BY identity, t.run_id = $run_id DESC, n DESC;
 
 -- name: journals
 SELECT * FROM retinue.calls WHERE task_id = ANY ($task_ids::text[]) AND replay ORDER BY n;
+
+-- name: journal_since
+SELECT * FROM retinue.calls WHERE task_id = $task_id AND replay AND attempt >= $attempt ORDER BY n;
 
 -- name: sealed
 -- For each task the end of its chain, and a digest of the state that no event repeats and that cannot change once
