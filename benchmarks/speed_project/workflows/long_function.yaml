@@ -1,0 +1,2 @@
+steps:
+  - {id: work, agent: own_function, input: "${{ input.text }}"}
