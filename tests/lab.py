@@ -91,6 +91,7 @@ class Lab(Harness):
 
     def reset(self):
         self.model.asks.clear()
+        self.model.strict = True
         self.model.tokens, self.model.context_tokens, self.model.ignored = 0, None, set()
         shutil.rmtree(self.project / "marks", ignore_errors=True)
 

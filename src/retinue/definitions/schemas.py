@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
 
 from jsonschema import Draft202012Validator, SchemaError, ValidationError
 from jsonschema.exceptions import best_match
 from jsonschema.validators import validator_for
-from referencing import Registry, Resource
+from referencing import Registry
 from referencing.exceptions import Unresolvable
-from referencing.jsonschema import DRAFT202012
+from referencing.jsonschema import DRAFT202012, specification_with
 
 from retinue.types.errors import suggest
 from retinue.types.values import Json
@@ -23,10 +22,14 @@ _ANNOTATIONS = (
 )  # fmt: skip
 
 
-def schema_errors(schema: dict[str, Json], value: Json) -> str | None:
-    """Describes what is wrong with the value, field by field, or returns None if it fits the schema."""
+def schema_errors(schema: dict[str, Json], value: Json, *, formats: bool = False) -> str | None:
+    """Describes what is wrong with the value, field by field, or returns None if it fits the schema.
+
+    `formats` also holds text to its `format`, such as `date`, which JSON Schema takes as a mere remark.
+    """
+    draft = validator_for(schema, default=Draft202012Validator)
     # With no registry of its own, jsonschema would download what a `$ref` points to.
-    validator = validator_for(schema, default=Draft202012Validator)(schema, registry=Registry())
+    validator = draft(schema, registry=Registry(), format_checker=draft.FORMAT_CHECKER if formats else None)
     try:
         errors = [best_match([error]) for error in islice(validator.iter_errors(value), _MAX_ERRORS + 1)]
     except Unresolvable as error:
@@ -50,14 +53,10 @@ def find_schema_problem(schema: dict[str, Json]) -> tuple[tuple[str | int, ...],
         if place[-1:] == ("type",) and isinstance(error.instance, str):
             return place, f"there is no type '{error.instance}'.{suggest(error.instance, _TYPES)}"
         return place, f"{'.'.join(map(str, place))}: {_short_message(error)}"
-    root = Resource.from_contents(schema, default_specification=DRAFT202012)
-    resolver = Registry().resolver_with_root(root)
-    for part in _parts(root):
-        for reference in filter(None, (part.get("$ref"), part.get("$dynamicRef"))):
-            try:
-                resolver.lookup(reference)
-            except (Unresolvable, ValueError):
-                return (), f"$ref '{reference}' does not point into this schema. Put what it means under $defs"
+    try:
+        list(subschemas(schema))
+    except Unresolvable as error:
+        return (), f"$ref '{error.ref}' does not point into this schema. Put what it means under $defs"
     return None
 
 
@@ -66,17 +65,31 @@ def unknown_keywords(schema: dict[str, Json]) -> list[str]:
     known = {*validator_for(schema, default=Draft202012Validator).VALIDATORS, *_ANNOTATIONS}
     return [
         f"'{word}' is not a JSON Schema keyword, so it checks nothing.{suggest(word, known)}"
-        for part in _parts(Resource.from_contents(schema, default_specification=DRAFT202012))
+        for part, _ in subschemas(schema)
         for word in part
         if word not in known and not word.startswith("x-")
     ]
 
 
-def _parts(resource: Resource[Any]) -> Iterator[dict[str, Json]]:
-    if isinstance(resource.contents, dict):
-        yield resource.contents
-        for inner in resource.subresources():
-            yield from _parts(inner)
+def subschemas(schema: dict[str, Json]) -> Iterator[tuple[dict[str, Json], Json]]:
+    """Each part of a schema, once, with what its reference points to, if it has one. Raises `Unresolvable`."""
+    draft, seen = specification_with(schema.get("$schema", ""), default=DRAFT202012), set()
+    waiting = [(schema, Registry().resolver_with_root(draft.create_resource(schema)))]
+    while waiting:
+        part, resolver = waiting.pop()
+        if not isinstance(part, dict) or id(part) in seen:
+            continue
+        seen.add(id(part))
+        target = None
+        if reference := part.get("$ref") or part.get("$dynamicRef") or part.get("$recursiveRef"):
+            try:
+                resolved = resolver.lookup(reference)
+            except (Unresolvable, ValueError):
+                raise Unresolvable(reference) from None
+            waiting.append((target := resolved.contents, resolved.resolver))
+        inner = [found for found in draft.subresources_of(part) if isinstance(found, dict)]
+        waiting += [(found, resolver.in_subresource(draft.create_resource(found))) for found in reversed(inner)]
+        yield part, target
 
 
 def _short_message(error: ValidationError | SchemaError) -> str:

@@ -135,6 +135,7 @@ def guarded(text: str) -> str:
 
 helper = subagent(_helper, backoff=QUICK, deps="hello")
 scorer = subagent(Agent(name="scorer", output_type=Score), explain=True, backoff=QUICK)
+counter = subagent(Agent(name="counter", output_type=dict[str, int]))
 _asked = Agent(name="asked", output_type=Score)
 
 

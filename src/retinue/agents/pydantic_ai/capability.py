@@ -1,9 +1,12 @@
 """Plugs the journal into a user's own Agent, as one of pydantic-ai's durable execution engines."""
 
+import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pydantic import ValidationError
 from pydantic_ai import (
     AbstractToolset,
     FunctionToolset,
@@ -28,6 +31,7 @@ from pydantic_ai.durable_exec import (
 from retinue.agents.pydantic_ai import reasons, stored
 from retinue.agents.pydantic_ai.conversation import SCOPE, Scope
 from retinue.agents.pydantic_ai.own_tools import READ_MORE, TOOLSET_ID
+from retinue.agents.pydantic_ai.readings import readings
 from retinue.agents.pydantic_ai.transcript import effect_of
 from retinue.definitions.tools import ADMITTED, tool_of
 from retinue.journal.tool_calls import ToolCall, ToolResult
@@ -78,6 +82,20 @@ class Durability(BaseDurabilityCapability[Any]):
     ) -> Any:
         """Takes the reason out again, since the tool does not know it."""
         return reasons.strip_reason(args) if _is_marked(tool_def, _ADDED_REASON) else args
+
+    async def wrap_output_validate(
+        self, ctx: RunContext[Any], *, output_context: Any, output: Any, handler: Any
+    ) -> Any:
+        """With `explain=True` the form of the answer is ours, so a right answer in another form stands."""
+        try:
+            return await handler(output)
+        except ValidationError:
+            if SCOPE.get().conversation.explain:
+                own_type = output_context.output_type.model_fields["output"].annotation
+                for reading in readings(output, getattr(own_type, "model_fields", ())):
+                    with suppress(ValidationError):
+                        return await handler(json.dumps(reading))
+            raise
 
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Any, handler: Any

@@ -4,6 +4,7 @@ A model answers by calling an output tool or with JSON text, whichever pydantic-
 """
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -26,6 +27,7 @@ from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.tool_manager import ToolManager
 
 from retinue.agents.pydantic_ai import envelope
+from retinue.agents.pydantic_ai.readings import readings
 from retinue.types.values import Json, decode, encode
 
 OUTPUT_TOOL = "final_result"
@@ -73,7 +75,7 @@ class Answers:
         if not text:
             return None, [RetryFeedbackPart(_NO_ANSWER, retry=self._count_misfit("no_output", None))]
         try:
-            return self._checked(text), []
+            return self._checked(text, may_be_prose=True), []
         except ValidationError as error:
             details = error.errors(include_url=False, include_context=False)
             return None, [RetryFeedbackPart(details, retry=self._count_misfit("validation_error", error))]
@@ -106,11 +108,16 @@ class Answers:
             verdicts.append(verdict)
         return None if must_retry else answer, [*verdicts, *results]
 
-    def _checked(self, given: str | dict[str, Json] | None) -> dict[str, Json]:
-        if isinstance(given, str):
-            fenced = None if given.startswith("{") else _FENCED_OBJECT.search(given)
-            given = _OBJECT.validate_json((fenced[1] if fenced else given) or "{}")
-        return envelope.check(self._output, given or {})
+    def _checked(self, given: str | dict[str, Json] | None, *, may_be_prose: bool = False) -> dict[str, Json]:
+        """If no other reading of the answer fits either, the model is told what is wrong with it as it stands."""
+        try:
+            return envelope.check(self._output, _as_object(given))
+        except (ValidationError, ModelRetry):
+            said = given if may_be_prose else _as_object(given)
+            for reading in readings(said or {}, (self._output or {}).get("properties", ())):
+                with suppress(ModelRetry):
+                    return envelope.check(self._output, reading)
+            raise
 
     def _count_misfit(self, cause: Any, error: Exception | None) -> RetryInfo[Any]:
         self._misfits += 1
@@ -118,3 +125,10 @@ class Answers:
             message = f"Exceeded maximum output retries ({_RETRIES})"
             raise OutputRetriesExceeded(message, tool_name=None, max_retries=_RETRIES, last_cause=cause) from error
         return RetryInfo(cause, attempt=self._misfits, max_retries=_RETRIES)
+
+
+def _as_object(given: str | dict[str, Json] | None) -> dict[str, Json]:
+    if not isinstance(given, str):
+        return given or {}
+    fenced = None if given.startswith("{") else _FENCED_OBJECT.search(given)
+    return _OBJECT.validate_json((fenced[1] if fenced else given) or "{}")

@@ -3,9 +3,10 @@
 from functools import lru_cache
 from typing import Annotated, Any
 
-from pydantic import ConfigDict, TypeAdapter, WithJsonSchema, create_model
-from pydantic_ai import ModelRetry, StructuredDict
+from pydantic import ConfigDict, WithJsonSchema, create_model
+from pydantic_ai import ModelRetry
 
+from retinue.agents.pydantic_ai import output_schemas
 from retinue.agents.runner import Output
 from retinue.definitions.schemas import schema_errors
 from retinue.types.values import Json, to_json
@@ -18,18 +19,17 @@ _TEXT = {"type": "string"}
 
 def around_schema(output: dict[str, Json] | None) -> dict[str, Json]:
     """The JSON Schema of an answer whose output has that schema, or is text."""
-    inner = {name: part for name, part in (output or _TEXT).items() if name not in ("$defs", "$schema")}
+    inner, definitions = output_schemas.detached(output or _TEXT)
     properties = {"reasoning": _REASONING, "output": inner, "confidence": _CONFIDENCE}
-    schema = {"type": "object", "properties": properties, "required": _FIELDS}
-    schema |= {"$defs": output["$defs"]} if output and "$defs" in output else {}
-    return TypeAdapter(StructuredDict(schema, name="answer")).json_schema()  # puts the definitions inline
+    schema = {"title": "answer", "type": "object", "properties": properties, "required": _FIELDS}
+    return output_schemas.inlined(schema | {"$defs": definitions}) if definitions else schema
 
 
 def check(output: dict[str, Json] | None, answer: dict[str, Json]) -> dict[str, Json]:
     """Raises `ModelRetry` if the output does not fit. Reasoning or a confidence that is amiss counts as missing."""
     if "output" not in answer:
         raise ModelRetry("Give your answer in `output`, beside `reasoning` and `confidence`.")
-    if problems := schema_errors(output or _TEXT, answer["output"]):
+    if problems := schema_errors(output or _TEXT, answer["output"], formats=True):
         raise ModelRetry(f"`output` does not fit its schema: {problems}")
     if output is None and not answer["output"].strip():
         raise ModelRetry("`output` is empty. Give your answer there.")

@@ -11,6 +11,7 @@ from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
 from retinue.agents.pydantic_ai import transcript
+from retinue.agents.pydantic_ai.output_schemas import without_strict_loss
 from retinue.journal.model_calls import DEFAULT_MAX_TOKENS, ModelCall, ModelRequest
 
 MODEL_CALL: ContextVar[ModelCall] = ContextVar("retinue.model_call")
@@ -41,7 +42,7 @@ class MeteredModel(WrapperModel):
         model_request_parameters: ModelRequestParameters,
     ) -> ModelResponse:
         """Asks again, with room for more, if only Retinue's own `max_tokens` cut the answer off."""
-        messages, parameters = _masked(messages, model_request_parameters)
+        messages, parameters = _masked(messages, without_strict_loss(self.model_name, model_request_parameters))
         request = self._new_request(messages, model_settings, parameters, DEFAULT_MAX_TOKENS)
         while True:
             async with self._sending(request, model_settings) as settings:
@@ -58,7 +59,7 @@ class MeteredModel(WrapperModel):
         run_context: Any = None,
     ) -> AsyncIterator[StreamedResponse]:
         """A stream cannot be asked for again, so it gets more room from the start."""
-        messages, parameters = _masked(messages, model_request_parameters)
+        messages, parameters = _masked(messages, without_strict_loss(self.model_name, model_request_parameters))
         request = self._new_request(messages, model_settings, parameters, DEFAULT_MAX_TOKENS * 4)
         async with (
             self._sending(request, model_settings) as settings,

@@ -32,6 +32,8 @@ def check_schema(offered: Offered, unsupported: Collection[str], *, all_required
         for inner in DRAFT202012.subresources_of(part):
             if isinstance(inner, dict):
                 yield from check(inner, followed)
+            elif inner and offered.strict:
+                yield "every schema must have a 'type'"
 
     try:
         problem = next(check(offered.schema, ()), None)
