@@ -118,10 +118,10 @@ def test_neither_breaks_a_fork(lab, rich, tmp_path, verb):
     own = f"own {uuid.uuid4().hex}"
     source = rich(lab, own)
     fork = lab.do.fork(source.run_id, {"text": f"{own} changed"})
-    [review] = lab.reviews(fork)
+    lab.reviews(fork, 2)  # of the draft, and of the changed task's mail
     with pytest.raises(Conflict, match="open fork"):
         remove(source.run_id)
-    lab.do.cancel(review.run_id)
+    lab.do.cancel(fork)
     twin = lab.wait(lab.do.fork(source.run_id))
     lab.history(twin.run_id)
 
