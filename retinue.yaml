@@ -3,7 +3,10 @@
 models:
   local: {concurrent: 1}  # it answers one call at a time, and waiting here does not use up a task's timeout
   # anthropic:claude-sonnet-5-5: {concurrent: 20, requests_per_minute: 500, tokens_per_minute: 400000}
-  # openai-chat:in-house: {usd_per_million: {input: 0.2, output: 0.8}}
+  # vllm:in-house:
+  #   base_url: http://localhost:8000/v1
+  #   api_key_env: IN_HOUSE_KEY
+  #   usd_per_million: {input: 0.2, output: 0.8}
 
 # mask: {patterns: ['EMP-\d{6}'], fields: [salary], before_model: false}
 # review_webhook: ${REVIEW_WEBHOOK}

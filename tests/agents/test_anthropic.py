@@ -30,7 +30,7 @@ def test_signed_thinking_goes_back_byte_for_byte_and_is_shown_masked(lab):
     ]
     lab.model.script = lambda ask: replies[len(lab.model.asks) - 1]
     run = lab.run("one", {"agent": "helper", "input": "go"}, model="anthropic:claude-sonnet-4-6")
-    assert (run.output, run.tasks[0].retry_count) == ("done", 1)
+    assert (run.output, len(run.tasks[0].attempts)) == ("done", 2)
     assert lab.model.asks[2].body["messages"][1]["content"] == [thinking, hidden, call]
     shown = lab.events(run.run_id, "model_call_finished")[0].reasoning
     assert shown.startswith("Mail ")

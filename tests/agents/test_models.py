@@ -39,9 +39,9 @@ def test_a_declared_agent_records_its_reasons_and_tokens(lab):
     assert (started.reasoning, started.payload["arguments"]["summary"]) == ("I need k", '{"key": "k"}')
 
 
-def test_500_every_time_makes_exactly_three_requests(lab):
+def test_500_every_time_makes_exactly_three_requests_if_max_retries_says_so(lab):
     lab.model.script = lambda ask: Reply(500)
-    run = lab.run(lab.team(AGENT), "go")
+    run = lab.run(lab.team(AGENT + "    max_retries: 2\n"), "go")
     assert (run.status, len(lab.model.asks), attempts(run.tasks[0])) == ("failed", 3, ["failed"] * 3)
 
 
@@ -54,7 +54,7 @@ def test_429_is_waited_out_for_as_long_as_it_says(lab):
 @pytest.mark.parametrize(
     ("status", "message", "fix"),
     [
-        (400, "maximum context length exceeded", "give the subagent less"),
+        (400, "maximum context length exceeded", "Give the subagent less"),
         (401, "bad key", "API key"),
         (404, "no such model", "model's name"),
     ],

@@ -14,6 +14,7 @@ from retinue.definitions.documents import MAX_DOCUMENT_BYTES, Document
 from retinue.definitions.team_format import validate_name
 from retinue.definitions.text_files import read_text
 from retinue.types.errors import RetinueError, suggest
+from retinue.types.options import DEFAULT_MAX_OUTAGE
 from retinue.types.specs import BUILT_IN_TOOLS, SubagentSpec
 
 MODEL_ALIASES = {
@@ -82,6 +83,7 @@ def load_agent_file(
         tools=granted,
         model=model or [],
         max_turns=front.max_turns,
+        max_outage=DEFAULT_MAX_OUTAGE,
     )
     return spec, warnings
 

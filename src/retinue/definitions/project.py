@@ -6,6 +6,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+from retinue.definitions.provider_settings import inherited_settings
 from retinue.definitions.python_teams import PythonTeam
 from retinue.definitions.schemas import schema_errors
 from retinue.definitions.signatures import BadInput
@@ -14,7 +15,7 @@ from retinue.definitions.team_file import LoadedTeam, ProjectNames, load_team, t
 from retinue.definitions.tools import tool_of
 from retinue.types.errors import NotFound, RetinueError, suggest
 from retinue.types.messages import RunOptions, TaskRequest
-from retinue.types.specs import FALLBACK_MARK, MODEL_KINDS, SubagentSpec, TeamSpec
+from retinue.types.specs import AGENT_KINDS, FALLBACK_MARK, MODEL_KINDS, SubagentSpec, TeamSpec
 from retinue.types.values import Json
 
 _FOLDERS = ("activities", "workflows")
@@ -137,11 +138,14 @@ class Project:
         return self.subagents[name]
 
     def resolve(self, team: TeamSpec, request: TaskRequest) -> SubagentSpec:
-        """Returns the definition that runs a team's request, with the request's review and the team's delegates."""
+        """Returns the definition that runs a team's request, with its review and the team's delegates and settings."""
         if request.kind != "subagent":
             return SubagentSpec(name=request.agent, kind=request.kind, review=request.review)
         spec = team.agents.get(request.agent) or self.subagent(request.agent)._spec
         changes: dict[str, Any] = {"review": request.review} if request.review else {}
+        if team.settings and spec.kind in AGENT_KINDS:
+            agent = self.subagents[spec.name]._agent if spec.kind == "agent" else None
+            changes["settings"] = inherited_settings(team.settings, agent) | spec.settings
         if spec.name == team.coordinator:
             others = [name for name in team.members if name != spec.name]
             changes["delegates"] = list(dict.fromkeys([*spec.delegates, *others]))

@@ -6,6 +6,7 @@ from typing import Any, TypedDict, Unpack, overload
 
 from pydantic import ValidationError
 
+from retinue.definitions.provider_settings import find_unknown_setting
 from retinue.definitions.signatures import Signature, json_schema, source_digest
 from retinue.definitions.subagents import check_name
 from retinue.types.errors import RetinueError, field_errors
@@ -21,6 +22,7 @@ class TeamKeywords(TypedDict, total=False):
     name: str
     description: str
     model: str | Sequence[str]
+    settings: dict[str, Any]
     concurrency: int
     budget: dict[str, float]
     delegation: dict[str, int]
@@ -45,6 +47,8 @@ class PythonTeam:
 
     def _build_spec(self, source: str, module: str, attribute: str) -> TeamSpec:
         signature = self._signature
+        if unknown := find_unknown_setting(self._options.settings):
+            raise RetinueError(f"team {self.name}: {unknown[1]}")
         return TeamSpec(
             **dict(self._options),
             name=self.name,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypedDict, TypeVar, Un
 
 from pydantic import ValidationError
 
+from retinue.definitions.provider_settings import find_unknown_setting
 from retinue.definitions.signatures import Signature, json_schema, source_digest
 from retinue.types.errors import RetinueError, field_errors
 from retinue.types.options import SubagentOptions
@@ -38,7 +39,9 @@ class SubagentKeywords(TypedDict, total=False):
     deps: Any
     description: str
     model: str | Sequence[str]
+    settings: dict[str, Any]
     max_retries: int
+    max_outage: str | float | timedelta
     backoff: dict[str, Any]
     timeout: str | float | timedelta
     budget: dict[str, float]
@@ -95,6 +98,8 @@ class Subagent(Generic[Out_co]):
     @cached_property
     def _spec(self) -> SubagentSpec:
         """Its definition, as a run stores it."""
+        if unknown := find_unknown_setting(self._options.settings):
+            raise RetinueError(f"subagent {self.name}: {unknown[1]}")
         if self._signature:
             code = source_digest(self._signature.function)
         else:
@@ -103,7 +108,7 @@ class Subagent(Generic[Out_co]):
             check_agent(self.name, self._agent, self._explain)
             code = digest_agent(self._agent)
         return SubagentSpec(
-            **dict(self._options),
+            **dict(self._options.model_copy(update={"max_outage": self._options.outage_allowed()})),
             name=self.name,
             kind="function" if self._signature else "agent",
             output=json_schema(self._output_type),

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from retinue.definitions.agent_file import load_agent_file
 from retinue.definitions.documents import Document, KeyPath
+from retinue.definitions.provider_settings import find_unknown_setting
 from retinue.definitions.steps import (
     RUN_NAMES,
     check_review,
@@ -26,7 +27,7 @@ from retinue.types.values import Json
 
 __all__ = ["LoadedTeam", "ProjectNames", "load_team", "team_json_schema", "team_name"]
 
-_MODEL_ONLY_KEYS = ("instructions", "tools", "model", "max_turns", "delegates")
+_MODEL_ONLY_KEYS = ("instructions", "tools", "model", "settings", "max_outage", "max_turns", "delegates")
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,7 @@ class _Loader:
             raise self._error((), f"{error}. Rename the file, or add `name:`") from None
         self._check_schema(("input",), file.input)
         self._check_settings()
+        self._check_model_settings(("settings",), file.settings)
         self._read_agents()
         self._check_effect_keys()
         steps = self._steps()
@@ -173,7 +175,11 @@ class _Loader:
             self._check_tool((*at, "tools", position), tool)
         self._check_schema((*at, "output"), entry.output)
         check_review(self._document, (*at, "review"), entry.review)
-        return SubagentSpec(kind="command" if entry.command else "declared", **{k: getattr(entry, k) for k in given})
+        self._check_model_settings((*at, "settings"), entry.settings)
+        options = {key: getattr(entry, key) for key in given}
+        if not entry.command:
+            options["max_outage"] = entry.outage_allowed()
+        return SubagentSpec(kind="command" if entry.command else "declared", **options)
 
     def _steps(self) -> list[StepSpec]:
         file = self._file
@@ -228,6 +234,10 @@ class _Loader:
             if not (fnmatch.filter(names, name) or name.partition(".")[0] in self._file.mcp):
                 # Only a warning, since the plain tools of a pydantic-ai Agent are not known here.
                 self._warn(at, f"no tool, command or MCP server is called '{name}'.{suggest(name, names)}")
+
+    def _check_model_settings(self, at: KeyPath, settings: dict[str, Json]) -> None:
+        if unknown := find_unknown_setting(settings):
+            raise self._error((*at, unknown[0]), unknown[1])
 
     def _check_schema(self, at: KeyPath, schema: dict[str, Json] | None) -> None:
         if schema is None:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, SkipValidation, WithJsonSchema, model_validator
 
+from retinue.types.model_settings import settings_json_schema
 from retinue.types.options import ReviewPolicy, Strict, SubagentOptions, TeamOptions
 from retinue.types.status import Effect
 from retinue.types.values import Json
@@ -123,6 +124,9 @@ def team_json_schema() -> dict[str, Any]:
     shapes["ReviewPolicy"] = {"anyOf": [{"const": "always"}, shapes["ReviewPolicy"]]}
     shapes["Budget"] = {"anyOf": [{"type": ["string", "integer"]}, shapes["Budget"]]}
     shapes["EffectKeyOption"] = {"anyOf": [{"type": "string"}, shapes["EffectKeyOption"]]}
+    shapes["ModelSettings"] = settings_json_schema()
+    for owner in (schema, shapes["AgentEntry"]):
+        owner["properties"]["settings"]["$ref"] = "#/$defs/ModelSettings"
     server = shapes["McpServer"]["properties"]
     server["command"]["type"] = ["string", "array"]
     scalar = {"type": ["string", "number", "boolean"]}

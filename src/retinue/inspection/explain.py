@@ -34,7 +34,8 @@ _REMEDIES: dict[str, tuple[Topic, str, list[str]]] = {
     "max_turns": ("model", "It ran out of turns.", [_LATEST]),
     "ModelContextWindowExceededError": ("input", "It was given more than its model takes.", [_OTHER_MODEL]),
     "UnusableAnswer|ContentFilterError|OutputTokenLimitExceeded|IncompleteToolCall":
-        ("model", "The model's answer was empty or cut off.", [_OTHER_MODEL]),
+        ("model", "The model's answer was empty, refused or cut off.", [_OTHER_MODEL]),
+    "ModelQuotaExceededError": ("model", "The provider's account is out of credit.", ["rerun {run}", _OTHER_MODEL]),
     "Model.*(Error|Timeout)": ("model", "The call of the model failed.", ["rerun {run}", _OTHER_MODEL]),
     "UserError": ("model", "The model is not set up right.", ["rerun {run}", _OTHER_MODEL]),
     "rejected": ("person", "A reviewer said no.", ["rerun {run}", _REPLACE]),
@@ -116,7 +117,9 @@ async def _failure(execution: ExecutionReader, task: TaskOutline, others: int) -
     if not task.parent_id:
         commands = [command for command in commands if "{key}" not in command and "{agent}" not in command]
     ending = task.status.replace("_", " ").replace("cancelled", "was cancelled")
-    tries = f" after {task.retry_count + 1} attempts" * bool(task.retry_count)
+    attempts = await queries.views.attempts(execution.reader, [task.task_id])
+    failures = sum(attempt.status in _FAILED for attempt in attempts)
+    tries = f" after {failures} attempts" * (failures > 1)
     also = f", as did {others:,} more of {task.agent}" * bool(others)
     detail = error.get("message")
     if topic == "code" and error.get("traceback"):

@@ -32,7 +32,9 @@ async def waiting_for(execution: ExecutionReader) -> list[Finding]:
             findings.append(finding(execution, "limit", tasks[0], message))
     if retrying := by_status["retrying"]:
         message = f"Waiting for the next attempt: {name_tasks(retrying)}."
-        findings.append(finding(execution, "retries", retrying[0], message))
+        errors = [row.error for row in await queries.views.attempts(execution.reader, [retrying[0].task_id])]
+        last_error = await execution.unmasked(errors[-1]) or {}
+        findings.append(finding(execution, "retries", retrying[0], message, last_error.get("message")))
     busy = [
         task
         for task in sorted(by_status["running"], key=lambda task: task.started_at or task.created_at)

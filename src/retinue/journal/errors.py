@@ -37,6 +37,8 @@ class Failure:
     """Another attempt would fail in the same way."""
     retry_after: float | None = None
     """The seconds that the provider asked us to wait."""
+    is_outage: bool = False
+    """The provider is down, overloaded or limiting us, so waiting is likely to help."""
     bad_answer: bool = False
     """The model's last answers are to blame, so the next attempt must not replay them."""
     maybe_billed: bool = True

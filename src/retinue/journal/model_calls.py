@@ -81,6 +81,8 @@ class ModelCalls:
     budgets: Budgets
     store: Store
     diagnose: Diagnose
+    answered: int = 0
+    """How many answers this attempt has had, from the journal or from a model."""
 
     @property
     def masker(self) -> Masker | None:
@@ -112,6 +114,7 @@ class ModelCalls:
         if recorded and recorded.row.attempt:
             request_hash = recorded.row.request_hash
         entry = await self.journal.run(key, request_hash, work, kind="model", pausable=True)
+        self.answered += 1
         if call.spend and call.spend.reservation:
             self.budgets.notify_settled()
         return entry

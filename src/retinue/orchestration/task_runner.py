@@ -18,6 +18,9 @@ from retinue.types.status import OPEN, Status
 _SPARE_ATTEMPTS = 100
 """Temporal counts a lost worker as an attempt. The activity keeps the real count, and stops at `max_retries`."""
 
+_MOST_LONG_WAITS = 500
+"""A wait that frees a slot adds about ten events to the history. After this many, waiting tasks keep their slots."""
+
 _TIMEOUT_MARGIN = timedelta(minutes=2)
 """The activity enforces the task's timeout itself. Temporal allows this much more, for rate limits and recording."""
 
@@ -62,6 +65,7 @@ class TaskRunner:
         self._run_children = run_children
         self._notice_number = 0
         self._resume_count = 0
+        self._long_waits = 0
         self._cancelled: set[str] = set()
         self._running: dict[str, asyncio.Task[TaskResult]] = {}
         self._statuses: dict[str, Status] = {}
@@ -142,7 +146,7 @@ class TaskRunner:
         try:
             outcome: AttemptOutcome = await workflow.execute_activity(
                 task.agent,
-                task.job,
+                task.job.model_copy(update={"may_free_slot": self._long_waits < _MOST_LONG_WAITS}),
                 result_type=AttemptOutcome,
                 summary=task.job.key,
                 start_to_close_timeout=timedelta(seconds=task.timeout) + _TIMEOUT_MARGIN,
@@ -170,7 +174,7 @@ class TaskRunner:
         return outcome
 
     async def _wait(self, outcome: AttemptOutcome, resumes_before: int) -> None:
-        """Waits for the reviews, the children and the resume that a suspended task needs.
+        """Waits for the reviews, the children, the provider and the resume that a suspended task needs.
 
         `resumes_before` is the count of resumes when the activity was scheduled, since a resume may arrive before the
         outcome that reports the pause.
@@ -180,6 +184,9 @@ class TaskRunner:
         waits: list[Awaitable[object]] = [self._wait_for_review(review) for review in outcome.reviews]
         if outcome.children:
             waits.append(self._run_children(outcome.children))
+        if outcome.retry_in:  # needs no `workflow.patched`, since no outcome in an older history has it
+            self._long_waits += 1
+            waits.append(workflow.sleep(outcome.retry_in, summary="Waits for a provider"))
         await asyncio.gather(*waits)
         if outcome.paused:
             await workflow.wait_condition(lambda: self._resume_count > resumes_before)

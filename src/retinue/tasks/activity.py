@@ -28,12 +28,12 @@ async def run_subagent(runtime: Runtime, given: ActivityInput) -> AttemptOutcome
     beating = asyncio.create_task(heartbeat.send_regularly())
     try:
         begun = await begin_attempt(runtime, given.task_id, heartbeat)
-        return await _run_attempt(runtime, begun) if isinstance(begun, Attempt) else begun
+        return await _run_attempt(runtime, begun, given) if isinstance(begun, Attempt) else begun
     finally:
         beating.cancel()
 
 
-async def _run_attempt(runtime: Runtime, attempt: Attempt) -> AttemptOutcome:
+async def _run_attempt(runtime: Runtime, attempt: Attempt, given: ActivityInput) -> AttemptOutcome:
     """Each await here ignores Temporal's cancellation, because the attempt's end must still go on record."""
     tracker, task = attempt.calls.tracker, attempt.context.task
     runtime.running[task.task_id, task.attempt] = tracker
@@ -49,7 +49,7 @@ async def _run_attempt(runtime: Runtime, attempt: Attempt) -> AttemptOutcome:
             tracker.abort(_WorkerStopping() if details.worker_shutdown else Superseded(), cancel_calls=cancel_calls)
         with suppress(asyncio.CancelledError):
             await tracker.drain(subagent)
-        ending = asyncio.create_task(_end(attempt, subagent, finished))
+        ending = asyncio.create_task(_end(attempt, given, subagent, finished))
         while not ending.done():
             with suppress(asyncio.CancelledError):
                 await asyncio.wait([ending])
@@ -74,13 +74,17 @@ async def _run_contained(attempt: Attempt) -> Output:
         raise RuntimeError(f"{type(error).__name__}: {error}") from error
 
 
-async def _end(attempt: Attempt, subagent: "asyncio.Task[Output]", finished: bool) -> AttemptOutcome:
+async def _end(
+    attempt: Attempt, given: ActivityInput, subagent: "asyncio.Task[Output]", finished: bool
+) -> AttemptOutcome:
     error = subagent.exception() if subagent.done() and not subagent.cancelled() else None
     if finished and subagent.cancelled():
         error = RuntimeError("The subagent's own code raised CancelledError.")
+    if finished and error:
+        return await endings.fail(attempt, error, given.may_free_slot)
     if finished:
-        return await (endings.fail(attempt, error) if error else endings.succeed(attempt, subagent.result()))
+        return await endings.succeed(attempt, subagent.result())
     aborted_by = attempt.calls.tracker.error
     if isinstance(aborted_by, _WorkerStopping | Superseded):
         return await endings.interrupt(attempt)
-    return await (endings.fail(attempt, aborted_by) if aborted_by else suspend(attempt))
+    return await (endings.fail(attempt, aborted_by, given.may_free_slot) if aborted_by else suspend(attempt))

@@ -1,6 +1,7 @@
 """Records that an attempt has succeeded, failed or been interrupted. For one that must wait, see `suspension.py`."""
 
 import logging
+from dataclasses import asdict
 from itertools import count, takewhile
 
 from temporalio import activity
@@ -11,6 +12,7 @@ from retinue.agents.runner import Output
 from retinue.journal.errors import Failure, TimedOut
 from retinue.storage.change import Change
 from retinue.tasks.attempts import Attempt
+from retinue.tasks.outages import current_outage, workflow_waits
 from retinue.tasks.outcomes import activity_error, recorded_outcome
 from retinue.types.messages import AttemptOutcome
 from retinue.types.specs import AGENT_KINDS
@@ -37,28 +39,37 @@ async def succeed(attempt: Attempt, output: Output) -> AttemptOutcome:
     )
 
 
-async def fail(attempt: Attempt, error: BaseException) -> AttemptOutcome:
-    """Has Temporal try again after a delay, or ends the task if it has no retry left or none could help."""
+async def fail(attempt: Attempt, error: BaseException, may_free_slot: bool) -> AttemptOutcome:
+    """Has the task tried again after a delay, or ends it if it has no retry left or none could help."""
     store, task, spec = attempt.fence.store, attempt.context.task, attempt.context.definition
     timed_out = isinstance(error, TimedOut)
     failure = Failure("timeout", f"The attempt took more than {spec.timeout:g} s.") if timed_out else diagnose(error)
+    outage = await current_outage(attempt, failure)
+    gives_up = failure.final or (outage.is_too_long(attempt) if outage else task.retry_count >= task.max_retries)
+    message = f"{failure.message}\n{outage.last_words()}" if outage and gives_up else failure.message
     change = attempt.fence.change()
-    error_ref = change.error_ref(failure.type, failure.message, failure.traceback)
+    error_ref = change.error_ref(failure.type, message, failure.traceback)
     change.end_attempt("timed_out" if timed_out else "failed", error_ref).set(stalls=0)
     change.discard(_calls_to_make_anew(attempt, failure))
     logged = failure.type if store.keyring.key_id else error_ref["summary"]  # a log is not encrypted
     log.warning("run %s: %s, attempt %d: %s", task.run_id, task.key, task.attempt, logged)
 
-    if failure.final or task.retry_count >= task.max_retries:
+    if gives_up:
         if failure.type == "rejected":
             await _note_last_output_review(attempt, change)
         await store.commit(change.fail("timed_out" if timed_out else "failed", error_ref))
         return await recorded_outcome(store, task.task_id)
-    delay = max(spec.backoff.delay(task.retry_count + 1), failure.retry_after or 0)
-    change.set(retry_count=task.retry_count + 1).set_status("retrying", "task_retrying", error=error_ref, delay=delay)
+    if outage:
+        delay = outage.delay(attempt, failure)
+    else:
+        delay = max(spec.backoff.delay(task.retry_count + 1), failure.retry_after or 0)
+        change.set(retry_count=task.retry_count + 1)
+    change.set_status("retrying", "task_retrying", error=error_ref, delay=delay, outage=outage and asdict(outage))
     state = await store.commit(change)
     if not state.applied:
         return await recorded_outcome(store, task.task_id)
+    if outage and workflow_waits(delay, may_free_slot):
+        return AttemptOutcome(status="retrying", retry_in=delay, head=state.head)
     raise activity_error(error_ref["summary"], failure.type, {"head": state.head}, retry_in=delay)
 
 

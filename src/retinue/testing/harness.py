@@ -16,6 +16,7 @@ import asyncpg
 
 from retinue.client import Client
 from retinue.client.options import StartOptions
+from retinue.definitions.config_file import load_config
 from retinue.embedded import Stack
 from retinue.inspection.views import RunView
 from retinue.testing.model import ScriptedModel
@@ -44,7 +45,8 @@ class Harness:
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
         name, server = f"test_{uuid.uuid4().hex[:12]}", servers.postgres()
         self.call(_create_database(server, name))
-        inherited = {key: value for key, value in os.environ.items() if not _HIDDEN_VARIABLES.fullmatch(key)}
+        own_keys = {model.api_key_env for model in load_config(project).models.values()}
+        inherited = {k: v for k, v in os.environ.items() if not (_HIDDEN_VARIABLES.fullmatch(k) or k in own_keys)}
         self.env = inherited | {
             "RETINUE_DATABASE_URL": urlsplit(server)._replace(path=f"/{name}").geturl(),
             "RETINUE_TASK_QUEUE": name,

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, field_validator
 
 from retinue.types.options import Seconds, Strict
 
@@ -16,6 +16,18 @@ def _compiles(pattern: str) -> str:
     return pattern
 
 
+def _is_address(address: str) -> str:
+    if not address.startswith(("http://", "https://", "${")):
+        raise ValueError("should start with http:// or https://, as in http://localhost:11434/v1")
+    return address
+
+
+def _is_variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):  # it may be the key itself, so the message does not repeat it
+        raise ValueError("should be the name of an environment variable, in capitals and with no $, such as MY_API_KEY")
+    return name
+
+
 class Price(Strict):
     """What a model costs, in US dollars for a million tokens of each kind."""
 
@@ -25,8 +37,11 @@ class Price(Strict):
 
 
 class ModelConfig(Strict):
-    """The rate limits and the price of one model. The limits hold across all runs and workers."""
+    """The address, the rate limits and the price of one model. The limits hold across all runs and workers."""
 
+    base_url: Annotated[str, AfterValidator(_is_address)] | None = None
+    api_key_env: Annotated[str, AfterValidator(_is_variable)] | None = None
+    """The environment variable that holds its key."""
     concurrent: int | None = Field(default=None, ge=1)
     requests_per_minute: int | None = Field(default=None, ge=1)
     tokens_per_minute: int | None = Field(default=None, ge=1)
@@ -59,3 +74,11 @@ class ProjectConfig(Strict):
     """How long a worker may go without a heartbeat before its attempts are given to another."""
     drain_timeout: Seconds = 20
     """How long a stopping worker lets calls in flight finish."""
+
+    @field_validator("models")
+    @classmethod
+    def _local_has_no_address(cls, models: dict[str, ModelConfig]) -> dict[str, ModelConfig]:
+        for name, model in models.items():
+            if name.partition(":")[0] == "local" and (model.base_url or model.api_key_env):
+                raise ValueError(f"`{name}` is the embedded model. For an Ollama of your own, write ollama:NAME")
+        return models

@@ -153,6 +153,8 @@ class ActivityInput(WorkflowMessage):
     key: str
     input: Json = None
     task_id: str
+    may_free_slot: bool = False
+    """Whether the workflow will take over a long wait for a provider, by `AttemptOutcome.retry_in`."""
 
 
 class CreatedTask(WorkflowMessage):
@@ -193,6 +195,8 @@ class AttemptOutcome(TaskResult):
     reviews: list[OpenReview] = []
     children: list[CreatedTask] = []
     paused: Literal["run", "task"] | None = None
+    retry_in: float = 0
+    """The seconds to wait for a provider."""
     head: str = ""
     """The last hash of the task's chain of events. `verify` compares the database with this copy in the history."""
 

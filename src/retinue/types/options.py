@@ -6,6 +6,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 
+from retinue.types.model_settings import ModelSettings
+
+DEFAULT_MAX_OUTAGE = 900
+
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _PART = r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d) ?"
 
@@ -101,7 +105,11 @@ class SubagentOptions(Strict):
 
     description: str = ""
     model: Models = []
+    settings: ModelSettings = {}
+    """How its model is to answer. Each of these replaces the team's of that name."""
     max_retries: int = Field(default=2, ge=0, le=100)
+    max_outage: Seconds | None = None
+    """How long a provider's faults may last. They then use up no retry. 15m, unless `max_retries` is set."""
     backoff: Backoff = Backoff()
     timeout: Seconds = 600
     """How long one attempt may take."""
@@ -111,6 +119,13 @@ class SubagentOptions(Strict):
     review: ReviewPolicy | None = None
     delegates: list[str] = []
     """The subagents that its model may hand work to."""
+
+    def outage_allowed(self) -> float | None:
+        """The `max_outage` to store for options as their author wrote them.
+
+        A stored definition cannot tell an explicit `max_retries: 2` from the default, so this is decided before.
+        """
+        return self.max_outage or (None if "max_retries" in self.model_fields_set else DEFAULT_MAX_OUTAGE)
 
 
 class Delegation(Strict):
@@ -176,6 +191,8 @@ class TeamOptions(Strict):
 
     description: str = ""
     model: Models = []
+    settings: ModelSettings = {}
+    """How the models of its subagents are to answer."""
     concurrency: int = Field(default=8, ge=1, le=500)
     budget: Budget | None = None
     delegation: Delegation = Delegation()

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from retinue.types.model_settings import shaping_answers
 from retinue.types.options import ReviewPolicy, Strict, SubagentOptions, TeamOptions
 from retinue.types.status import Effect
 from retinue.types.values import Json, fingerprint
@@ -41,9 +42,9 @@ class SubagentSpec(SubagentOptions):
 
         Timeouts, budgets and retries are left out, so that changing them does not stop finished tasks being reused.
         """
-        return fingerprint(
-            self.name, self.kind, self.instructions, self.tools, self.output, self.command, self.code, self.delegates
-        )
+        parts = [self.name, self.kind, self.instructions, self.tools, self.output, self.command, self.code]
+        settings = shaping_answers(self.settings)
+        return fingerprint(*parts, self.delegates, *([settings] if settings else []))
 
 
 class StepSpec(Strict):

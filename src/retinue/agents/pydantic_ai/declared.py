@@ -35,6 +35,7 @@ from retinue.agents.pydantic_ai.conversation import Conversation
 from retinue.agents.pydantic_ai.declared_answers import OUTPUT_TOOL, Answers
 from retinue.agents.pydantic_ai.declared_tools import TOOL_RETRIES, DeclaredTools
 from retinue.agents.pydantic_ai.models import Models
+from retinue.agents.pydantic_ai.providers import for_request
 from retinue.agents.pydantic_ai.stored import TypeCodec
 from retinue.agents.runner import BUSY_LOOP_STATE_AGE, Output, Runner
 from retinue.journal.context import TaskContext
@@ -79,6 +80,7 @@ class _AgentLoop:
     def __init__(self, spec: SubagentSpec, conversation: Conversation, model: Model, tools: DeclaredTools) -> None:
         self._spec, self._conversation, self._model, self._tools = spec, conversation, model, tools
         self._instructions = spec.instructions.strip() or None
+        self._settings = for_request(spec.settings)
         self._history: list[ModelMessage] = []
         self._unsent: list[ModelRequestPart] = []
         self._announced_tools: set[str] = set()
@@ -125,7 +127,9 @@ class _AgentLoop:
             instruction_parts=[InstructionPart(self._instructions)] if self._instructions else None,
         )
         messages = self._model.prepare_messages(list(self._history), parameters)
-        send = partial(model_request, self._model, messages, model_request_parameters=parameters)
+        send = partial(
+            model_request, self._model, messages, model_settings=self._settings, model_request_parameters=parameters
+        )
         response: ModelResponse = await self._conversation.model_call(messages, parameters, send, _RESPONSE_CODEC)
         self._history.append(response)
         return response

@@ -14,8 +14,10 @@ from retinue.agents.pydantic_ai.checkpoints import can_checkpoint, run_with_chec
 from retinue.agents.pydantic_ai.conversation import Conversation
 from retinue.agents.pydantic_ai.models import Models
 from retinue.agents.pydantic_ai.own_tools import delegate_toolset
+from retinue.agents.pydantic_ai.providers import for_request
 from retinue.agents.runner import BUSY_LOOP_STATE_AGE, Output, Runner
 from retinue.definitions.existing_agents import check_agent, is_mcp
+from retinue.definitions.provider_settings import inherited_settings
 from retinue.journal.context import TaskContext
 from retinue.journal.tracker import inside_call
 from retinue.types.errors import RetinueError
@@ -78,11 +80,13 @@ class AgentRunner(Runner):
         model = await self.resources.shared(Models).get(self.calls.tracker, model_name, own_model)
         agent_copy, durability = _copy_with_model(agent, model)
         delegates = delegate_toolset(context, self.resources.project)
+        settings = inherited_settings(context.run.team.settings, agent) | context.definition.settings
         with conversation.active():
             return await run(
                 agent_copy,
                 prompt,
                 infer_name=False,
+                model_settings=for_request(settings),
                 usage_limits=UsageLimits(request_limit=context.definition.max_turns),
                 toolsets=[delegates] if delegates else [],
                 capabilities=[durability],

@@ -11,15 +11,13 @@ from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
 from retinue.agents.pydantic_ai import transcript
+from retinue.agents.pydantic_ai.causes import sorted_by_cause
+from retinue.agents.pydantic_ai.model_failures import UnusableAnswer, stopped_answer
 from retinue.agents.pydantic_ai.output_schemas import without_strict_loss
 from retinue.journal.model_calls import DEFAULT_MAX_TOKENS, ModelCall, ModelRequest
 
 MODEL_CALL: ContextVar[ModelCall] = ContextVar("retinue.model_call")
 """The call in the journal that a request belongs to. Tasks share their models, so a model cannot hold it."""
-
-
-class UnusableAnswer(ModelAPIError):
-    """An answer is empty, filtered or cut off. As a `ModelAPIError`, it moves on to a fallback model."""
 
 
 class MeteredModel(WrapperModel):
@@ -91,18 +89,19 @@ class MeteredModel(WrapperModel):
     ) -> AsyncIterator[ModelSettings | None]:
         async with request.sending() as max_tokens:
             try:
-                yield {**(settings or {}), "max_tokens": max_tokens} if max_tokens else settings
+                with sorted_by_cause(self._name):
+                    yield {**(settings or {}), "max_tokens": max_tokens} if max_tokens else settings
             except ModelAPIError:
                 self._on_api_error(self._name)
                 raise
 
     async def _is_accepted(self, request: ModelRequest, response: ModelResponse) -> bool:
+        if error := stopped_answer(self._name, response):
+            await request.reject(error, response.usage, cut_off=False)
         cut_off = response.finish_reason == "length"
         said = [part for part in response.parts if not isinstance(part, ThinkingPart)]
         if cut_off:
-            fault = "The answer was cut off at its token limit. Raise the model's max_tokens, or ask for less."
-        elif response.finish_reason == "content_filter":
-            fault = "The provider's content filter stopped the answer."
+            fault = "The answer was cut off at its token limit. Raise `max_tokens` in `settings`, or ask for less."
         elif response.state != "suspended" and all(isinstance(p, TextPart) and not p.content.strip() for p in said):
             fault = "The model returned nothing."
         else:

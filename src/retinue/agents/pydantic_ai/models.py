@@ -3,16 +3,15 @@
 import asyncio
 import copy
 
-from pydantic_ai import UserError
-from pydantic_ai.models import Model, infer_model
+from pydantic_ai.models import Model
 from pydantic_ai.models.fallback import FallbackModel
 
 from retinue.agents.pydantic_ai.metered import MeteredModel
+from retinue.agents.pydantic_ai.providers import named_model, prepare_client
 from retinue.journal.prices import is_local
 from retinue.journal.tracker import CallTracker
 from retinue.settings import Settings
 from retinue.tools.threads import in_thread
-from retinue.types.errors import RetinueError
 from retinue.types.specs import FALLBACK_MARK
 
 
@@ -45,30 +44,15 @@ class Models:
         return made[0] if made else await tracker.run_shielded(make())
 
     def _named(self, names: str) -> Model:
-        models = [self._metered(self._infer(name), name) for name in names.split(FALLBACK_MARK)]
+        models = [self._metered(named_model(name, self._settings), name) for name in names.split(FALLBACK_MARK)]
         return FallbackModel(*models) if len(models) > 1 else models[0]
-
-    def _infer(self, name: str) -> Model:
-        if is_local(name):
-            from retinue.agents.pydantic_ai.local_model import local_chat_model
-
-            return local_chat_model(self._settings.stack.local_model(name.partition(":")[2] or None))
-        try:
-            return infer_model(name)
-        except (UserError, ValueError, ImportError) as error:
-            raise RetinueError(
-                f"The model {name!r} cannot be used: {str(error).rstrip('.')}. Names are like "
-                "anthropic:claude-sonnet-5-5, openai:gpt-5, openai-chat:NAME (with OPENAI_BASE_URL) or local."
-            ) from None
 
     def _metered(self, model: Model, name: str | None = None) -> Model:
         if isinstance(model, FallbackModel):
             model = copy.copy(model)
             model.models = [self._metered(member) for member in model.models]
             return model
-        client = getattr(model, "client", None)
-        if hasattr(client, "max_retries"):
-            client.max_retries = 0  # type: ignore[union-attr]  # a task's attempts are the only retries
+        prepare_client(model)
         return MeteredModel(model, name or model.model_id, self._drop_if_local)
 
     def _drop_if_local(self, name: str) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from retinue.storage.query import Executor, query
-from retinue.storage.rows import CallRow, TaskRow, TaskState
+from retinue.storage.rows import CallRow, EventRow, TaskRow, TaskState
 from retinue.types.status import AttemptStatus
 
 
@@ -59,6 +59,11 @@ async def get(db: Executor, task_ids: Sequence[str]) -> list[TaskRow]:
 @query
 async def for_attempt(db: Executor, task_id: str) -> TaskToStart | None:
     """All that an attempt needs to begin, in one round trip."""
+
+
+@query
+async def last_retry(db: Executor, task_id: str) -> EventRow | None:
+    """The task's latest `task_retrying` event."""
 
 
 @query

@@ -19,6 +19,9 @@ LEFT JOIN retinue.snapshots s ON s.digest = t.input
 LEFT JOIN retinue.attempts a ON a.task_id = t.task_id AND a.number = t.attempt
 WHERE t.task_id = $task_id;
 
+-- name: last_retry
+SELECT * FROM retinue.events WHERE task_id = $task_id AND event_type = 'task_retrying' ORDER BY seq DESC LIMIT 1;
+
 -- name: state
 SELECT true AS applied, t.status, t.attempt, t.head,
        CASE WHEN root.status = 'paused' THEN 'run' WHEN t.pause_requested THEN 'task' END AS paused

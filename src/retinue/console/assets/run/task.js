@@ -72,7 +72,7 @@ export function attempts(task) {
     ".stack",
     h(
       "p.muted",
-      `It has used ${task.retry_count} of ${task.max_retries} retries. Waits and lost workers do not count.`,
+      `It has used ${task.retry_count} of ${task.max_retries} retries. Waits, outages and lost workers do not count.`,
     ),
     h("ol.stack", task.attempts.map(attempt)),
     task.traceback && section("Traceback", h("pre", task.traceback)),
