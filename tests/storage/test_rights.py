@@ -1,5 +1,6 @@
 """The role of `retinue migrate --grant`."""
 
+import copy
 import uuid
 from urllib.parse import quote, urlsplit
 
@@ -69,3 +70,26 @@ def test_the_role_runs_teams_and_cannot_erase(new_lab):
         with pytest.raises(asyncpg.InsufficientPrivilegeError):
             lab.sql(statement)
     assert "Only the owner" in lab.cli("migrate", "--grant", role, status=2).stderr
+
+
+@pytest.mark.parametrize("owned", [True, False])
+def test_a_schema_that_an_administrator_made_is_used(new_lab, owned):
+    lab, role = new_lab(), f"app_{uuid.uuid4().hex[:8]}"
+    administrator = copy.copy(lab)
+    for name in (role, f"{role}_worker"):
+        administrator.sql(f"CREATE ROLE {name} LOGIN PASSWORD 'secret'")
+    url = urlsplit(lab.env["RETINUE_DATABASE_URL"])
+    lab.env = lab.env | {"RETINUE_DATABASE_URL": url._replace(netloc=f"{role}:secret@127.0.0.1:{url.port}").geturl()}
+
+    def advice(*args):
+        return " ".join(lab.cli("migrate", *args, status=2).stderr.split()).partition("Have an administrator run: ")[2]
+
+    assert advice() == f"CREATE SCHEMA retinue AUTHORIZATION {role}"
+    if owned:
+        administrator.sql(f"CREATE SCHEMA retinue AUTHORIZATION {role}")
+    else:
+        administrator.sql("CREATE SCHEMA retinue")
+        administrator.sql(advice().removesuffix(" WITH GRANT OPTION"))
+        administrator.sql(advice("--grant", f"{role}_worker"))
+    lab.cli("migrate", "--grant", f"{role}_worker")
+    assert lab.json("run", "many", "-i", "agent=work", "-i", 'inputs=["a"]')["output"] == ["A"]

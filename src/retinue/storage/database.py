@@ -1,31 +1,22 @@
-"""Connections to Postgres, and riding out a lost connection."""
+"""A pool of connections to Postgres, which rides out lost connections."""
 
 import asyncio
 import logging
 import math
+import ssl
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from difflib import get_close_matches
 from typing import Any, TypeVar
 
 import asyncpg
 
+from retinue.storage.address import LIBPQ_PARAMETERS, DatabaseAddress, parse_address
+from retinue.storage.connector import TRANSIENT_ERRORS, Connector
 from retinue.types.errors import RetinueError
 
 T = TypeVar("T")
 log = logging.getLogger("retinue")
-
-_TRANSIENT_ERRORS = (
-    OSError,
-    asyncpg.InterfaceError,
-    asyncpg.InternalClientError,
-    asyncpg.PostgresConnectionError,
-    asyncpg.AdminShutdownError,
-    asyncpg.CrashShutdownError,
-    asyncpg.CannotConnectNowError,
-    asyncpg.TooManyConnectionsError,
-    asyncpg.DeadlockDetectedError,
-    asyncpg.InvalidCachedStatementError,  # after a migration
-)
 
 
 class DatabaseUnavailable(RetinueError):
@@ -34,22 +25,6 @@ class DatabaseUnavailable(RetinueError):
 
 async def _skip_reset(connection: object) -> None:
     """No session state is ever set, so a connection needs no reset, which would cost a round trip."""
-
-
-async def _is_pooled(connection: Any, is_retry: bool) -> bool:
-    """At login a pooler gives a process id of its own making."""
-    return bool(await connection.fetchval("SELECT pg_backend_pid()") != connection.get_server_pid())
-
-
-class SingleConnection:
-    """Lets the functions of `queries` run on the connection that `Database.use` lends."""
-
-    def __init__(self, connection: Any) -> None:
-        self._connection = connection
-
-    async def execute(self, sql: str, *args: object) -> Sequence[asyncpg.Record]:
-        """Runs one statement."""
-        return list(await self._connection.fetch(sql, *args))
 
 
 class Database:
@@ -64,20 +39,24 @@ class Database:
         """Whether something like PgBouncer stands in between."""
 
     async def open(self, url: str) -> None:
-        """Connects. Raises `RetinueError` if Postgres refuses."""
-        options: dict[str, Any] = {"timeout": 10, "server_settings": {"application_name": self._name}}
+        """Connects. Raises `RetinueError` if the address is bad, or Postgres refuses."""
+        address, for_worker = parse_address(url), self._patience == math.inf
+        self._connector = Connector(address, self._name, for_worker=for_worker)
         self._pool = await asyncpg.create_pool(
-            url, min_size=0, max_size=8, reset=_skip_reset, statement_cache_size=0, **options
+            min_size=0, max_size=8, reset=_skip_reset, connect=self._connector.connect
         )
-        for_worker = self._patience == math.inf
+
+        async def is_pooled(connection: Any, is_retry: bool) -> bool:
+            return bool(connection.is_pooled)
+
         try:
-            self.pooled = await self.use(_is_pooled, patience=30 * for_worker)
+            self.pooled = await self.use(is_pooled, patience=30 * for_worker)
         except (asyncpg.PostgresError, ValueError) as error:
-            raise RetinueError(f"Postgres refused the connection: {error}. Check RETINUE_DATABASE_URL.") from None
+            raise RetinueError(_why_refused(error, address)) from None
         # A worker repeats a few statements, so it keeps them prepared, which a pooler in transaction mode may not
         # survive. A client's filters differ from call to call, and are better planned each time.
         if for_worker and not self.pooled:
-            self._pool.set_connect_args(url, statement_cache_size=200, **options)
+            self._connector.statement_cache_size = 200
             await self._pool.expire_connections()
 
     async def close(self) -> None:
@@ -85,30 +64,54 @@ class Database:
         if self._pool:
             try:
                 await asyncio.wait_for(self._pool.close(), 2)
-            except _TRANSIENT_ERRORS:
+            except TRANSIENT_ERRORS:
                 self._pool.terminate()
 
     async def use(self, work: Callable[[Any, bool], Awaitable[T]], *, patience: float | None = None) -> T:
         """Calls `work(connection, is_retry)` until it gets through. On a retry, the try before may have committed."""
         limit = self._patience if patience is None else patience
-        began, pause, is_retry = time.monotonic(), 0.05, False
+        failed_at, pause = None, 0.05
         while True:
             try:
                 async with self._pool.acquire() as connection:
-                    return await work(connection, is_retry)
-            except _TRANSIENT_ERRORS as error:
+                    return await work(connection, failed_at is not None)
+            except TRANSIENT_ERRORS as error:
                 if isinstance(error, ValueError) or self._pool.is_closing():  # a bad argument, not a lost connection
                     raise
-                if time.monotonic() - began >= limit:
-                    raise DatabaseUnavailable(
-                        f"Postgres cannot be reached ({error or type(error).__name__}). "
-                        "Check RETINUE_DATABASE_URL, or start the embedded one with `retinue up`."
-                    ) from None
+                failed_at = failed_at or time.monotonic()
+                if time.monotonic() - failed_at >= limit:
+                    raise DatabaseUnavailable(_why_unavailable(error)) from None
                 if pause == 0.8:
-                    log.warning("Postgres is out of reach (%s); waiting for it", type(error).__name__)
+                    log.warning("Postgres is out of reach (%s); waiting for it", _reason(error))
             await asyncio.sleep(pause)
-            pause, is_retry = min(pause * 2, 1), True
+            pause = min(pause * 2, 1)
 
     async def execute(self, sql: str, *args: object) -> Sequence[asyncpg.Record]:
         """Runs one statement, which must be safe to repeat."""
         return list(await self.use(lambda connection, _: connection.fetch(sql, *args)))
+
+
+def _reason(error: Exception) -> str:
+    return "it does not answer" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
+
+
+def _why_unavailable(error: Exception) -> str:
+    return (
+        f"Postgres cannot be reached ({_reason(error)}). "
+        "Check RETINUE_DATABASE_URL, or start the embedded one with `retinue up`."
+    )
+
+
+def _why_refused(error: Exception, address: DatabaseAddress) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return (
+            f"The certificate of Postgres cannot be verified ({error.verify_message.rstrip('.')}). "
+            f"Check RETINUE_DATABASE_URL. {address.certificate_hint}"
+        )
+    reason, hint = str(error).partition("\n")[0], ""
+    if isinstance(error, asyncpg.ClientConfigurationError) and "root certificate" in reason:
+        hint = " Give sslrootcert=system, or the file of the authority that your host names."
+    for name in address.server_settings:
+        if f'"{name}"' in reason and (close := get_close_matches(name.lower(), LIBPQ_PARAMETERS, n=1)):
+            hint = f" Did you mean '{close[0]}'?"
+    return f"Postgres refused the connection: {reason}. Check RETINUE_DATABASE_URL.{hint}"

@@ -3,7 +3,8 @@
 from typing import Any
 
 from retinue.storage import queries
-from retinue.storage.database import Database, SingleConnection
+from retinue.storage.connection import SingleConnection
+from retinue.storage.database import Database
 from retinue.types.errors import RetinueError
 from retinue.types.values import storable
 
@@ -23,5 +24,10 @@ async def grant_worker(db: Database, role: str) -> None:
         if rights.owns:
             raise RetinueError(f"Role {role!r} is a superuser or owns the tables, so no grant limits it. Use another.")
         await connection.execute(await queries.grants.worker_script(session, role))
+        if missing := await queries.grants.missing(session, role):
+            raise RetinueError(
+                f"Role {role!r} has its rights on the tables, but cannot reach them. "
+                f"Have an administrator run: {'; '.join(missing)}"
+            )
 
     await db.use(work)

@@ -4,8 +4,11 @@ from importlib.resources import files
 from importlib.resources.abc import Traversable
 from typing import Any
 
+import asyncpg
+
 from retinue.storage import queries
-from retinue.storage.database import Database, SingleConnection
+from retinue.storage.connection import SingleConnection
+from retinue.storage.database import Database
 from retinue.types.errors import RetinueError
 
 
@@ -38,11 +41,26 @@ async def migrate(db: Database, *, upgrade: bool) -> list[str]:
                     "Back it up, then run `retinue migrate`."
                 )
             if not version:
-                await queries.schema.create_schema(session)
+                if not await queries.schema.has_schema(session):
+                    await queries.schema.create_schema(session)
                 await queries.schema.create_table(session)
             for number in due:
                 await connection.execute(migrations[number].read_text(encoding="utf-8"))
                 await queries.schema.record(session, number, migrations[number].name)
             return [migrations[number].name for number in due]
 
-    return await db.use(work)
+    try:
+        return await db.use(work)
+    except asyncpg.InsufficientPrivilegeError as error:
+        raise RetinueError(await _why_denied(db, error)) from None
+
+
+async def _why_denied(db: Database, error: Exception) -> str:
+    role = await queries.schema.role(db)
+    if await queries.schema.exists(db):
+        fix = "Only the owner of the tables can migrate. As that role, run `retinue migrate`, with --grant for others."
+    elif await queries.schema.has_schema(db):
+        fix = f"Have an administrator run: GRANT USAGE, CREATE ON SCHEMA retinue TO {role} WITH GRANT OPTION"
+    else:
+        fix = f"Have an administrator run: CREATE SCHEMA retinue AUTHORIZATION {role}"
+    return f"Postgres denied the role {role} ({error}). {fix}"

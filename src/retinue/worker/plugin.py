@@ -22,7 +22,7 @@ from retinue.orchestration.shard import ShardWorkflow
 from retinue.orchestration.team import TeamWorkflow
 from retinue.settings import Settings
 from retinue.storage import queries
-from retinue.storage.database import SingleConnection
+from retinue.storage.connection import SingleConnection
 from retinue.storage.store import Store
 from retinue.tasks.activity import run_subagent
 from retinue.tasks.local_activities import LocalActivities

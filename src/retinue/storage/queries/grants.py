@@ -21,5 +21,10 @@ async def rights(db: Executor, role: str) -> RoleRights | None:
 
 
 @query
+async def missing(db: Executor, role: str) -> list[str]:
+    """The grants that a role still needs to reach the tables, as SQL."""
+
+
+@query
 async def worker_script(db: Executor, role: str) -> str:
     """The SQL that gives a role a worker's rights in the schema, and no others."""

@@ -4,6 +4,14 @@ SELECT pg_has_role(r.oid, t.relowner, 'MEMBER') OR pg_has_role(r.oid, n.nspowner
 FROM pg_roles r, pg_class t JOIN pg_namespace n ON n.oid = t.relnamespace
 WHERE r.rolname = $role::text AND n.nspname = 'retinue' AND t.relname = 'events';
 
+-- name: missing
+-- A grant that its maker has no right to pass on gives only a warning.
+SELECT format('GRANT CONNECT ON DATABASE %I TO %I', current_database(), $role::text)
+WHERE NOT has_database_privilege($role::text::name, current_database(), 'CONNECT')
+UNION ALL
+SELECT format('GRANT USAGE ON SCHEMA retinue TO %I', $role::text)
+WHERE NOT has_schema_privilege($role::text::name, 'retinue', 'USAGE');
+
 -- name: worker_script
 -- Events can be erased only together with an insert into `erasures`, and a snapshot can be neither changed nor
 -- removed. Tokens can be checked, so that the console can run as this role too, but not made.

@@ -19,6 +19,16 @@ async def lock(db: Executor) -> None:
 
 
 @query
+async def has_schema(db: Executor) -> bool:
+    """Whether the schema `retinue` exists, as it does if an administrator has made it beforehand."""
+
+
+@query
+async def role(db: Executor) -> str:
+    """The role of this connection, quoted for use in SQL."""
+
+
+@query
 async def create_schema(db: Executor) -> None:
     """Creates the schema `retinue`."""
 

@@ -6,10 +6,19 @@ SELECT EXISTS (SELECT FROM pg_catalog.pg_tables WHERE schemaname = 'retinue' AND
 SELECT coalesce(max(version), 0) FROM retinue.migrations;
 
 -- name: lock
-SELECT pg_advisory_xact_lock(hashtext('retinue.migrations'));
+-- The timeout frees the lock if this process is cut off while it holds it.
+SELECT set_config('idle_in_transaction_session_timeout', '20s', true),
+       pg_advisory_xact_lock(hashtext('retinue.migrations'));
+
+-- name: has_schema
+SELECT EXISTS (SELECT FROM pg_catalog.pg_namespace WHERE nspname = 'retinue');
+
+-- name: role
+SELECT quote_ident(current_user);
 
 -- name: create_schema
-CREATE SCHEMA IF NOT EXISTS retinue;
+-- Even with IF NOT EXISTS, this would need the right to create schemas in the database.
+CREATE SCHEMA retinue;
 
 -- name: create_table
 CREATE TABLE IF NOT EXISTS retinue.migrations (

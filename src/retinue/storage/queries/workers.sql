@@ -20,9 +20,9 @@ WHERE task_queue = $task_queue AND seen_at > clock_timestamp() - interval '5 sec
 SELECT worker_id FROM retinue.workers
 WHERE task_queue = $task_queue AND worker_id <> $worker_id
   AND seen_at < clock_timestamp() - make_interval(secs => CASE WHEN pooled THEN $heartbeat_timeout::float8 ELSE 1.5 END)
-  AND (pooled OR NOT EXISTS (SELECT FROM pg_stat_activity WHERE application_name = worker_id))
+  AND (pooled OR NOT EXISTS (SELECT FROM pg_stat_activity WHERE starts_with(application_name, worker_id)))
   AND pg_postmaster_start_time() < clock_timestamp() - interval '10 seconds'
-  AND (SELECT min(backend_start) FROM pg_stat_activity WHERE application_name = $worker_id)
+  AND (SELECT min(backend_start) FROM pg_stat_activity WHERE starts_with(application_name, $worker_id))
       < clock_timestamp() - make_interval(secs => least($connected_seconds::float8, 10));
 
 -- name: orphans
