@@ -154,13 +154,13 @@ def test_a_form_outlasts_a_colleagues_decision_and_its_letters_stay_text(lab, dr
     keyboard.type("Too formal, ")
     lab.do.decide(inbox.reviews[0].review_id, "approve", by="ann")
     inbox.poll_until("Approved by ann")
-    assert "was not sent" in inbox.card.inner_text()
     for letter in "ja":
         keyboard.press(letter)
         inbox.wait(1500)
     keyboard.press("Control+Enter")
-    assert field(inbox.card, "What should it change?").input_value() == "Too formal, ja"
     assert inbox.decisions_sent() == []
+    assert field(inbox.card, "What should it change?").input_value() == "Too formal, ja"
+    assert "was not sent" in inbox.card.inner_text()
     press(inbox.card, "Close")
     expect(inbox.card.locator("footer button")).to_have_count(0)
 

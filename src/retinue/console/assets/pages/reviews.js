@@ -13,7 +13,7 @@ import { emptyState, errorState, toast } from "../parts/states.js";
 import { cardFor, hasDraft } from "../reviews/card.js";
 import { outcomeOf } from "../reviews/outcome.js";
 import { READING_TIME } from "../reviews/reading.js";
-import { KINDS } from "../reviews/subject.js";
+import { kindOf } from "../reviews/subject.js";
 
 const PAGE = 50;
 
@@ -21,7 +21,7 @@ function inboxItem([review, chosen, draft]) {
   const { review_id, task_key, team, kind, input, proposal, confidence, deadline_at, opened_at } = review;
   const details = [
     team,
-    KINDS[kind],
+    kindOf(review),
     confidence != null && `${percent(confidence)} sure`,
     deadline_at && `due ${ago(deadline_at)}`,
   ];

@@ -6,8 +6,9 @@ import { button } from "./controls.js";
 import { valueView } from "./value.js";
 
 const MAX_ROWS = 40;
-/** What masking leaves in place of a value, like `[email]`. */
-const MASK_LABEL = /\[[a-z][a-z ]*\]/;
+
+/** Whether the value holds what masking leaves behind, like `[email]`. Two addresses then look the same. */
+export const looksMasked = (value) => /\[(?!(true|false|null)\])[a-z][a-z ]*\]/.test(JSON.stringify(value));
 
 /** The text, with the part that differs from `other` wrapped in `tag`. A shared start and end stay unmarked. */
 export function markChanges(tag, text, other) {
@@ -42,10 +43,8 @@ function changedValue(tag, value, other) {
 }
 
 function rowView({ name, left, right, same }, named) {
-  // Two addresses look the same once they are masked.
-  const masked = same && MASK_LABEL.test(JSON.stringify(left).replace(/\[(true|false|null)\]/g, ""));
   const cells = same
-    ? [valueView(left), [valueView(right), masked && h("span.tag", "masked, so it may differ")]]
+    ? [valueView(left), [valueView(right), looksMasked(right) && h("span.tag", "masked, so it may differ")]]
     : [changedValue("del", left, right), changedValue("ins", right, left)];
   return h(
     same ? "tr" : "tr.differs",

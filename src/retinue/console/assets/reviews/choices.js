@@ -3,6 +3,7 @@
 import { h } from "../lib/dom.js";
 import { field } from "../parts/controls.js";
 import { editor } from "../parts/editor.js";
+import { callOrigin, earlierResult, mayRepeat } from "./earlier.js";
 
 const reasonField = (label, required) => field(label, h("textarea", { name: "reason", required }));
 const note = () => reasonField("Note (optional)");
@@ -23,6 +24,19 @@ function editForm({ kind, proposal, edit_schema }) {
 function resultForm() {
   const result = editor("What the call returned (optional)");
   return { content: [result.node, note()], output: result.read };
+}
+
+function sameActForm({ earlier: [first] }) {
+  const hasResult = first.state === "done";
+  const result = editor(`${hasResult ? "Another" : "The"} result to go on with (optional)`);
+  function output() {
+    // To the API null means that no result is given, so the task would go on with the earlier one.
+    if (result.read() === null && hasResult) throw new Error("The result cannot be null.");
+    return result.read();
+  }
+  const effect = [" Unless you give another result, the task gets that of the call by ", callOrigin(first), "."];
+  const explanation = h("p", "The tool will not run.", hasResult && effect);
+  return { content: [explanation, earlierResult(first), result.node, note()], output };
 }
 
 const warningForm = (text) => () => ({ content: [h("p.muted", text), note()] });
@@ -55,8 +69,13 @@ const CHOICES = {
   },
 };
 
+/** What `happened` means for a call that is yet to be made. */
+const SAME_ACT = { ...CHOICES.happened, verb: "It is the same act", form: sameActForm };
+
 /** The choices that a review offers, in the order of their buttons. */
 export function choicesOf(review) {
   const names = review.decisions.flatMap((one) => (one === "approve" ? [one, "edit"] : [one]));
-  return names.map((name, index) => ({ name, decision: name, primary: index === 0, ...CHOICES[name] }));
+  const inDoubt = mayRepeat(review); // then no answer is the usual one
+  const choices = inDoubt ? { ...CHOICES, happened: SAME_ACT } : CHOICES;
+  return names.map((name, index) => ({ name, decision: name, primary: !index && !inDoubt, ...choices[name] }));
 }

@@ -4,6 +4,7 @@ import { h } from "../lib/dom.js";
 import { sideBySide } from "../parts/comparison.js";
 import { notice, relativeTime, section } from "../parts/labels.js";
 import { longText, valueView } from "../parts/value.js";
+import { mayRepeat } from "./earlier.js";
 
 const OUTCOMES = {
   approve: "Approved",
@@ -20,7 +21,8 @@ export function outcomeOf(review) {
   const { decision, by, channel } = review;
   if (!decision) return "Waiting for a review.";
   if (!OUTCOMES[decision]) return "Withdrawn, because its task ended.";
-  const outcome = isEdited(review) ? "Edited and approved" : OUTCOMES[decision];
+  const isSameAct = decision === "happened" && mayRepeat(review);
+  const outcome = isEdited(review) ? "Edited and approved" : isSameAct ? "Confirmed as a repeat" : OUTCOMES[decision];
   return `${outcome} ${by ? `by ${by}` : `(${channel ?? "no name on record"})`}.`;
 }
 

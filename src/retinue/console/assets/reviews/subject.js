@@ -8,10 +8,13 @@ import { button } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
 import { facts, relativeTime, section, withInlineCode } from "../parts/labels.js";
 import { longText, valueView } from "../parts/value.js";
+import { earlierCalls, mayRepeat } from "./earlier.js";
 import { editView, givenResult } from "./outcome.js";
 
-/** The label of each kind of review. */
-export const KINDS = { output: "Output", tool: "Tool call", unknown_effect: "Unknown effect" };
+const KINDS = { output: "Output", tool: "Tool call", unknown_effect: "Unknown effect" };
+
+/** A label for what the review is about. */
+export const kindOf = (review) => (mayRepeat(review) ? "Possible repeat" : KINDS[review.kind]);
 
 const confidence = (share) => h("span.tally", h("meter", { value: share, "aria-hidden": true }), percent(share));
 
@@ -39,15 +42,20 @@ function origin(review) {
 }
 
 function body(review) {
-  const { tool, input, proposal, reasoning } = review;
+  const { tool, input, proposal, reasoning, earlier } = review;
   const edit = editView(review);
   const title = tool ? ["Call of ", h("code", tool)] : edit ? "Output" : "Proposed output";
+  const given = !sameValue(input, proposal) && section("Input", h(".box", valueView(input)));
+  const isCompared = !edit && earlier[0]?.arguments != null; // then the first comparison shows all of it
+  const proposed = [
+    !isCompared && section(title, h(".box.proposal", edit ?? valueView(proposal))),
+    givenResult(review),
+  ];
   return h(
     ".scroll.stack",
     { tabindex: 0 },
-    !sameValue(input, proposal) && section("Input", h(".box", valueView(input))),
-    section(title, h(".box.proposal", edit ?? valueView(proposal))),
-    givenResult(review),
+    // A long input must not push the earlier calls out of sight.
+    earlier.length ? [proposed, earlierCalls(review), given] : [given, proposed],
     reasoning && section("Reasoning", h(".reasoning", longText(reasoning))),
   );
 }

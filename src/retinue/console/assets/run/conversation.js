@@ -6,6 +6,7 @@ import { compact, dollars, elapsed, humanize, oneLine } from "../lib/format.js";
 import { icon } from "../parts/icons.js";
 import { notice, section, statusPill } from "../parts/labels.js";
 import { longText, valueView } from "../parts/value.js";
+import { replayNotice } from "../reviews/earlier.js";
 import { editView, givenResult, outcomeOf } from "../reviews/outcome.js";
 
 const KINDS = {
@@ -45,6 +46,7 @@ function callBody(view, call) {
     call.child_key && h("a", { href: withQuery(view.path, { task: call.child_key }) }, `Open ${call.child_key}`);
   const hasMessages = call.messages.length > 0;
   return [
+    call.replayed && replayNotice(call),
     hasMessages
       ? call.messages.map(message)
       : [
@@ -70,6 +72,7 @@ function callView(view, call, unfolded) {
     "summary",
     h("span.symbol", { "data-kind": call.error ? "error" : call.kind }, icon(iconName)),
     h("span.grow.clip", h("span.muted", `${verb} `), h("b", call.name)),
+    call.replayed && h("span.tag.highlight", "Replayed"),
     h("span.muted.small", figures.filter(Boolean).join(" · ")),
   );
   const unfold = () => node.children.length === 1 && node.append(h(".call-body", callBody(view, call)));
