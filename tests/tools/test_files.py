@@ -94,6 +94,39 @@ def test_grep(folders, root):
             folders.grep(pattern, path)
 
 
+@pytest.mark.parametrize(("encoding", "word"), [("cp1252", "café"), ("shift_jis", "請求書"), ("koi8-r", "счёт")])
+def test_text_that_is_not_utf8_is_said_to_be_so(folders, root, encoding, word):
+    (root / "docs/old").write_bytes(f"total\ndue: {word}\n".encode(encoding))
+    for part in ({}, {"limit": 3}, {"offset": 8}):
+        assert folders.read("docs/old", **part).startswith("[docs/old is not UTF-8 text (first in line 2). ")
+    assert "]\ntotal\ndue: " in folders.read("docs/old")
+    note = "[not UTF-8 text, so matches may be missing or garbled: docs/old]"
+    assert folders.grep(word) == [note]
+    match, last = folders.grep("due")
+    assert (match.encode().startswith(b"docs/old:2:due: "), "\ufffd" in match, last) == (True, True, note)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32", "utf-16-le"])
+def test_wide_text_is_not_passed_over_in_silence(folders, root, encoding):
+    (root / "docs/wide").write_bytes("total".encode(encoding))
+    with pytest.raises(ToolError, match="neither UTF-8"):
+        folders.read("docs/wide")
+    path = "docs/wide" if encoding == "utf-16-le" else None  # with no byte order mark, it passes for a binary file
+    assert folders.grep("total", path) == ["[not UTF-8 text, so matches may be missing or garbled: docs/wide]"]
+
+
+def test_many_files_that_are_not_utf8_get_one_note(folders, root):
+    for number in range(12):
+        (root / f"docs/old{number:02}").write_bytes(b"caf\xe9")
+    [note] = folders.grep("absent")
+    assert note.endswith("docs/old08, docs/old09 and 2 more]")
+
+
+def test_utf8_gets_no_note_whatever_it_holds(folders, root):
+    (root / "docs/new").write_bytes("\ufeffcafé \ufffd".encode())
+    assert (folders.read("docs/new"), folders.grep("café")) == ("café \ufffd", ["docs/new:1:café \ufffd"])
+
+
 def test_results_are_bounded(folders, root):
     (root / "docs/long").write_text(f"{'x' * 1000}hit{'x' * 1000}\n" * 300)
     *lines, note = folders.grep("hit")

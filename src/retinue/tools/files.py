@@ -1,5 +1,6 @@
 """The built-in read, glob and grep, confined to the folders that a team allows."""
 
+import codecs
 import io
 import math
 import os
@@ -19,6 +20,9 @@ MAX_FILES = 500
 MAX_MATCHES = 200
 SEARCH_SECONDS = 10.0
 _LINE_WIDTH = 300
+_NAMED_FILES = 10
+_UNDECODED = re.compile("[\udc80-\udcff]")
+_WIDE_TEXT_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 _PRIVATE = {".retinue", ".git"}
 
 
@@ -55,9 +59,17 @@ class Folders:
         self, pattern: str, path: str | None = None, glob: str | None = None, ignore_case: bool = False
     ) -> list[str]:
         """`file:line:text` for each line of a text file that matches. A `glob` with no `/` holds at any depth."""
-        return _bounded(self._matches(pattern, path, glob or "*", ignore_case), MAX_MATCHES)
+        not_utf8: set[Path] = set()
+        lines = _bounded(self._matches(pattern, path, glob or "*", ignore_case, not_utf8), MAX_MATCHES)
+        if not not_utf8:
+            return lines
+        names = ", ".join(map(self._shown, sorted(not_utf8)[:_NAMED_FILES]))
+        more = f" and {len(not_utf8) - _NAMED_FILES} more" if len(not_utf8) > _NAMED_FILES else ""
+        return [*lines, f"[not UTF-8 text, so matches may be missing or garbled: {names}{more}]"]
 
-    def _matches(self, pattern: str, path: str | None, glob: str, ignore_case: bool) -> Iterator[str]:
+    def _matches(
+        self, pattern: str, path: str | None, glob: str, ignore_case: bool, not_utf8: set[Path]
+    ) -> Iterator[str]:
         import regex  # unlike `re`, it can give up on a pattern that backtracks without end
 
         if math.prod(int(times) or 1 for times in re.findall(r"(?<!\\)\{(\d{1,20})", pattern)) > 10**6:
@@ -67,8 +79,9 @@ class Folders:
         except (regex.error, RecursionError) as error:
             raise ToolError(f"not a regular expression: {error}. Put \\ before a literal ( [ * + or ?") from None
         deadline = time.monotonic() + SEARCH_SECONDS
+        starts = self._starts(path)
         for file in self._files(glob if "/" in glob else f"**/{glob}", path, deadline):
-            for number, line in _lines(file):
+            for number, line in _lines(file, not_utf8, is_named=file in starts):
                 if found := compiled.search(line, timeout=_remaining(deadline), concurrent=True):
                     yield f"{self._shown(file)}:{number}:{_around(line.rstrip(), found.start())}"
 
@@ -164,12 +177,22 @@ def _fits(pattern: Sequence[str], parts: Sequence[str]) -> bool:
     return len(parts) in covered
 
 
-def _lines(file: Path) -> Iterator[tuple[int, str]]:
-    """Nothing for a binary or unreadable file, which should not end a search of many."""
+def _lines(file: Path, not_utf8: set[Path], *, is_named: bool) -> Iterator[tuple[int, str]]:
+    """Nothing for a binary or unreadable file, which should not end a search of many.
+
+    It adds the file to `not_utf8` if it is other text, or a binary file that was asked for by name.
+    """
     with suppress(OSError), file.open("rb") as raw:
-        if not is_binary(raw.peek(HEAD_BYTES)):
-            with io.TextIOWrapper(raw, encoding="utf-8-sig", errors="replace") as text:
-                yield from enumerate(iter(lambda: text.readline(MAX_VALUE_BYTES), ""), 1)
+        if is_binary(head := raw.peek(HEAD_BYTES)):
+            if is_named or head.startswith(_WIDE_TEXT_MARKS):
+                not_utf8.add(file)
+            return
+        with io.TextIOWrapper(raw, encoding="utf-8-sig", errors="surrogateescape") as text:
+            for number, line in enumerate(iter(lambda: text.readline(MAX_VALUE_BYTES), ""), 1):
+                if not line.isascii() and _UNDECODED.search(line):
+                    not_utf8.add(file)
+                    line = _UNDECODED.sub("\ufffd", line)
+                yield number, line
 
 
 def _around(line: str, position: int) -> str:

@@ -17,6 +17,7 @@ def readable_text(
     """A part of a text or a PDF. `offset` and `limit` count characters, so that one very long line can be read on."""
     if offset < 0 or (limit is not None and limit < 1):
         raise ToolError("offset must be 0 or more, and limit 1 or more. Both count characters")
+    warning = ""
     if is_pdf(content):
         text = pdf_text(name, content, pages)
     elif pages:
@@ -24,13 +25,26 @@ def readable_text(
     elif is_binary(content):
         raise ToolError(f"{name} is neither UTF-8 text nor a PDF ({len(content)} bytes), so it cannot be read")
     else:
-        text = content.decode("utf-8-sig", errors="replace")
+        text, warning = content.decode("utf-8-sig", errors="replace"), _encoding_warning(name, content)
     if offset and offset >= len(text):
         raise ToolError(f"{name} has only {len(text)} characters. Give a smaller offset")
     end = offset + min(limit or DEFAULT_LIMIT, MAX_LIMIT)
     if end >= len(text):
-        return text[offset:]
-    return f"{text[offset:end]}\n[cut: characters {offset} to {end} of {len(text)}. Read on with offset={end}]"
+        return warning + text[offset:]
+    cut = f"[cut: characters {offset} to {end} of {len(text)}. Read on with offset={end}]"
+    return f"{warning}{text[offset:end]}\n{cut}"
+
+
+def _encoding_warning(name: str, content: bytes) -> str:
+    try:
+        content.decode()
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        return (
+            f"[{name} is not UTF-8 text (first in line {line}). \ufffd stands for bytes that could not be read, and "
+            "other characters may be wrong]\n"
+        )
+    return ""
 
 
 def pdf_text(name: str, content: bytes, pages: str | None = None) -> str:
