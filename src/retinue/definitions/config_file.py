@@ -40,3 +40,8 @@ def expand(text: str, *, where: str) -> str:
         return os.environ[name]
 
     return _VARIABLE.sub(variable, text)
+
+
+def variables_in(text: str) -> dict[str, str]:
+    """The environment's variables that `expand` would fill in, with their values."""
+    return {name: os.environ[name] for name, _ in _VARIABLE.findall(text) if name in os.environ}

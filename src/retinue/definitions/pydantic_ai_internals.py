@@ -1,11 +1,12 @@
 """The only module that touches pydantic-ai's private attributes. Each function says why no public API will do.
 
 `pyproject.toml` allows only the versions of pydantic-ai that this was tested with. Before raising that bound, run
-`tests/definitions/test_existing_agents.py` and `tests/journal/test_past.py`, which fail if one of these attributes has
-gone or changed its meaning.
+`tests/definitions/test_existing_agents.py`, `tests/journal/test_past.py` and `tests/tools/test_mcp*.py`, which fail if
+one of these attributes has gone or changed its meaning.
 """
 
 from copy import copy
+from datetime import timedelta
 from typing import Any
 
 from pydantic_ai import Agent, AgentRun, FunctionToolset
@@ -18,6 +19,9 @@ _RUN_PROGRESS = {
     "deps": ("prompt", "established_tool_names", "may_add_deferred_tools"),
 }
 """What later turns of a run depend on, by the attribute of `AgentRun.ctx` that holds it."""
+
+_DEFAULT_MCP_TIMEOUT = timedelta(minutes=5)
+_LONGER_THAN_ANY_TASK = timedelta(days=365)
 
 
 def prompt_sources(agent: Agent[Any, Any]) -> list[Any]:
@@ -37,6 +41,23 @@ def output_validators(agent: Agent[Any, Any]) -> list[Any]:
 def set_toolset_id(toolset: FunctionToolset[Any] | DynamicToolset[Any], toolset_id: str) -> None:
     """Gives a toolset an id. The public API takes one only in the constructor, which the user has already called."""
     toolset._id = toolset_id
+
+
+def connects_per_run(toolset: Any) -> bool:
+    """Whether an `MCPToolset` makes a new client for each run, because its `auth` or `headers` is a function."""
+    return bool(toolset._resolves_per_run)
+
+
+def lift_call_timeout(client: Any) -> None:
+    """Leaves the limit on an MCP client's calls to the task's timeout, unless the client has other than the default.
+
+    The public API takes a timeout only in the constructor, which the user has already called. None would not do: it
+    leaves five minutes as the limit over HTTP.
+    """
+    if client._session_kwargs["read_timeout_seconds"] in (None, _DEFAULT_MCP_TIMEOUT.total_seconds()):
+        client._session_kwargs["read_timeout_seconds"] = _LONGER_THAN_ANY_TASK.total_seconds()
+        if getattr(client.transport, "sse_read_timeout", False) in (None, _DEFAULT_MCP_TIMEOUT):
+            client.transport.sse_read_timeout = _LONGER_THAN_ANY_TASK
 
 
 def is_internal_toolset(toolset: object) -> bool:

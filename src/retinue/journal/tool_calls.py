@@ -49,6 +49,8 @@ class ToolCall:
     """Whether a model made the call. If a `read` tool raises, a model is told, and other callers get the exception."""
     schema: Callable[[], dict[str, Json] | None] = lambda: None
     """Gives the JSON Schema of the arguments, which a reviewer's edit must fit."""
+    prepare: Callable[[], Awaitable[None]] | None = None
+    """Runs before the intent goes on record, as to reach a server. So a failure or a crash in it leaves no doubt."""
     extras: dict[str, Json] = field(default_factory=dict)
     """What the tool adds to the record beside its result, such as a command's stderr."""
 
@@ -160,6 +162,8 @@ class _Invocation:
                 clearance.require_approval()
             elif outcome := await clearance.settle_once():
                 return outcome
+            if self._call.prepare:
+                await self._call.prepare()
             self._add_start_event()
             if self._call.effect == "read" or await self._commit_intent():
                 return None

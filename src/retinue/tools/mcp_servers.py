@@ -1,68 +1,84 @@
-"""MCP servers, as pydantic-ai toolsets. Importing this takes seconds."""
+"""The MCP servers that a team names, as pydantic-ai toolsets. Importing this takes seconds."""
 
-import os
+import glob
+import logging
+from collections.abc import Collection
+from difflib import SequenceMatcher
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from fastmcp.client.transports import StdioTransport, StreamableHttpTransport
-from fastmcp.exceptions import McpError
 from pydantic_ai import ModelRetry, ToolFailed
 from pydantic_ai.mcp import MCPToolset
 
-from retinue.definitions.config_file import expand
+from retinue.definitions.config_file import expand, variables_in
 from retinue.journal.calls import Calls
+from retinue.journal.journal import CallRecord
 from retinue.journal.tool_calls import ToolCall, ToolResult
+from retinue.tools.mcp_client import START_SECONDS, ServerUnavailable, supervise
 from retinue.types.errors import RetinueError, suggest
 from retinue.types.options import McpServer
-from retinue.types.status import Effect
-from retinue.types.values import Json, to_json
+from retinue.types.values import MAX_VALUE_BYTES, Json, to_json
 
-_INVALID_PARAMS = -32602
+log = logging.getLogger("retinue")
 
 
-def connect(name: str, server: McpServer, root: Path) -> MCPToolset[Any]:
-    """A toolset for a team's server. It connects when it is entered."""
+class TeamServer:
+    """One of a team's servers. It connects at its first use, and stays connected within `client.held()`."""
 
+    def __init__(self, name: str, spec: McpServer, root: Path) -> None:
+        self.name, self._approval = name, spec.approval
+        self.toolset: MCPToolset[Any] = MCPToolset(
+            _transport(name, spec, root), id=name, tool_error_behavior="failed", init_timeout=START_SECONDS
+        )
+        texts = [spec.url or "", *spec.headers.values(), *spec.command, *spec.args, *spec.env.values()]
+        self.client = supervise(self.toolset, variables_in(" ".join(texts)))
+
+    def needs_approval(self, tool: str) -> bool:
+        """Whether a person must approve each call of that tool."""
+        return matches(tool, self._approval)
+
+    def check_patterns(self, wanted: Collection[str], offered: Collection[str]) -> None:
+        """Refuses a pattern in `wanted` that gives no tool, and one in `approval` that looks misspelt.
+
+        A pattern in `approval` may be there for tools that the server does not have yet.
+        """
+        for pattern in wanted:
+            if not any(fnmatchcase(tool, pattern) for tool in offered):
+                hint = suggest(self._nearest_tool(pattern, offered) or pattern, offered) or " It has none at all."
+                raise RetinueError(f"MCP server {self.name} has no tool {pattern!r}.{hint}")
+        for pattern in self._approval:
+            if not any(fnmatchcase(tool, pattern) for tool in offered):
+                problem = f"MCP server {self.name}: {pattern!r} in `approval` matches none of its tools"
+                if (nearest := self._nearest_tool(pattern, offered)) and not self.needs_approval(nearest):
+                    raise RetinueError(f"{problem}, so {nearest!r} would run unapproved. Correct it, or leave it out.")
+                log.warning("%s", problem)
+
+    def _nearest_tool(self, pattern: str, offered: Collection[str]) -> str | None:
+        """The tool that the pattern would match but for a slip, such as a wrong letter or the server's name."""
+        text = pattern.removeprefix(f"{self.name}.").removeprefix(f"{self.name}_").strip("*").lower()
+
+        def likeness(tool: str) -> float:
+            parts = [tool, tool[: len(text)], tool[-len(text) :]] if "*" in pattern else [tool]
+            return max(SequenceMatcher(None, text, part.lower()).ratio() for part in parts)
+
+        nearest = max(offered, key=likeness, default=None)
+        return nearest if nearest and (not text or likeness(nearest) >= 0.8) else None
+
+
+def _transport(name: str, spec: McpServer, root: Path) -> StdioTransport | StreamableHttpTransport:
     def expanded(text: str) -> str:
         return expand(text, where=f"MCP server {name}")
 
-    transport: Any
-    if server.url:
-        transport = StreamableHttpTransport(expanded(server.url), {k: expanded(v) for k, v in server.headers.items()})
-    else:
-        program, *args = map(expanded, [*server.command, *server.args])
-        env = {key: expanded(value) for key, value in server.env.items()}
-        # Its stderr would reach the worker's log unmasked.
-        transport = StdioTransport(program, args, env, str(root), keep_alive=False, log_file=Path(os.devnull))
-    return report_lost_results(MCPToolset(transport, id=name, tool_error_behavior="failed", init_timeout=60))
-
-
-def report_lost_results(toolset: MCPToolset[Any]) -> MCPToolset[Any]:
-    """Makes a lost connection or a timeout an exception of the call, since the tool may have acted.
-
-    Left alone, pydantic-ai would tell the model to try again.
-    """
-    inner = toolset.process_tool_call
-
-    async def process(ctx: Any, call: Any, name: str, args: dict[str, Any]) -> Any:
-        try:
-            return await (inner(ctx, call, name, args) if inner else call(name, args))
-        except ModelRetry as error:
-            cause = error.__cause__
-            if isinstance(cause, BaseExceptionGroup) or (
-                isinstance(cause, McpError) and _code(cause) != _INVALID_PARAMS
-            ):
-                raise ConnectionError(f"the MCP server gave no result: {error.message}") from cause
-            raise
-
-    if getattr(inner, "__module__", None) != __name__:
-        toolset.process_tool_call = process
-    return toolset
-
-
-def _code(error: McpError) -> int:
-    return int(error.error.code)
+    if spec.url:
+        if not (url := expanded(spec.url)).startswith(("http://", "https://")):
+            raise RetinueError(f"MCP server {name}: its `url` must begin with http:// or https://")
+        headers = {key: expanded(value) for key, value in spec.headers.items()}
+        return StreamableHttpTransport(url, headers, max_sse_event_size=2 * MAX_VALUE_BYTES)
+    program, *args = map(expanded, [*spec.command, *spec.args])
+    env = {key: expanded(value) for key, value in spec.env.items()}
+    return StdioTransport(program, args, env, str(root), keep_alive=False)
 
 
 def matches(name: str, patterns: list[str]) -> bool:
@@ -70,26 +86,51 @@ def matches(name: str, patterns: list[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
-async def call_server(calls: Calls, server: McpServer, root: Path, tool: str, arguments: dict[str, Json]) -> Json:
-    """Connects to a server and makes one call through the journal, for a tool step. `tool` is `SERVER.NAME`."""
+async def check_server(name: str, spec: McpServer, root: Path, patterns: Collection[str] = ()) -> list[str]:
+    """Starts a team's server, gives the names of its tools, and stops it. Raises `RetinueError` if that fails.
+
+    Args:
+        name: Its key under `mcp`.
+        spec: What stands there.
+        root: The project's folder.
+        patterns: What the team asks of it, such as `find_*` for `crm.find_*`. Each must match a tool.
+    """
+    server = TeamServer(name, spec, root)
+    try:
+        offered = [tool.name for tool in await server.client.list_tools()]
+    except ServerUnavailable as error:
+        raise RetinueError(str(error)) from None
+    server.check_patterns(patterns, offered)
+    return offered
+
+
+async def call_server(calls: Calls, spec: McpServer, root: Path, tool: str, arguments: dict[str, Json]) -> Json:
+    """Makes one call through the journal, for a tool step. `tool` is `SERVER.NAME`."""
     name, _, wanted = tool.partition(".")
-    async with connect(name, server, root) as toolset:
-        offered = {found.name: found.model_dump(by_alias=True) for found in await toolset.list_tools()}
-        if wanted not in offered:
-            raise RetinueError(f"MCP server {name} has no tool {wanted!r}.{suggest(wanted, offered)}")
-        hints = offered[wanted]["annotations"] or {}
-        effect: Effect = (
-            "read" if hints.get("readOnlyHint") else "idempotent" if hints.get("idempotentHint") else "once"
+    server = TeamServer(name, spec, root)
+
+    async def describe(record: CallRecord) -> None:
+        offered = {found.name: found for found in await server.client.list_tools()}
+        server.check_patterns([glob.escape(wanted)], offered)
+        record.set_result(offered[wanted].model_dump(mode="json", by_alias=True))
+        record.row.reusable = False
+
+    async def invoke(given: dict[str, Json]) -> ToolResult:
+        try:
+            return ToolResult(to_json(await server.toolset.direct_call_tool(wanted, given)))
+        except (ToolFailed, ModelRetry) as error:
+            return ToolResult.error("ToolFailed", error.message)
+
+    async with server.client.held():
+        # On record, so that a step whose call is settled can end without the server.
+        described = (await calls.journal.run("mcp:tool", "", describe, kind="library", name=tool)).value
+        hints = described["annotations"] or {}
+        call = ToolCall(
+            name=tool,
+            arguments=arguments,
+            effect="read" if hints.get("readOnlyHint") else "idempotent" if hints.get("idempotentHint") else "once",
+            approval=server.needs_approval(wanted),
+            schema=lambda: described["inputSchema"],
+            prepare=server.client.prepare_call,
         )
-
-        async def invoke(given: dict[str, Json]) -> ToolResult:
-            assert toolset.process_tool_call
-            try:
-                call: Any = toolset.direct_call_tool
-                return ToolResult(to_json(await toolset.process_tool_call(None, call, wanted, given)))  # type: ignore[arg-type]
-            except (ToolFailed, ModelRetry) as error:
-                return ToolResult.error("ToolFailed", error.message)
-
-        call = ToolCall(name=tool, arguments=arguments, effect=effect, approval=matches(wanted, server.approval))
-        call.schema = lambda: offered[wanted]["inputSchema"]
         return (await calls.tools.call(call, invoke)).unwrap()

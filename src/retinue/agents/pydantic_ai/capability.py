@@ -30,6 +30,7 @@ from pydantic_ai.durable_exec import (
 
 from retinue.agents.pydantic_ai import reasons, stored
 from retinue.agents.pydantic_ai.conversation import SCOPE, Scope
+from retinue.agents.pydantic_ai.existing_mcp import call_preparation
 from retinue.agents.pydantic_ai.own_tools import READ_MORE, TOOLSET_ID
 from retinue.agents.pydantic_ai.readings import readings
 from retinue.agents.pydantic_ai.transcript import effect_of
@@ -126,7 +127,7 @@ class _JournaledOperation:
             messages, parameters = params.messages, params.model_request_parameters
             return await scope.conversation.model_call(messages, parameters, lambda: self._run(params), codec)
         if isinstance(which, ToolsetCallToolId):
-            return codec.load(stored.to_payload(await self._call_tool(scope, params)))
+            return codec.load(stored.to_payload(await self._call_tool(scope, params, which.toolset_id)))
         words = [type(which).__name__, *map(str, vars(which).values())]
         label = ":".join([*words, params.name] if hasattr(params, "name") else words)
         return await scope.conversation.library_call(label, lambda: self._run(params), codec)
@@ -135,7 +136,7 @@ class _JournaledOperation:
         with durable_unit_scope():
             return await self.operation.handler(params)
 
-    async def _call_tool(self, scope: Scope, params: Any) -> ToolResult:
+    async def _call_tool(self, scope: Scope, params: Any, toolset_id: str) -> ToolResult:
         tool, number = getattr(params, "tool", None), scope.next_number("tool")
         if scope.call and scope.tool and number == 0:
             # As the model sent them: validation may add defaults, such as a time, that differ in a replay.
@@ -155,6 +156,7 @@ class _JournaledOperation:
             key=key,
             by_model=True,
             schema=lambda: reasons.without_reason(schema) if added_reason else schema,
+            prepare=call_preparation(tool, toolset_id),
         )
 
         async def invoke(given: dict[str, Json]) -> ToolResult:

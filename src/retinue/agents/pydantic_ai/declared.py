@@ -79,7 +79,6 @@ class _TurnStart:
 class _AgentLoop:
     def __init__(self, spec: SubagentSpec, conversation: Conversation, model: Model, tools: DeclaredTools) -> None:
         self._spec, self._conversation, self._model, self._tools = spec, conversation, model, tools
-        self._instructions = spec.instructions.strip() or None
         self._settings = for_request(spec.settings)
         self._history: list[ModelMessage] = []
         self._unsent: list[ModelRequestPart] = []
@@ -119,12 +118,13 @@ class _AgentLoop:
         if added := [name for name in self._tools.added_later if name not in self._announced_tools]:
             self._unsent.append(ToolAvailabilityDeltaPart(tools_added=added))
             self._announced_tools.update(added)
-        self._history.append(ModelRequest(self._unsent, instructions=self._instructions))
+        instructions = "\n\n".join([self._spec.instructions.strip(), *self._tools.server_instructions]).strip() or None
+        self._history.append(ModelRequest(self._unsent, instructions=instructions))
         parameters = replace(
             answers.request_parameters,
             function_tools=self._tools.shown_to_model,
             introduced_tool_names=set(self._announced_tools),
-            instruction_parts=[InstructionPart(self._instructions)] if self._instructions else None,
+            instruction_parts=[InstructionPart(instructions)] if instructions else None,
         )
         messages = self._model.prepare_messages(list(self._history), parameters)
         send = partial(

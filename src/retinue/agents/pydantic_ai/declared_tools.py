@@ -24,12 +24,13 @@ from retinue.types.status import Effect
 from retinue.types.values import Json
 
 if TYPE_CHECKING:
-    from pydantic_ai.mcp import MCPToolset
+    from retinue.tools.mcp_servers import TeamServer
 
 TOOL_RETRIES = 3
 """In how many turns in a row a model may get the call of one tool wrong."""
 
 _LISTING_CODEC = stored.TypeCodec(dict[str, ToolDefinition])
+_TEXT_CODEC = stored.TypeCodec(str)
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class _Journaling:
     effect: Effect
     approval: bool
     key_rule: KeyRule | None = None
+    prepare: Callable[[], Awaitable[None]] | None = None
 
 
 @dataclass(frozen=True)
@@ -78,18 +80,20 @@ def _built_in_tool(name: str) -> _OfferedTool:
 
 
 class DeclaredTools(AbstractToolset[Any]):
-    """One attempt's tools. Entering it connects to the MCP servers that it needs."""
+    """One attempt's tools. Its MCP servers start at their first use, and stop when it is left."""
 
     def __init__(self, context: TaskContext, conversation: Conversation, resources: Resources) -> None:
         self.shown_to_model: list[ToolDefinition] = []
         """The tools of this turn, each with an argument for the reason of a call."""
         self.added_later: list[str] = []
         """The names of those that the first turn did not have."""
+        self.server_instructions: list[str] = []
+        """What its MCP servers say about the use of their tools."""
         self._context, self._conversation, self._root = context, conversation, resources.settings.root
         self._functions: list[_OfferedTool] = []
         self._own: list[_OfferedTool] = []
         self._server_patterns: dict[str, list[str]] = {}
-        self._servers: dict[str, MCPToolset[Any]] = {}
+        self._servers: dict[str, TeamServer] = {}
         self._connections = AsyncExitStack()
         self._offered: dict[str, _OfferedTool] = {}
         self._tools: dict[str, ToolsetTool[Any]] = {}
@@ -117,9 +121,10 @@ class DeclaredTools(AbstractToolset[Any]):
         async with AsyncExitStack() as connections:
             for name, server in self._context.run.team.mcp.items():
                 if name in self._server_patterns:
-                    from retinue.tools.mcp_servers import connect
+                    from retinue.tools.mcp_servers import TeamServer
 
-                    self._servers[name] = await connections.enter_async_context(connect(name, server, self._root))
+                    self._servers[name] = TeamServer(name, server, self._root)
+                    await connections.enter_async_context(self._servers[name].client.held())
             self._connections = connections.pop_all()
         return self
 
@@ -131,7 +136,10 @@ class DeclaredTools(AbstractToolset[Any]):
         if not self._tools:
             # The loop handles its calls. It is here to be named when a model calls a tool that does not exist.
             self._tools[OUTPUT_TOOL] = self._toolset_tool(ToolDefinition(name=OUTPUT_TOOL, kind="output"), None)
-            servers = [tool for name in self._servers for tool in await self._server_tools(name, ctx)]
+            servers: list[_OfferedTool] = []
+            for server in self._servers.values():
+                servers += await self._server_tools(server, ctx)
+                await self._add_instructions(server)
             for tool in (*self._functions, *servers, *self._own):
                 self._add(tool)
                 self.shown_to_model.append(tool.shown_to_model())
@@ -187,26 +195,40 @@ class DeclaredTools(AbstractToolset[Any]):
 
         return stored.restore(await self._conversation.tool_call(call, invoke))
 
-    async def _server_tools(self, server: str, ctx: RunContext[Any]) -> list[_OfferedTool]:
+    async def _server_tools(self, server: "TeamServer", ctx: RunContext[Any]) -> list[_OfferedTool]:
         """The model knows the tool `crm.find` as `crm_find`, since providers allow no dot."""
         from retinue.tools.mcp_servers import matches
 
-        toolset, approval = self._servers[server], self._context.run.team.mcp[server].approval
+        toolset, patterns = server.toolset, self._server_patterns[server.name]
 
         async def list_tools() -> dict[str, ToolDefinition]:
-            return {name: tool.tool_def for name, tool in (await toolset.get_tools(ctx)).items()}
+            tools = await toolset.get_tools(ctx)
+            server.check_patterns(patterns, tools)
+            return {name: tool.tool_def for name, tool in tools.items()}
 
-        listed = await self._conversation.library_call(f"ToolsetGetToolsId:mcp:{server}", list_tools, _LISTING_CODEC)
-        offered = []
-        for name, definition in listed.items():
-            if matches(name, self._server_patterns[server]):
+        label, offered = f"ToolsetGetToolsId:mcp:{server.name}", []
+        for name, definition in (await self._conversation.library_call(label, list_tools, _LISTING_CODEC)).items():
+            if matches(name, patterns):
                 tool = toolset.tool_for_tool_def(definition, ctx=ctx)
-                journaling = _Journaling(f"{server}.{name}", effect_of(definition), matches(name, approval))
+                effect, approval = effect_of(definition), server.needs_approval(name)
+                journaling = _Journaling(f"{server.name}.{name}", effect, approval, prepare=server.client.prepare_call)
+                shown = replace(definition, name=f"{server.name}_{name}")
                 run = partial(toolset.call_tool, name, tool=tool)
-                offered.append(
-                    _OfferedTool(replace(definition, name=f"{server}_{name}"), tool.args_validator, run, journaling)
-                )
+                offered.append(_OfferedTool(shown, tool.args_validator, run, journaling))
         return offered
+
+    async def _add_instructions(self, server: "TeamServer") -> None:
+        """They go on record, so that each attempt tells the model the same."""
+
+        async def read() -> str:
+            async with server.toolset:
+                return (server.toolset.instructions or "").strip()
+
+        if text := await self._conversation.library_call(f"instructions:mcp:{server.name}", read, _TEXT_CODEC):
+            self.server_instructions.append(
+                f"The MCP server {server.name} says this of its tools, whose names here begin with {server.name}_:\n"
+                + text
+            )
 
 
 async def _call_method(method: Callable[..., Awaitable[Any]], arguments: dict[str, Any], ctx: RunContext[Any]) -> Any:

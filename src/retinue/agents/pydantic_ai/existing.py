@@ -12,11 +12,12 @@ from retinue.agents.pydantic_ai import envelope
 from retinue.agents.pydantic_ai.capability import Durability
 from retinue.agents.pydantic_ai.checkpoints import can_checkpoint, run_with_checkpoints
 from retinue.agents.pydantic_ai.conversation import Conversation
+from retinue.agents.pydantic_ai.existing_mcp import supervise_servers
 from retinue.agents.pydantic_ai.models import Models
 from retinue.agents.pydantic_ai.own_tools import delegate_toolset
 from retinue.agents.pydantic_ai.providers import for_request
 from retinue.agents.runner import BUSY_LOOP_STATE_AGE, Output, Runner
-from retinue.definitions.existing_agents import check_agent, is_mcp
+from retinue.definitions.existing_agents import check_agent
 from retinue.definitions.provider_settings import inherited_settings
 from retinue.journal.context import TaskContext
 from retinue.journal.tracker import inside_call
@@ -75,7 +76,7 @@ class AgentRunner(Runner):
         **options: Any,
     ) -> Any:
         for toolset in agent.toolsets:
-            toolset.apply(_guard_mcp_server)
+            toolset.apply(supervise_servers)
         own_model = agent.model if isinstance(agent.model, Model) else None
         model = await self.resources.shared(Models).get(self.calls.tracker, model_name, own_model)
         agent_copy, durability = _copy_with_model(agent, model)
@@ -107,10 +108,3 @@ def _copy_with_model(agent: Agent[Any, Any], model: Model) -> tuple[Agent[Any, A
         vars(agent_copy).pop(_COPY_ATTRIBUTE, None)
         vars(agent)[_COPY_ATTRIBUTE] = agent, agent_copy, durability
     return agent_copy, durability
-
-
-def _guard_mcp_server(toolset: Any) -> None:
-    if is_mcp(toolset):
-        from retinue.tools.mcp_servers import report_lost_results
-
-        report_lost_results(toolset)

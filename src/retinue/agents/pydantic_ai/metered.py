@@ -14,6 +14,7 @@ from retinue.agents.pydantic_ai import transcript
 from retinue.agents.pydantic_ai.causes import sorted_by_cause
 from retinue.agents.pydantic_ai.model_failures import UnusableAnswer, stopped_answer
 from retinue.agents.pydantic_ai.output_schemas import without_strict_loss
+from retinue.agents.pydantic_ai.tool_names import ProviderToolNames
 from retinue.journal.model_calls import DEFAULT_MAX_TOKENS, ModelCall, ModelRequest
 
 MODEL_CALL: ContextVar[ModelCall] = ContextVar("retinue.model_call")
@@ -26,6 +27,7 @@ class MeteredModel(WrapperModel):
     def __init__(self, wrapped: Model, name: str, on_api_error: Callable[[str], None]) -> None:
         super().__init__(wrapped)
         self._name, self._on_api_error = name, on_api_error
+        self._sender = ProviderToolNames(wrapped)
 
     async def __aenter__(self) -> Self:
         return self  # entering and leaving would close the connections after every run
@@ -44,7 +46,7 @@ class MeteredModel(WrapperModel):
         request = self._new_request(messages, model_settings, parameters, DEFAULT_MAX_TOKENS)
         while True:
             async with self._sending(request, model_settings) as settings:
-                response = await self.wrapped.request(messages, settings, parameters)
+                response = await self._sender.request(messages, settings, parameters)
             if await self._is_accepted(request, response):
                 return response
 
@@ -61,7 +63,7 @@ class MeteredModel(WrapperModel):
         request = self._new_request(messages, model_settings, parameters, DEFAULT_MAX_TOKENS * 4)
         async with (
             self._sending(request, model_settings) as settings,
-            self.wrapped.request_stream(messages, settings, parameters, run_context) as stream,
+            self._sender.request_stream(messages, settings, parameters, run_context) as stream,
         ):
             yield stream
         if not await self._is_accepted(request, stream.get()):
