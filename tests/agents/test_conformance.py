@@ -79,7 +79,14 @@ class Engine:
         fence = Fence(self.store, task, tracker, max_state_age=1, is_given_up=never)
         await (past := Past()).catch_up(self.store, task)
         return Calls(
-            context, fence, tracker, past, waiting_requests=WaitingRequests(), diagnose=diagnose, check_subagent=str
+            context,
+            fence,
+            tracker,
+            past,
+            waiting_requests=WaitingRequests(),
+            diagnose=diagnose,
+            check_subagent=str,
+            change_since=None,
         )
 
     async def attempt(self, task_id, forget):

@@ -66,7 +66,8 @@ def test_the_quickstart(new_lab, tmp_path):
         waits = "--timeout" in words
         printed[words[0]] = lab.cli(*([*words[:-1], "1s"] if waits else words), status=3 if waits else 0).stdout
     assert printed["wait"] == "fine\n"
-    assert "Would reuse 2 tasks: sort.0, sort.1\nWould run 1 task: sort.2" in printed["fork"]
+    assert "Would reuse 2 tasks: sort.0, sort.1\n" in printed["fork"]
+    assert "Would run 1 task: sort.2\n" in printed["fork"]
     assert (lab.project / "board.txt").read_text() == "Good morning\n"
 
 

@@ -81,7 +81,9 @@ def test_the_first_open_runs_finish_and_finished_ones_are_reused(first):
     outputs = {"in-review": "paid 5", "mid-call": "value of busy", "paused": "paused"}
     assert {run: lab.wait(run).output for run in outputs} == outputs
     assert attempts(lab.do.show("mid-call").tasks[1]) == ["interrupted", "succeeded"]
-    assert all(task.reused for task in lab.wait(lab.do.rerun("finished")).tasks)
+    for latest in (False, True):
+        assert all(task.reused for task in lab.wait(lab.do.rerun("finished", latest=latest)).tasks)
+    assert "an older Retinue did not record" in lab.cli("rerun", "finished", "--latest", "--dry-run").stdout
     assert [ask.turn for ask in lab.model.asks] == [2] * 4
     assert unverified(lab) == []
 
@@ -157,12 +159,13 @@ def test_import_merges_a_forks_copies_in_either_order(release, files, new_lab):
 
 
 @later_releases
-def test_finished_runs_rerun_with_no_call_and_all_verify(release, carried_on):
+@pytest.mark.parametrize("latest", [True, False])
+def test_finished_runs_rerun_with_no_call_and_all_verify(release, carried_on, latest):
     lab, _ = carried_on(release)
     calls = len(lab.model.asks), scenario.tool_calls(lab)
     outputs = {run: lab.do.show(run).output for run in (*scenario.FINISHED, "in-function", "in-revision")}
     for run in outputs:
-        lab.do.rerun(run)
+        lab.do.rerun(run, latest=latest)
     for run, output in outputs.items():
         rerun = lab.wait(run)
         assert (rerun.output, {task.reused for task in rerun.tasks}) == (output, {True}), run

@@ -62,8 +62,8 @@ def _type_problem(project: Project, spec: SubagentSpec, edit: Json) -> str | Non
 
 def _question_text(context: TaskContext, input: Json, output: Output, edit_problem: str | None) -> str | None:
     """What to ask the reviewer, or None if this output needs no review."""
-    spec, policy, confidence = context.definition, context.definition.review, output.confidence
-    if policy is None:
+    spec = context.definition
+    if spec.review is None:
         return None
     if spec.kind == "review":
         return str(input["question"])
@@ -71,6 +71,13 @@ def _question_text(context: TaskContext, input: Json, output: Output, edit_probl
         return f"Is this right? {edit_problem}"
     if context.feedback:
         return "Is the revised output right?"
+    return policy_question(spec, input, output)
+
+
+def policy_question(spec: SubagentSpec, input: Json, output: Output) -> str | None:
+    """What the subagent's `review` option asks about that output, or None if it lets the output pass."""
+    policy, confidence = spec.review, output.confidence
+    assert policy
     if policy.below is not None and (confidence is None or confidence < policy.below):
         return f"Is this right? Its confidence is {'missing' if confidence is None else f'under {policy.below:g}'}."
     scope = {"output": output.value, "input": input, "confidence": confidence}

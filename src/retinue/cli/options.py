@@ -57,7 +57,9 @@ class StartFlags:
 class RerunFlags(StartFlags):
     """The flags of `rerun` and `fork`."""
 
-    latest: Annotated[bool, Parameter(help="Take the team file as it is now, not as the run froze it.")] = False
+    latest: Annotated[
+        bool, Parameter(help="Take the team file and RETINUE_MODEL as they are now. Redo what they or new code change.")
+    ] = False
     refresh: Annotated[bool, Parameter(help="Do `read` tools again, in case what they read has changed.")] = False
 
 

@@ -154,7 +154,8 @@ def review_outcome(review: "ReviewView") -> str:
     if not review.channel:
         return review.decision or "open"
     edited = review.decision == "approve" and review.output is not None
-    return f"{review.decision}{' with an edit' * edited} by {review.by or review.channel}"
+    when = ", when an earlier run asked the same" if review.reused_from else ""
+    return f"{review.decision}{' with an edit' * edited} by {review.by or review.channel}{when}"
 
 
 def confirm(question: str) -> bool:

@@ -1,5 +1,6 @@
 """The commands `run`, `wait`, `rerun` and `fork`."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 RunId = Annotated[str | None, Parameter(name="--id", help="The new run's id.")]
 Timeout = Annotated[str | None, Parameter(help="Stop following after this long, like 90s or 5m, with exit status 3.")]
-DryRun = Annotated[bool, Parameter(help="Say what would be reused, and start nothing.")]
+DryRun = Annotated[bool, Parameter(help="Say why each task would run or be reused, and start nothing.")]
 
 _KEYS_SHOWN = 30
 
@@ -155,15 +156,35 @@ async def _after_start(client: "Client", run_id: str, following: FollowFlags, ti
 
 
 def _print_forecast(forecast: "Forecast", as_json: bool) -> int:
-    from retinue.cli.output import counted, print_json, safe
+    from retinue.cli.output import print_json, safe
 
     if as_json:
         print_json(forecast)
         return 0
-    for verb, keys in (("reuse", forecast.reused), ("replace", forecast.replaced), ("run", forecast.to_run)):
-        if keys or verb != "replace":
-            listed = ", ".join(keys[:_KEYS_SHOWN]) + ", …" * (len(keys) > _KEYS_SHOWN)
-            print(safe(f"Would {verb} {counted(len(keys), 'task')}{': ' * bool(keys)}{listed}"))
-    if forecast.to_run:
-        print("What depends on those is run too, unless they give the same outputs as before.")
+    _print_tasks("Would reuse", forecast.reused, forecast.reasons)
+    if forecast.replaced:
+        _print_tasks("Would replace", forecast.replaced, forecast.reasons)
+    _print_tasks("Would run", forecast.to_run, forecast.reasons)
+    if forecast.undecided:
+        _print_tasks("May run", forecast.undecided, forecast.reasons)
+    if forecast.unseen:
+        print("It cannot see:")
+    for line in forecast.unseen:
+        print(safe(f"  {line}"))
     return 0
+
+
+def _print_tasks(verb: str, keys: list[str], reasons: dict[str, str]) -> None:
+    """Tasks with the same reason share a line."""
+    from retinue.cli.output import counted, safe
+
+    print(safe(f"{verb} {counted(len(keys), 'task')}{': ' * bool(keys)}{_listed(keys)}"))
+    by_reason = defaultdict(list)
+    for key in keys:
+        by_reason[reasons[key]].append(key)
+    for reason, alike in by_reason.items():
+        print(safe(f"  {'each' if len(alike) == len(keys) > 1 else _listed(alike)}: {reason}"))
+
+
+def _listed(keys: list[str]) -> str:
+    return ", ".join(keys[:_KEYS_SHOWN]) + ", …" * (len(keys) > _KEYS_SHOWN)

@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Sequence
 
+from retinue.client.forecast_reasons import explain_forecast
 from retinue.definitions.project import Project
 from retinue.inspection.views import Forecast
 from retinue.journal.context import RunConfig
 from retinue.orchestration.team import run_team
 from retinue.settings import Settings
-from retinue.storage import queries
-from retinue.storage.runs import add_execution
+from retinue.storage.runs import add_execution, existing_run
 from retinue.storage.store import Store, Transaction
 from retinue.tasks.creation import TaskCreator
 from retinue.tasks.evaluate import evaluate
@@ -46,12 +46,15 @@ class _DryRunDispatcher:
 async def forecast(store: Store, project: Project, settings: Settings, launch: Launch) -> Forecast:
     """Which tasks the launch would reuse, replace and run. Nothing is stored."""
     new = await prepare(store, project, settings, launch)
+    project.read_code()
 
     async def dry_run(tx: Transaction) -> Forecast:
         savepoint = tx.connection.transaction()
         await savepoint.start()
+        source_root_id = (await existing_run(tx, new.forked_from or new.run_id)).root_id
         root = await add_execution(tx, new, settings.config.max_open_runs)
-        dispatcher = _DryRunDispatcher(tx, project, await RunConfig.read(tx, root.task_id))
+        config = await RunConfig.read(tx, root.task_id)
+        dispatcher = _DryRunDispatcher(tx, project, config)
         team = asyncio.create_task(run_team(new.run_id, dispatcher, plan_of(new.team, root.task_id, 0), new.input))
         # The team has gone as far as it can once it makes no further request.
         seen = -1
@@ -61,13 +64,9 @@ async def forecast(store: Store, project: Project, settings: Settings, launch: L
             await asyncio.wait([team], timeout=0.05)
         if team.done() and (error := team.exception()):
             raise RetinueError(f"The dry run stopped: {error}")
-        team.cancel()
-        rows = await queries.views.tasks(tx, root.task_id)
+        is_complete = not team.cancel()
+        explained = await explain_forecast(tx, project, config, source_root_id, is_complete=is_complete)
         await savepoint.rollback()
-        return Forecast(
-            reused=[row.key for row in rows if row.reused_from],
-            replaced=[row.key for row in rows if row.status == "succeeded" and not row.reused_from],
-            to_run=[row.key for row in rows if row.status == "pending"],
-        )
+        return explained
 
     return await store.transact(new.run_id, dry_run)

@@ -38,7 +38,7 @@ class RerunOptions(StartOptions, total=False):
     """The options of a rerun or a fork."""
 
     latest: bool
-    """Takes the team file as it is now, not as the run froze it."""
+    """Takes the team file and the default model as they are now, and redoes what they or new code would change."""
     refresh: bool
     """Does `read` tools again, and whatever depends on a result that has changed."""
     outputs: Mapping[str, Json]

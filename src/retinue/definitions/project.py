@@ -6,10 +6,12 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+from retinue.definitions.code_digests import CodeDigests, digest_code
 from retinue.definitions.provider_settings import inherited_settings
 from retinue.definitions.python_teams import PythonTeam
 from retinue.definitions.schemas import schema_errors
 from retinue.definitions.signatures import BadInput
+from retinue.definitions.source_index import Symbol
 from retinue.definitions.subagents import Subagent
 from retinue.definitions.team_file import LoadedTeam, ProjectNames, load_team, team_name
 from retinue.definitions.tools import tool_of
@@ -24,6 +26,9 @@ _FOLDERS = ("activities", "workflows")
 class Project:
     """The definitions in a project's folder. Python files are imported once; team files are read on each `load`."""
 
+    code: CodeDigests
+    """Set by `read_code`."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self.subagents: dict[str, Subagent[Any]] = {}
@@ -31,6 +36,8 @@ class Project:
         """The functions that `@tool` decorates, by tool name."""
         self.broken: dict[str, str] = {}
         """What is wrong with each Python file that did not load."""
+        self._symbols: dict[Symbol, object] = {}
+        """Each name that a file has for a tool or a subagent."""
         self._teams: dict[str, PythonTeam] = {}
         self._specs: dict[str, TeamSpec] = {}
         self._team_name_cache: dict[Path, tuple[int, str]] = {}
@@ -52,6 +59,10 @@ class Project:
         names = ", ".join(str(path.relative_to(self.root)) for path in changed[:5])
         return names and f"{names} changed after the worker started. Restart it."
 
+    def read_code(self) -> None:
+        """Fills `code` from the files as they are now. A worker does this once, so that it is of the code that runs."""
+        self.code = digest_code(self.root, self._symbols)
+
     def _add_to_sys_path(self) -> None:
         """Makes the project importable, and unloads the modules of any other that this process has loaded."""
         for name, module in list(sys.modules.items()):
@@ -72,11 +83,13 @@ class Project:
             if isinstance(found, Subagent):
                 found._spec  # noqa: B018 - built now, so that its errors are reported for this file
                 _register(self.subagents, found.name, found, "subagent")
+                self._symbols[module, attribute] = found
             elif isinstance(found, PythonTeam) and found._signature.function.__module__ == module:
                 _register(self._teams, found.name, found, "team")
                 self._specs[found.name] = found._build_spec(str(source), module, attribute)
             elif spec := tool_of(found):
                 _register(self.tools, spec.name, found, "tool")
+                self._symbols[module, attribute] = found
 
     def _explain(self, source: Path, error: BaseException) -> str:
         """Describes an import's error, at the last line of the project's own code in its traceback."""

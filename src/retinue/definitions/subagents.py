@@ -135,7 +135,7 @@ def subagent(target: Any = None, /, **options: Unpack[SubagentKeywords]) -> Any:
     """Makes a function, sync or async, or a pydantic-ai `Agent` a subagent.
 
     It takes the options of an agent in a team file, and also:
-        version: Change it when code that the subagent calls has changed, so that reruns do not reuse its tasks.
+        version: Change it so that no rerun reuses its tasks, as after an upgrade of a package that it uses.
         explain: Asks an Agent for its reasoning and confidence, as a declared agent is asked.
         deps: An Agent's dependencies.
     """

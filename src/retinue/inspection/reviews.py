@@ -42,6 +42,7 @@ def _review_view(snapshots: SnapshotReader, row: ShownReview) -> ReviewView:
         by=answer.get("by"),  # not masked: it is often an e-mail address, and the record exists to name it
         reason=snapshots.mask(answer.get("reason")),
         channel=answer.get("channel"),
+        reused_from=None if answer.get("review_id") == row.review_id else answer.get("review_id"),
         earlier=[earlier_call(snapshots, act) for act in (snapshots.unmasked(row.subject) or {}).get("earlier", ())],
         earlier_count=subject.get("earlier_count", 0),
     )

@@ -209,6 +209,8 @@ class ReviewView(View):
     by: str | None
     reason: str | None
     channel: str | None
+    reused_from: str | None = None
+    """The review of an earlier execution whose answer this one took, because it asked the same."""
     decided_at: datetime | None
     earlier: list[EarlierCall] = []
     """The calls that this one may repeat, the likeliest first."""
@@ -304,6 +306,12 @@ class Forecast(View):
     replaced: list[str]
     to_run: list[str]
     """What depends on these is reused only if they give the same outputs as before."""
+    undecided: list[str] = []
+    """Tasks of the earlier run that come after those to run, or below them."""
+    reasons: dict[str, str] = {}
+    """Why, for each key in those lists."""
+    unseen: list[str] = []
+    """What could make the forecast or a reused result wrong, and cannot be told from the record."""
 
 
 class ScheduleView(View):

@@ -8,7 +8,7 @@ from retinue.journal.budgets import Budgets, WaitingRequests
 from retinue.journal.context import TaskContext
 from retinue.journal.decisions import Decisions
 from retinue.journal.delegation import Delegations
-from retinue.journal.effects import Ledger
+from retinue.journal.effects import ChangeSince, Ledger
 from retinue.journal.errors import Diagnose
 from retinue.journal.fence import Fence
 from retinue.journal.journal import Journal
@@ -34,6 +34,7 @@ class Calls:
         waiting_requests: WaitingRequests,
         diagnose: Diagnose,
         check_subagent: Callable[[str], object],
+        change_since: ChangeSince,
     ) -> None:
         self.tracker = tracker
         self.past = past
@@ -41,7 +42,7 @@ class Calls:
         self.reviews = Reviews(fence.store, tracker, past.reviews)
         self.budgets = Budgets(context, fence, tracker, waiting_requests)
         self.models = ModelCalls(context, self.journal, self.budgets, fence.store, diagnose)
-        self.ledger = Ledger(fence.store, context, input)
+        self.ledger = Ledger(fence.store, context, input, change_since)
         self.tools = ToolCalls(context, self.journal, fence, tracker, self.reviews, self.ledger, diagnose)
         self.artifacts = Artifacts(fence.store, context.task.root_id, self.journal)
         self.delegations = Delegations(self.journal, fence, tracker, past, self.ledger, check_subagent)

@@ -33,10 +33,15 @@ class RunConfig:
         team, options = TeamSpec(**values[root.definition]), RunOptions(**values[root.options])
         return cls(root, team, options, run.lineage, run.forked_from)
 
+    @property
+    def has_predecessors(self) -> bool:
+        """Whether this is a rerun or a fork."""
+        return self.root.revision > 1 or bool(self.forked_from)
+
     async def predecessors(self, reader: Reader, identities: list[str]) -> list[TaskRow]:
         """The latest task of each identity in an earlier execution of this run, or in the run it was forked from."""
         root = self.root
-        if not identities or (root.revision == 1 and not self.forked_from):
+        if not identities or not self.has_predecessors:
             return []
         return await queries.tasks.predecessors(reader, root.run_id, self.forked_from, root.task_id, identities)
 

@@ -1,10 +1,10 @@
 """The ledger of effects: what a run, its reruns and its forks have done about a `once` call that comes up."""
 
 import re
-from collections.abc import Set
+from collections.abc import Awaitable, Callable, Set
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from retinue.definitions.effect_keys import KeyRule, rule_from_team
 from retinue.journal.context import RunConfig, TaskContext
@@ -19,6 +19,9 @@ from retinue.types.values import Json, as_text, fingerprint
 _COMPARED_ACTS = 50
 _SHOWN_ACTS = 5
 _COMPARED_BYTES = 4000
+
+ChangeSince: TypeAlias = Callable[[EffectRow], Awaitable[str | None]]
+"""Names what has changed about a tool since an act, such as its code, or gives None."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,12 +59,14 @@ class LedgerAnswer:
     question: str = ""
     doubted_since: float = 0
     """When the newest cause of the doubt arose, as a timestamp. An earlier approval does not cover it."""
+    outdated: bool = False
+    """With `done`, whether the tool has changed since it acted. A later `--latest` then asks about the call."""
 
 
 class Ledger:
     """One attempt's view of the ledger."""
 
-    def __init__(self, reader: Reader, context: TaskContext, input: Json) -> None:
+    def __init__(self, reader: Reader, context: TaskContext, input: Json, change_since: ChangeSince) -> None:
         self.asked: set[str] = set()
         """The call keys, and the identities of children, that the subagent has asked for in its current pass.
 
@@ -70,7 +75,7 @@ class Ledger:
         """
         self.outer_asked: set[str] = set()
         """Those of `asked` that no tool has asked for. A replay notes only these, since it runs no tool."""
-        self._reader, self._context, self._input = reader, context, input
+        self._reader, self._context, self._input, self._change_since = reader, context, input, change_since
 
     def start_pass(self, replayed: Set[str] = frozenset()) -> None:
         """Forgets what was asked for. A pass that goes on from a checkpoint starts with its `outer_asked`."""
@@ -144,12 +149,14 @@ class Ledger:
             cause, since = "and was marked as wrong", marked_at
         elif await self._went_to_another_server(act):
             cause = "but its MCP server was set up otherwise"
-        elif not (intent.key_rule and act.key == intent.idempotency_key) and await queries.effects.saw_otherwise(
-            self._reader, task.task_id, act.run_id, act.root_id, act.identity
-        ):
-            cause = "but the task has now read something else"
-        else:
+        elif intent.key_rule and act.key == intent.idempotency_key:
             return replace(answer, verdict="done")
+        elif await queries.effects.saw_otherwise(self._reader, task.task_id, act.run_id, act.root_id, act.identity):
+            cause = "but the task has now read something else"
+        elif (change := await self._change_since(act)) and await self._was_given_latest_since(act):
+            cause = f"but {change}"
+        else:
+            return replace(answer, verdict="done", outdated=bool(change))
         question = f"{intent.tool} has already run, {cause}. Run it again?"
         return replace(answer, verdict="doubt", question=question, doubted_since=since.timestamp())
 
@@ -158,6 +165,10 @@ class Ledger:
         lineages, identities = [self._context.run.lineage, act.lineage], [self._context.task.identity, act.identity]
         marked_at = await queries.effects.marked_wrong_at(self._reader, lineages, identities)
         return marked_at if marked_at and marked_at > act.began_at else None
+
+    async def _was_given_latest_since(self, act: EffectRow) -> bool:
+        latest_at = self._context.run.options.latest_at
+        return bool(latest_at and latest_at != (await RunConfig.read(self._reader, act.root_id)).options.latest_at)
 
     async def _went_to_another_server(self, act: EffectRow) -> bool:
         name = act.tool.partition(".")[0]

@@ -271,7 +271,7 @@ class _Invocation:
         if row.arguments is None:
             record.set_arguments(self._clearance.arguments)
         record.set_reasoning(self._reason)
-        row.effect, row.reusable = call.effect, row.format != "error"
+        row.effect, row.reusable = call.effect, row.format != "error" and not self._clearance.history.outdated
         extras: dict[str, Json] = {name: change.snapshot_ref(value) for name, value in call.extras.items()}
         change.event("tool_call_finished", tool=call.name, position=row.position, **payload, **extras)
         change.record_even_if_stale()

@@ -8,11 +8,17 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from retinue.types.status import CallKind, Effect, ReviewKind, Status
+from retinue.types.values import fingerprint
 
 
 def now() -> datetime:
     """The present, in UTC."""
     return datetime.now(UTC)
+
+
+def task_id_of(root_id: str, identity: str) -> str:
+    """The id that the task of that identity has in that execution."""
+    return fingerprint(root_id, identity)[:32]
 
 
 @dataclass(kw_only=True)
@@ -129,7 +135,10 @@ class CallRow:
     reasoning: str | None = None
     replay: bool = True
     reusable: bool = field(default=True, metadata={"column": "heritable"})
-    """Whether a rerun or a fork may replay it. It may not if the result depends on artifacts or on child tasks."""
+    """Whether a rerun or a fork may replay it. It may not if the result depends on artifacts or on child tasks.
+
+    It is also false for a `once` call that got its result from the ledger after its tool's code had changed.
+    """
     input_tokens: int = 0
     output_tokens: int = 0
     usd: float | None = None
@@ -152,6 +161,8 @@ class EffectRow:
     state: Literal["started", "raised", "done", "declined", "same"]
     tries: int
     """The number of this try."""
+    attempt: int | None
+    """The task's attempt that made it. An older Retinue did not record that."""
     arguments: str | None
     result: str | None
     format: str | None

@@ -1,6 +1,7 @@
 """Begins an attempt at a task: takes it over in Postgres, which fences earlier attempts, and loads its journal."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from temporalio import activity
 
@@ -15,6 +16,8 @@ from retinue.journal.tracker import CallTracker
 from retinue.storage import queries
 from retinue.storage.queries.tasks import TaskToStart
 from retinue.storage.store import Store
+from retinue.tasks.conditions import Conditions
+from retinue.tasks.earlier_work import change_since_act
 from retinue.tasks.heartbeat import Heartbeat
 from retinue.tasks.outcomes import recorded_outcome, retry_at_once
 from retinue.tasks.runtime import Runtime
@@ -56,7 +59,9 @@ async def begin_attempt(runtime: Runtime, task_id: str, heartbeat: Heartbeat) ->
         change.event("subagent_received", worker=runtime.worker_id)
     change.begin_attempt(runtime.worker_id, info.task_token, info.started_time)
     event_type: EventType = "task_resumed" if found.last_status == "suspended" else "task_started"
-    change.set_status("running", event_type, worker=runtime.worker_id, code=_code_digest(runtime, definition))
+    conditions = Conditions.today(runtime.project, run.team, definition, runtime.settings.config.mask)
+    about = {"worker": runtime.worker_id, "code": _code_digest(runtime, definition)}
+    change.set_status("running", event_type, conditions={"snapshot": change.store_snapshot(vars(conditions))}, **about)
     state = await store.commit(change)
     if state.status not in OPEN:
         return await recorded_outcome(store, task_id)
@@ -74,7 +79,7 @@ async def begin_attempt(runtime: Runtime, task_id: str, heartbeat: Heartbeat) ->
     if found.attempt > 1 or found.has_calls:
         await past.catch_up(store, found)
     input = decode(store.keyring.decrypt(found.input_key_id, found.input_body))
-    return _assemble(runtime, context, input, past, heartbeat)
+    return _assemble(runtime, context, conditions, input, past, heartbeat)
 
 
 async def _end_lost_attempt(store: Store, task: TaskToStart) -> None:
@@ -95,7 +100,9 @@ def _code_digest(runtime: Runtime, definition: SubagentSpec) -> str | None:
     return subagent._spec.code if subagent and definition.code else None
 
 
-def _assemble(runtime: Runtime, context: TaskContext, input: Json, past: Past, heartbeat: Heartbeat) -> Attempt:
+def _assemble(
+    runtime: Runtime, context: TaskContext, conditions: Conditions, input: Json, past: Past, heartbeat: Heartbeat
+) -> Attempt:
     runner_type, tracker = runner_for(context.definition, runtime.project), CallTracker(context.definition.timeout)
     fence = Fence(
         runtime.store, context.task, tracker, max_state_age=runner_type.max_state_age, is_given_up=heartbeat.has_lapsed
@@ -109,5 +116,6 @@ def _assemble(runtime: Runtime, context: TaskContext, input: Json, past: Past, h
         waiting_requests=runtime.waiting_requests,
         diagnose=diagnose,
         check_subagent=lambda name: runtime.project.resolve(context.run.team, TaskRequest(key="", agent=name)),
+        change_since=partial(change_since_act, runtime.store, runtime.project, context.definition, conditions),
     )
     return Attempt(context, input, fence, calls, runner_type(calls, runtime.resources))

@@ -9,9 +9,10 @@ from retinue.journal.context import RunConfig
 from retinue.storage import queries
 from retinue.storage.change import Change
 from retinue.storage.results import task_results
-from retinue.storage.rows import TaskRow
+from retinue.storage.rows import TaskRow, task_id_of
 from retinue.storage.store import Transaction
 from retinue.tasks.reuse import Reuse
+from retinue.tasks.validity import TaskTree, Validity
 from retinue.types.errors import RetinueError
 from retinue.types.messages import ActivityInput, CreatedTask, TaskRequest
 from retinue.types.specs import SubagentSpec
@@ -51,7 +52,8 @@ class TaskCreator:
 
     def __init__(self, tx: Transaction, project: Project, run: RunConfig) -> None:
         self._tx, self._project, self._run = tx, project, run
-        self._reuse = Reuse(tx, project, run)
+        self._validity = Validity(tx, project, run)
+        self._reuse = Reuse(tx, project, self._validity)
         self._specs: dict[object, tuple[SubagentSpec, str, Json]] = {}
 
     async def create(self, parent: TaskRow, requests: Sequence[TaskRequest]) -> list[CreatedTask]:
@@ -82,7 +84,7 @@ class TaskCreator:
     async def _insert(self, drafts: list[_Draft]) -> int:
         """Returns how many of the tasks must be run. The rest are skipped, given their output, or reused."""
         found = await self._run.predecessors(self._tx, [draft.task.identity for draft in drafts])
-        predecessors = {task.identity: task for task in found}
+        predecessors = {work.task.identity: work for work in await self._validity.earlier.read(found)}
         changes, to_run = [], 0
         for draft in drafts:
             change, task, before = draft.change, draft.task, predecessors.get(draft.task.identity)
@@ -91,14 +93,16 @@ class TaskCreator:
                 change.fail("skipped", change.error_ref("skipped", "Its `when` does not hold."))
             elif task.key in self._run.options.outputs:
                 self._supply_output(change, draft.spec)
-            elif before and (tree := await self._reuse.valid_tree(task, before)):
+            elif before and isinstance(verdict := await self._validity.check(task, draft.spec, before), TaskTree):
                 await self._tx.apply(*changes)  # its artifacts refer to it, and the next task may read them
                 changes = []
-                await self._reuse.copy(task, tree)
+                await self._reuse.copy(task, verdict)
             else:
+                about: dict[str, Json] = {"max_retries": draft.spec.max_retries, "timeout": draft.spec.timeout}
                 if before:
-                    await self._reuse.inherit_calls(change, before)
-                change.event("subagent_dispatched", max_retries=draft.spec.max_retries, timeout=draft.spec.timeout)
+                    inheritance = self._reuse.inherit(change, draft.spec, before)
+                    about |= {"not_reused": change.summary(verdict), "inherited": inheritance.store(change)}
+                change.event("subagent_dispatched", **about)
                 to_run += 1
         await self._tx.apply(*changes)
         return to_run
@@ -113,7 +117,7 @@ class TaskCreator:
         stem = next((stem for stem in (f"{request.step}.", f"{spec.name}.") if request.key.startswith(stem)), "")
         key = storable(stem + self._tx.masker.text(request.key.removeprefix(stem)))
         task = TaskRow(
-            task_id=fingerprint(parent.root_id, identity)[:32],
+            task_id=task_id_of(parent.root_id, identity),
             run_id=parent.run_id,
             root_id=parent.root_id,
             parent_id=parent.task_id,

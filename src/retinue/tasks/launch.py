@@ -7,7 +7,7 @@ from retinue.journal.prices import require_price
 from retinue.settings import Settings
 from retinue.storage import queries
 from retinue.storage.erasures import whereabouts
-from retinue.storage.rows import RunRow, TaskRow
+from retinue.storage.rows import RunRow, TaskRow, now
 from retinue.storage.runs import NewExecution, check_run_id
 from retinue.storage.store import Reader
 from retinue.types.errors import Conflict, NotFound, RetinueError, suggest
@@ -33,7 +33,7 @@ class Launch:
     schedule: str | None = None
     forked_from: str | None = None
     latest: bool = False
-    """Takes the team file as it is now, not as the earlier run froze it."""
+    """Takes the team file and the default model as they are now, and redoes what they or new code would change."""
     instructions: dict[str, str] = field(default_factory=dict)
 
 
@@ -63,7 +63,8 @@ async def prepare(reader: Reader, project: Project, settings: Settings, launch: 
     options = RunOptions(
         model=given.model or options.model,
         agent_models=({} if given.model else options.agent_models) | given.agent_models,
-        default_model=options.default_model,
+        default_model=settings.model if launch.latest else options.default_model,
+        latest_at=now().isoformat() if launch.latest else options.latest_at,
         outputs=options.outputs | given.outputs,
         refresh=given.refresh,
         budget=given.budget or (team.budget if run is None or launch.latest else None),

@@ -1,106 +1,38 @@
-"""Rerun and fork: whether earlier work still holds, and taking it over."""
+"""Rerun and fork: takes over earlier work that still holds."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from retinue.definitions.project import Project
-from retinue.journal.artifacts import LISTING
-from retinue.journal.context import RunConfig
-from retinue.storage import queries
 from retinue.storage.change import Change
 from retinue.storage.control import MARKED_WRONG
-from retinue.storage.rows import ArtifactRow, CallRow, TaskRow
+from retinue.storage.rows import CallRow, TaskRow, task_id_of
 from retinue.storage.runs import publish_artifact
 from retinue.storage.store import Transaction
-from retinue.types.errors import RetinueError
-from retinue.types.messages import TaskRequest
-from retinue.types.values import fingerprint
-
-
-@dataclass(frozen=True)
-class TaskTree:
-    """A succeeded task and all below it, parents first, with their calls and what they wrote, in order."""
-
-    tasks: list[TaskRow]
-    calls: list[CallRow]
-    written: list[ArtifactRow]
+from retinue.tasks.conditions import values_of
+from retinue.tasks.earlier_work import EarlierWork
+from retinue.tasks.inheritance import Inheritance
+from retinue.tasks.validity import TaskTree, Validity
+from retinue.types.specs import SubagentSpec
 
 
 class Reuse:
-    """Compares a new task with its predecessor: the task of the same identity in an earlier execution."""
+    """Gives a new task its predecessor's output, or else those of its calls that may be replayed."""
 
-    def __init__(self, tx: Transaction, project: Project, run: RunConfig) -> None:
-        self._tx, self._project, self._run = tx, project, run
-
-    async def _artifact_contents(self) -> dict[tuple[str, int | None], str]:
-        """The content of each artifact by name and version; `None` is the latest."""
-        rows = await queries.artifacts.all(self._tx, self._run.root.task_id)
-        return {(row.name, version): row.content for row in rows for version in (row.version, None)}
-
-    async def valid_tree(self, task: TaskRow, before: TaskRow) -> TaskTree | None:
-        """What `before` did, if doing `task` now would come to the same."""
-        if before.status != "succeeded":
-            return None
-        tx, run = self._tx, self._run
-        calls = await queries.tasks.journals(tx, [before.task_id])
-        tasks = [before]
-        if any(call.kind == "delegate" for call in calls):
-            tasks = await queries.tasks.subtrees(tx, [before.task_id])
-            calls = await queries.tasks.journals(tx, [found.task_id for found in tasks])
-        if run.options.refresh and any(call.effect == "read" for call in calls):
-            return None
-        acted = list({call.task_id for call in calls if call.effect == "once"})
-        if acted and await queries.effects.marked_wrong_since(tx, run.lineage, acted):
-            return None
-        asked_a_model = {call.task_id for call in calls if call.kind == "model"}
-        for found in tasks:
-            key = task.key + found.key.removeprefix(before.key)
-            if found.status != "succeeded" or key in run.options.outputs:
-                return None
-            version, model = (task.version, task.model) if found is before else self._current_version_and_model(found)
-            if version != found.version or (found.task_id in asked_a_model and model != found.model):
-                return None
-        wrote = any(call.kind == "write" for call in calls)
-        written = await queries.artifacts.written_by(tx, [found.task_id for found in tasks]) if wrote else []
-        reads = [call for call in calls if call.kind == "read"]
-        return TaskTree(tasks, calls, written) if await self._reads_hold(reads, written) else None
-
-    def _current_version_and_model(self, child: TaskRow) -> tuple[str, str]:
-        try:
-            spec = self._project.resolve(self._run.team, TaskRequest(key="", agent=child.agent))
-        except RetinueError:
-            return "", ""
-        return spec.digest, self._project.model_for(spec, self._run.team, self._run.options)
-
-    async def _reads_hold(self, reads: list[CallRow], written: list[ArtifactRow]) -> bool:
-        if not reads:
-            return True
-        present, own = await self._artifact_contents(), {(row.name, row.content) for row in written}
-        own_names = {name for name, _ in own}
-        values = await self._tx.snapshot_values(
-            read.result if read.name == LISTING else read.arguments for read in reads
-        )
-        for read in reads:
-            if read.name == LISTING:
-                holds = set(values[read.result]) - own_names == {name for name, _ in present} - own_names
-            else:
-                now = present.get((read.name, values[read.arguments]["asked"]))
-                holds = now == read.result or (read.name, read.result) in own
-            if not holds:
-                return False
-        return True
+    def __init__(self, tx: Transaction, project: Project, validity: Validity) -> None:
+        self._tx, self._project, self._validity = tx, project, validity
 
     async def copy(self, task: TaskRow, tree: TaskTree) -> None:
         """Makes `task`, which is on record, succeed as the tree did. The copy stands alone, and costs nothing."""
-        tx, top = self._tx, tree.tasks[0]
+        tx, top = self._tx, tree.tasks[0][0].task
         copies = {top.task_id: task}
         changes = {top.task_id: tx.change(task)}
-        for old in tree.tasks[1:]:
+        for old in (work.task for work, _ in tree.tasks[1:]):
             parent = copies[old.parent_id or ""]
             fresh = {name: getattr(task, name) for name in ("run_id", "root_id", "trace_id", "revision")}
             new = copies[old.task_id] = replace(
                 old,
                 **fresh,
-                task_id=fingerprint(task.root_id, old.identity)[:32],
+                task_id=task_id_of(task.root_id, old.identity),
                 parent_id=parent.task_id,
                 key=task.key + old.key.removeprefix(top.key),
                 status="pending",
@@ -113,29 +45,51 @@ class Reuse:
                 created.event("task_created", input={"snapshot": old.input}, definition={"snapshot": old.definition})
             )
             changes[old.task_id] = tx.change(new)
-        for call in tree.calls:
-            changes[call.task_id].call(_copy_at_no_cost(call))
+        for work, _ in tree.tasks:
+            for call in work.calls:
+                changes[call.task_id].call(_copy_at_no_cost(call))
         for row in tree.written:
             await publish_artifact(tx, changes[row.task_id], row.name, row.content, row.format)
-        for old in reversed(tree.tasks):
+        for work, spec in reversed(tree.tasks):
+            old = work.task
             change, origin = changes[old.task_id], old.reused_from or old.task_id
             change.retain_snapshots(old.output, old.reasoning, old.review)
             change.set(output=old.output, reasoning=old.reasoning, confidence=old.confidence, review=old.review)
             change.set(reused_from=origin)
+            inheritance = Inheritance(
+                conditions=values_of(work.of_all(spec, self._project)),
+                approvals=work.approvals(work.calls),
+                failed_tools=sorted(set(work.failed_tools)),
+            )
             change.set_status(
-                "succeeded", "task_reused", output={"snapshot": old.output}, origin=origin, origin_run=old.run_id
+                "succeeded",
+                "task_reused",
+                output={"snapshot": old.output},
+                origin=origin,
+                origin_run=old.run_id,
+                inherited=inheritance.store(change),
             )
         await tx.apply(*changes.values())
 
-    async def inherit_calls(self, change: Change, before: TaskRow) -> None:
+    def inherit(self, change: Change, spec: SubagentSpec, before: EarlierWork) -> Inheritance:
         """Starts a task's journal with the calls of its predecessor. Each is replayed only if it is asked the same."""
-        if before.error_type == MARKED_WRONG:
-            return
-        for call in await queries.tasks.journals(self._tx, [before.task_id]):
-            stale = call.effect == "read" and self._run.options.refresh
-            stale |= call.effect == "once"  # only the ledger of effects may hand its result out
-            if call.reusable and not stale and (call.kind != "model" or before.model == change.task.model):
+        if before.task.error_type == MARKED_WRONG:
+            return Inheritance()
+        is_compared, unchanged, copied = self._validity.is_compared(before), [], []
+        for call in before.calls:
+            dependencies = before.of_call(spec, self._project, call)
+            if not (has_changed := self._validity.first_change(spec, dependencies)):
+                unchanged.append(call)
+            if self._may_replay(spec, call, change.task, before.task) and not (is_compared and has_changed):
                 change.call(_copy_at_no_cost(call))
+                copied += dependencies
+        return Inheritance(conditions=values_of(copied), approvals=before.approvals(unchanged))
+
+    def _may_replay(self, spec: SubagentSpec, call: CallRow, task: TaskRow, before: TaskRow) -> bool:
+        if call.effect == "once":  # only the ledger of effects may hand its result out
+            return False
+        same_model = call.kind != "model" or before.model == task.model
+        return call.reusable and same_model and not self._validity.is_refreshed(spec, call)
 
 
 def _copy_at_no_cost(call: CallRow) -> CallRow:

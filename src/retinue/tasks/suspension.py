@@ -8,6 +8,7 @@ from retinue.storage.reviews import open_review
 from retinue.storage.rows import TaskRow
 from retinue.storage.runs import existing_run
 from retinue.storage.store import Transaction
+from retinue.tasks.approvals import answer_as_before
 from retinue.tasks.attempts import Attempt
 from retinue.tasks.children import create_children
 from retinue.tasks.outcomes import recorded_outcome
@@ -42,7 +43,7 @@ async def _record(tx: Transaction, attempt: Attempt) -> AttemptOutcome | None:
     if outcome.status == "paused":
         change.set_status("paused", "task_paused", reasoning=shortfall.message if shortfall else None)
     else:
-        awaited = "review" if outcome.reviews else "children" if has_children else "limit"
+        awaited = "review" if calls.reviews.pending else "children" if has_children else "limit"
         change.set_status(outcome.status, "task_suspended", waits_for=awaited)
     outcome.head = (await tx.apply(change))[0].head
     return outcome
@@ -50,9 +51,11 @@ async def _record(tx: Transaction, attempt: Attempt) -> AttemptOutcome | None:
 
 async def _open_reviews(tx: Transaction, attempt: Attempt, change: Change) -> list[OpenReview]:
     reviews = attempt.calls.reviews
-    for key, question in reviews.pending.items():
-        if key not in reviews.recorded:
-            await open_review(tx, change, question)
+    new = [question for key, question in reviews.pending.items() if key not in reviews.recorded]
+    for question in new:
+        await open_review(tx, change, question)
+    if new and attempt.context.run.has_predecessors:
+        await answer_as_before(tx, change, new, reviews.recorded.values())
     return [
         OpenReview(review_id=review.review_id, deadline=review.seconds_left, otherwise=review.otherwise)
         for review in await queries.reviews.of_task(tx, change.task.task_id, attempt.calls.past.decided_reviews())

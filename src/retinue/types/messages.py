@@ -44,7 +44,9 @@ class RunOptions(WorkflowMessage):
     model: str | None = None
     agent_models: dict[str, str] = {}
     default_model: str | None = None
-    """`RETINUE_MODEL` when the execution began."""
+    """`RETINUE_MODEL` when the run began, or when it was last given `--latest`."""
+    latest_at: str | None = None
+    """When it was last given `--latest`. Work from before then is compared with today's conditions."""
     outputs: dict[str, Json] = {}
     """Outputs that stand in for those of tasks, by task key."""
     refresh: bool = False

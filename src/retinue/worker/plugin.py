@@ -73,7 +73,9 @@ class Plugin(SimplePlugin):
 
     @cached_property
     def _project(self) -> Project:
-        return Project(self._settings.root)
+        project = Project(self._settings.root)
+        project.read_code()
+        return project
 
     def _add_workflows(self, config: Any) -> None:
         config["workflows"] = [*config.get("workflows", ()), TeamWorkflow, ShardWorkflow]

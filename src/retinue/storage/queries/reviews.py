@@ -41,6 +41,11 @@ async def of_task(db: Executor, task_id: str, known: Sequence[str] = ()) -> list
 
 
 @query
+async def of_tasks(db: Executor, task_ids: Sequence[str]) -> list[ReviewRow]:
+    """The reviews of those tasks, unless their run was forgotten, in no order."""
+
+
+@query
 async def decide(db: Executor, review_id: str, decision: str, answer: str, request_id: str) -> None:
     """Stores the decision. `answer` is a snapshot."""
 

@@ -11,6 +11,10 @@ SELECT * FROM retinue.reviews WHERE review_id = $review_id;
 SELECT *, extract(epoch FROM deadline_at - clock_timestamp())::float8 AS seconds_left
 FROM retinue.reviews WHERE task_id = $task_id AND review_id NOT IN (SELECT unnest($known::text[]));
 
+-- name: of_tasks
+SELECT v.* FROM retinue.reviews v JOIN retinue.runs r USING (run_id)
+WHERE task_id = ANY ($task_ids::text[]) AND r.forgotten_at IS NULL;
+
 -- name: decide
 UPDATE retinue.reviews
 SET decision = $decision, answer = $answer, request_id = $request_id, decided_at = clock_timestamp()

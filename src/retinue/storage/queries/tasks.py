@@ -109,6 +109,21 @@ async def predecessors(
 
 
 @query
+async def not_forgotten(db: Executor, task_ids: Sequence[str]) -> list[TaskRow]:
+    """Those of the tasks that exist and still have their content, in no order."""
+
+
+@query
+async def events(db: Executor, task_ids: Sequence[str], event_types: Sequence[str]) -> list[EventRow]:
+    """Those tasks' events of those types, in no order."""
+
+
+@query
+async def failed_tool_calls(db: Executor, task_ids: Sequence[str]) -> list[CallRow]:
+    """For each of those tasks, one call of each tool that gave no result to replay."""
+
+
+@query
 async def journals(db: Executor, task_ids: Sequence[str]) -> list[CallRow]:
     """Those tasks' calls that can be replayed, in order."""
 

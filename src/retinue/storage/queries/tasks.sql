@@ -61,6 +61,17 @@ WHERE t.run_id IN ($run_id, $forked_from) AND identity = ANY ($identities::text[
   AND t.root_id <> $root_id AND r.forgotten_at IS NULL
 ORDER BY identity, t.run_id = $run_id DESC, n DESC;
 
+-- name: not_forgotten
+SELECT t.*, r.trace_id FROM retinue.tasks t JOIN retinue.runs r USING (run_id)
+WHERE task_id = ANY ($task_ids::text[]) AND r.forgotten_at IS NULL;
+
+-- name: events
+SELECT * FROM retinue.events WHERE task_id = ANY ($task_ids::text[]) AND event_type = ANY ($event_types::text[]);
+
+-- name: failed_tool_calls
+SELECT DISTINCT ON (task_id, name) * FROM retinue.calls
+WHERE task_id = ANY ($task_ids::text[]) AND kind = 'tool' AND NOT replay;
+
 -- name: journals
 SELECT * FROM retinue.calls WHERE task_id = ANY ($task_ids::text[]) AND replay ORDER BY n;
 

@@ -4,6 +4,9 @@ import { fill, h } from "../lib/dom.js";
 import { button, iconButton } from "./controls.js";
 import { withInlineCode } from "./labels.js";
 
+/** The values of a form's named fields that are filled in. */
+export const filledFields = (node) => Object.fromEntries([...new FormData(node)].filter(([, value]) => value.trim()));
+
 /** A form whose `submit` gets the named fields that are filled in. If that throws, the form shows the error. */
 export function form({ content, verb, variant = "primary", submit, cancel }) {
   const errorText = h("p.form-error", { role: "alert" });
@@ -14,7 +17,7 @@ export function form({ content, verb, variant = "primary", submit, cancel }) {
     submitButton.ariaBusy = "true";
     fill(errorText);
     try {
-      await submit(Object.fromEntries([...new FormData(node)].filter(([, value]) => value.trim())));
+      await submit(filledFields(node));
     } catch (error) {
       fill(errorText, withInlineCode(error.message)).scrollIntoView({ block: "nearest" });
     }

@@ -23,7 +23,8 @@ export function outcomeOf(review) {
   if (!OUTCOMES[decision]) return "Withdrawn, because its task ended.";
   const isSameAct = decision === "happened" && mayRepeat(review);
   const outcome = isEdited(review) ? "Edited and approved" : isSameAct ? "Confirmed as a repeat" : OUTCOMES[decision];
-  return `${outcome} ${by ? `by ${by}` : `(${channel ?? "no name on record"})`}.`;
+  const when = review.reused_from ? ", when an earlier run asked the same" : "";
+  return `${outcome} ${by ? `by ${by}` : `(${channel ?? "no name on record"})`}${when}.`;
 }
 
 /** The outcome of a closed review, with its time and reason. */

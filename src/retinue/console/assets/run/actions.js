@@ -2,14 +2,14 @@
 
 import { post, runPath } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { pluralize } from "../lib/format.js";
 import { latestOnly } from "../lib/live.js";
 import { navigate } from "../lib/router.js";
 import { checkbox, field } from "../parts/controls.js";
-import { formDialog } from "../parts/dialog.js";
+import { filledFields, formDialog } from "../parts/dialog.js";
 import { editor } from "../parts/editor.js";
 import { runOptions } from "../parts/start.js";
 import { toast } from "../parts/states.js";
+import { forecastParts } from "./forecast.js";
 
 const CONFIRMATIONS = {
   pause: "Paused. Calls in flight finish first.",
@@ -21,7 +21,11 @@ const CONFIRMATIONS = {
 const reason = () => field("Reason", h("input", { name: "reason", placeholder: "For the record; optional" }));
 
 const rerunOptions = (id) =>
-  runOptions({ id }, checkbox("latest", "Take the team file as it is now"), checkbox("refresh", "Do read tools again"));
+  runOptions(
+    { id },
+    checkbox("latest", "Take the team file and the code as they are now"),
+    checkbox("refresh", "Do read tools again"),
+  );
 
 /** Pauses, resumes, cancels or fails the run or one task, and refreshes the page. */
 export async function controlRun(view, verb, values) {
@@ -59,20 +63,15 @@ export const raiseBudget = (view) =>
     submit: (values) => controlRun(view, "resume", values),
   });
 
-/** Shows what a rerun would reuse, and asks before it starts one. */
+/** Shows what a rerun would reuse and why, and asks before it starts one. */
 export function rerun(view) {
-  const [forecast, options] = [h("p.forecast", "Working out what can be reused…"), rerunOptions(false)];
+  const [forecast, options] = [h(".forecast.stack", "Working out what can be reused…"), rerunOptions(false)];
   const loadForecast = latestOnly(
-    () => post(`${view.path}/rerun`, { dry_run: true }),
-    ({ reused, to_run }) => {
-      const named = to_run.slice(0, 8).join(", ") + (to_run.length > 8 ? ", …" : "");
-      fill(
-        forecast,
-        `As it stands, that reuses ${pluralize(reused.length, "task")} and runs ${to_run.length ? named : "none"}.`,
-      );
-    },
+    (values) => post(`${view.path}/rerun`, { ...values, dry_run: true }),
+    (answer) => fill(forecast, forecastParts(answer, forecast.querySelector("details")?.open)),
     (error) => fill(forecast, error.message),
   );
+  options.addEventListener("change", ({ target }) => loadForecast(filledFields(target.form)));
   loadForecast();
   formDialog("Rerun", {
     content: [h("p.muted", "Runs what failed, was never reached, or now has a different input."), forecast, options],
