@@ -9,6 +9,7 @@ from pydantic_ai.providers import Provider, infer_provider_class
 from pydantic_ai.settings import ModelSettings
 
 from retinue.agents.pydantic_ai.causes import notice_errors_in_bodies
+from retinue.agents.pydantic_ai.long_requests import speed_up_long_requests
 from retinue.definitions.config_file import CONFIG_FILE, expand
 from retinue.journal.prices import is_local
 from retinue.settings import Settings
@@ -40,11 +41,12 @@ def named_model(name: str, settings: Settings) -> Model:
 
 
 def prepare_client(model: Model) -> None:
-    """Has a model's SDK report each error at once and whole. This applies to an Agent's own model too."""
+    """Has a model's SDK report each error at once and whole, and do less at each turn. An Agent's own model too."""
     client = getattr(model, "client", None)
     if hasattr(client, "max_retries"):
         client.max_retries = 0  # type: ignore[union-attr]  # a task's attempts are the only retries
     notice_errors_in_bodies(client)
+    speed_up_long_requests(model)
 
 
 def for_request(settings: dict[str, Json]) -> ModelSettings | None:
