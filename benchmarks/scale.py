@@ -1,8 +1,6 @@
-"""Wide runs, long tasks, large inputs, runs that wait, the size of histories, and how quickly the command starts.
+"""Wide runs, long tasks, large inputs, runs that wait, the size of histories, and how quickly the command starts."""
 
-python benchmarks/scale.py [wide] [delegations] [approvals] [turns] [items] [waiting] [history] [commands]
-"""
-
+import argparse
 import asyncio
 import os
 import re
@@ -10,6 +8,7 @@ import statistics
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -17,6 +16,9 @@ from rig import result, servers, serving
 from workload import bounded, new_prompts
 
 from retinue.testing import Call
+
+GROWTH = ("delegations", "turns", "items")
+ROUNDS = 3
 
 
 async def histories(client, run):
@@ -35,7 +37,21 @@ def peak_memory(worker):
 
 
 def cpu_seconds(process):
-    return sum(psutil.Process(process.pid).cpu_times()[:2])
+    """Of a process and its children, such as Postgres has for each connection."""
+    parent, seconds = psutil.Process(process.pid), 0
+    for one in (parent, *parent.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):  # once it has ended, its parent's times include it
+            seconds += sum(one.cpu_times()[:4])
+    return seconds
+
+
+def clocks(stack, worker):
+    """In seconds. Other load on the machine stretches wall time far more than CPU time."""
+    return {
+        "wall time": time.perf_counter(),
+        "worker's CPU": cpu_seconds(worker),
+        "servers' CPU": sum(cpu_seconds(service) for service in stack.status() if service.pid),
+    }
 
 
 def wide(stack):
@@ -79,28 +95,23 @@ def in_sequence(stack, tool, sizes, teams):
 
     async def measure(harness, worker, team, count):
         approving = asyncio.create_task(approve_all(harness.client) if tool == "sign" else asyncio.sleep(0))
-        began, cpu_before = time.perf_counter(), cpu_seconds(worker)
+        before = clocks(stack, worker)
         _, output = await result(harness.client, team, {"text": f"{tool} {count}"})
-        seconds, cpu = time.perf_counter() - began, cpu_seconds(worker) - cpu_before
+        after = clocks(stack, worker)
         approving.cancel()
         harness.model.asks.clear()
         assert output == "done"
-        return seconds / count * 1000, cpu / count * 1000
+        return {name: (after[name] - before[name]) / count * 1000 for name in after}
 
     with serving(stack) as (harness, worker):
         harness.model.script = scripted
         for team in teams:
             harness.call(measure(harness, worker, team, 3))  # warms up
-            rounds = [[harness.call(measure(harness, worker, team, size)) for size in sizes] for _ in range(3)]
-            (few, few_cpu), (many, many_cpu) = (
-                map(statistics.median, zip(*of_size, strict=True)) for of_size in zip(*rounds, strict=True)
-            )
-            print(
-                f"{team:14}{tool} {sizes[0]} and {sizes[1]} times: {few:.1f} and {many:.1f} ms each "
-                f"({many / few:.2f} times), of the worker's CPU {few_cpu:.1f} and {many_cpu:.1f} ms "
-                f"({many_cpu / few_cpu:.2f} times)",
-                flush=True,
-            )
+            rounds = [[harness.call(measure(harness, worker, team, size)) for size in sizes] for _ in range(ROUNDS)]
+            print(f"{team}: each {tool}, of {sizes[0]} and of {sizes[1]} in sequence")
+            for name in rounds[0][0]:
+                few, many = (statistics.median(one[name] for one in of_size) for of_size in zip(*rounds, strict=True))
+                print(f"  {name:14}{few:7.1f} and {many:7.1f} ms, {many / few:.2f} times", flush=True)
 
 
 def delegations(stack):
@@ -108,30 +119,30 @@ def delegations(stack):
 
 
 def approvals(stack):
-    in_sequence(stack, "sign", (20, 200), ("long_declared", "long_agent", "long_function"))
+    in_sequence(stack, "sign", (20, 200), ("long_declared",))
 
 
 def turns(stack):
     in_sequence(stack, "look_up", (30, 300), ("long_declared", "long_agent"))
 
 
+def effects(stack):
+    in_sequence(stack, "post", (30, 300), ("long_declared",))
+
+
 def items(stack):
     """Each size gets a new worker, since a peak never falls."""
     for team in ("fan_out", "large_items"):
-        measured = []
+        peaks = []
         for count in (100, 1000):
             with serving(stack) as (harness, worker):
                 given = {"agent": "length", "inputs": [os.urandom(10_000).hex() for _ in range(count)], "at_once": 50}
-                began, cpu_before = time.perf_counter(), cpu_seconds(worker)
+                before = clocks(stack, worker)
                 assert harness.call(result(harness.client, team, given))[1] == [20_000] * count
-                measured.append((peak_memory(worker), time.perf_counter() - began, cpu_seconds(worker) - cpu_before))
-        peaks, seconds, cpu = zip(*measured, strict=True)
-        print(
-            f"{team:14}100 and 1,000 items of 20 KB: worker's peak {peaks[0]:.0f} and {peaks[1]:.0f} MB "
-            f"({peaks[1] - peaks[0]:.0f} MB more), in {seconds[0]:.1f} and {seconds[1]:.1f} s, "
-            f"of the worker's CPU {cpu[0]:.1f} and {cpu[1]:.1f} s",
-            flush=True,
-        )
+                spent = ", ".join(f"{name} {now - before[name]:.1f} s" for name, now in clocks(stack, worker).items())
+                peaks.append(peak_memory(worker))
+                print(f"{team}: {count:,} items of 20 KB, worker's peak {peaks[-1]:.0f} MB, {spent}", flush=True)
+        print(f"  the larger run adds {peaks[1] - peaks[0]:.0f} MB", flush=True)
 
 
 def waiting(stack):
@@ -187,9 +198,14 @@ def commands(stack):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (history, commands, waiting, wide, delegations, approvals, turns, items)}
-    if not set(sys.argv[1:]) <= set(parts):
-        raise SystemExit(__doc__)
+    every = (history, commands, waiting, wide, delegations, approvals, turns, effects, items)
+    parts = {part.__name__: part for part in every}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"Any of {', '.join(parts)}. By default, all.")
+    parser.add_argument("--growth", action="store_true", help=f"Only {', '.join(GROWTH)}: each at two sizes.")
+    options = parser.parse_args()
+    if unknown := [name for name in options.parts if name not in parts]:
+        parser.error(f"No part is called {unknown[0]!r}. Choose from {', '.join(parts)}.")
     with servers() as stack:
-        for name in sys.argv[1:] or parts:
+        for name in dict.fromkeys([*options.parts, *(GROWTH if options.growth else ())]) or parts:
             parts[name](stack)

@@ -170,7 +170,7 @@ def approve(lab, run, times=1):
         lab.do.decide(lab.reviews(run)[0].review_id, "approve")
 
 
-@pytest.mark.parametrize("call", ["delegate", "pay"])
+@pytest.mark.parametrize("call", ["delegate", pytest.param("pay", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("agent", ["declared", "own", "function"])
 def test_the_work_after_a_wait_does_not_grow_with_the_waits_before(lab, agent, call):
     lab.model.script = again_and_again
@@ -231,7 +231,7 @@ def test_an_agent_does_the_same_whether_or_not_its_worker_kept_its_past(lab, age
     assert few * 3 < many
 
 
-@pytest.mark.parametrize("worker", ["as usual", "forgetful"])
+@pytest.mark.parametrize("worker", ["as usual", pytest.param("forgetful", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("agent", ["declared_reviewed", "own_reviewed"])
 def test_a_repeated_effect_is_a_new_one_after_a_wait_and_in_doubt_after_a_revision(lab, agent, worker):
     ann, bob, cat = Call("send_mail", to="ann"), Call("forward", to="bob"), Call("send_mail", to="cat")
@@ -249,6 +249,7 @@ def test_a_repeated_effect_is_a_new_one_after_a_wait_and_in_doubt_after_a_revisi
     assert lab.marks("asked") == ["1", "2", "3", "4", "6", "2"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["declared", "own"])
 @pytest.mark.parametrize(
     ("mistake", "turns"),
@@ -261,6 +262,7 @@ def test_a_wait_does_not_give_an_agent_its_tries_back(lab, agent, mistake, turns
     assert len(lab.model.asks) == (turns or {"declared": 3, "own": 4}[agent])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["declared", "own"])
 def test_a_rerun_replays_the_turns_that_followed_a_wait(lab, agent):
     lab.model.script = lambda ask: Reply(400) if len(lab.model.asks) == 4 else again_and_again(ask)

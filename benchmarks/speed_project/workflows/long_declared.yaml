@@ -1,4 +1,4 @@
 agents:
-  - {name: lead, instructions: Work., tools: [look_up, sign], delegates: [double], max_turns: 1000}
+  - {name: lead, instructions: Work., tools: [look_up, sign, post], delegates: [double], max_turns: 1000}
 steps:
   - {id: work, agent: lead, input: "${{ input.text }}"}
