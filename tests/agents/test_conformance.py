@@ -58,7 +58,8 @@ class Engine:
 
         async def create(tx):
             root = await add_execution(tx, new, max_open_runs=10**6)
-            creator = TaskCreator(tx, Project(self.settings.root), await RunConfig.read(tx, root.task_id))
+            run = await RunConfig.read(tx, root.task_id)
+            creator = TaskCreator(tx, Project(self.settings.root), self.settings.config, run)
             return await creator.create(root, [TaskRequest(key="agent", agent="agent", input=prompt)])
 
         async with self.connected():

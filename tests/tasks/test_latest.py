@@ -350,8 +350,9 @@ def test_a_once_tool_with_new_code_is_neither_reused_nor_run_again_unasked(new_l
     assert redone(lab.wait(lab.do.rerun(run, latest=True))) == set()
     assert redone(lab.wait(lab.do.rerun(run, refresh=True))) == {"count"}  # which is now declared as `read`
     assert lab.do.verify(run).ok
-    (lab.project / "retinue.yaml").write_text("mask: {before_model: true}")
-    assert dry_run(lab, run, "--latest")["to_run"] == ["told"]
+    for config in ("mask: {before_model: true}", f"models: {{openai-chat:scripted: {{base_url: '{lab.model.url}'}}}}"):
+        (lab.project / "retinue.yaml").write_text(config)
+        assert dry_run(lab, run, "--latest")["to_run"] == ["told"]
 
 
 @pytest.mark.parametrize("edit", [{}, {"output": "edited"}])

@@ -21,12 +21,12 @@ from retinue.types.messages import EvaluatedStep, EvaluateStep, TaskRequest, Tas
 class _DryRunDispatcher:
     """A dispatcher that runs nothing: a branch of the team stops at the first task that cannot be reused."""
 
-    def __init__(self, tx: Transaction, project: Project, config: RunConfig) -> None:
+    def __init__(self, tx: Transaction, creator: TaskCreator, config: RunConfig) -> None:
         self.root_id = config.root.task_id
         self.lock = asyncio.Lock()
         """The team's branches share one connection, which runs one statement at a time."""
         self.requests_served = 0
-        self._tx, self._config, self._creator = tx, config, TaskCreator(tx, project, config)
+        self._tx, self._config, self._creator = tx, config, creator
 
     async def fan_out(self, requests: Sequence[TaskRequest], concurrency: int | None, stop: bool) -> list[TaskResult]:
         async with self.lock:
@@ -54,7 +54,7 @@ async def forecast(store: Store, project: Project, settings: Settings, launch: L
         source_root_id = (await existing_run(tx, new.forked_from or new.run_id)).root_id
         root = await add_execution(tx, new, settings.config.max_open_runs)
         config = await RunConfig.read(tx, root.task_id)
-        dispatcher = _DryRunDispatcher(tx, project, config)
+        dispatcher = _DryRunDispatcher(tx, TaskCreator(tx, project, settings.config, config), config)
         team = asyncio.create_task(run_team(new.run_id, dispatcher, plan_of(new.team, root.task_id, 0), new.input))
         # The team has gone as far as it can once it makes no further request.
         seen = -1
@@ -65,7 +65,9 @@ async def forecast(store: Store, project: Project, settings: Settings, launch: L
         if team.done() and (error := team.exception()):
             raise RetinueError(f"The dry run stopped: {error}")
         is_complete = not team.cancel()
-        explained = await explain_forecast(tx, project, config, source_root_id, is_complete=is_complete)
+        explained = await explain_forecast(
+            tx, project, settings.config, config, source_root_id, is_complete=is_complete
+        )
         await savepoint.rollback()
         return explained
 

@@ -11,16 +11,17 @@ from retinue.storage.store import Transaction
 from retinue.tasks.conditions import servers_of
 from retinue.tasks.earlier_work import EarlierWork
 from retinue.tasks.validity import NEW_DEFINITION, Validity
+from retinue.types.config import ProjectConfig
 from retinue.types.specs import SubagentSpec
 
 _NAMES_SHOWN = 8
 
 
 async def explain_forecast(
-    tx: Transaction, project: Project, run: RunConfig, source_root_id: str, *, is_complete: bool
+    tx: Transaction, project: Project, config: ProjectConfig, run: RunConfig, source_root_id: str, *, is_complete: bool
 ) -> Forecast:
     """Reads the execution that a dry run has made. `is_complete` is whether its team got to its end."""
-    validity = Validity(tx, project, run)
+    validity = Validity(tx, project, config, run)
     tasks, earlier = await _tasks_of(tx, run.root.task_id), await _tasks_of(tx, source_root_id)
     to_run = [task for task in tasks if task.status == "pending"]
     replaced = [task for task in tasks if task.status == "succeeded" and not task.reused_from]

@@ -22,7 +22,6 @@ class Masker:
     """Replaces sensitive text with labels such as `[email]`. With `enabled: false` it hides nothing."""
 
     def __init__(self, config: MaskConfig) -> None:
-        self.config = config
         self._enabled = config.enabled
         self._fields = SensitiveFields(config.fields)
         self._patterns = []

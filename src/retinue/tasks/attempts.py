@@ -59,7 +59,7 @@ async def begin_attempt(runtime: Runtime, task_id: str, heartbeat: Heartbeat) ->
         change.event("subagent_received", worker=runtime.worker_id)
     change.begin_attempt(runtime.worker_id, info.task_token, info.started_time)
     event_type: EventType = "task_resumed" if found.last_status == "suspended" else "task_started"
-    conditions = Conditions.today(runtime.project, run.team, definition, runtime.settings.config.mask)
+    conditions = Conditions.today(runtime.project, runtime.settings.config, run, definition)
     about = {"worker": runtime.worker_id, "code": _code_digest(runtime, definition)}
     change.set_status("running", event_type, conditions={"snapshot": change.store_snapshot(vars(conditions))}, **about)
     state = await store.commit(change)

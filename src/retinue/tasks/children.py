@@ -39,6 +39,6 @@ async def create_children(tx: Transaction, attempt: Attempt, change: Change) -> 
         change.call(row)
     if accepted:
         await queries.effects.leave_behind(tx, run.lineage, task.task_id, list(attempt.calls.ledger.asked))
-    creator = TaskCreator(tx, attempt.runner.resources.project, run)
+    creator = TaskCreator(tx, attempt.runner.resources.project, attempt.context.config, run)
     children = await creator.create(task, accepted) + await creator.describe(delegations.awaited)
     return [child for child in children if child.result is None]

@@ -17,12 +17,13 @@ from pathlib import Path
 from retinue.definitions.project import Project
 from retinue.definitions.signatures import json_schema
 from retinue.definitions.tools import Tool, tool_of
+from retinue.journal.context import RunConfig
 from retinue.storage.rows import CallRow
 from retinue.tasks.inheritance import ConditionValues
-from retinue.types.config import MaskConfig
+from retinue.types.config import ProjectConfig
 from retinue.types.errors import RetinueError
 from retinue.types.messages import TaskRequest
-from retinue.types.specs import SubagentSpec, TeamSpec
+from retinue.types.specs import FALLBACK_MARK, SubagentSpec, TeamSpec
 from retinue.types.values import Json, fingerprint
 
 _CHANGES = {
@@ -30,6 +31,7 @@ _CHANGES = {
     "tool": "the code of tool {} has changed",
     "description": "the description of tool {} has changed",
     "delegate": "the description of subagent {} has changed",
+    "address": "the base_url of its model has changed",
     "masking": "what is masked before a model sees it has changed",
     "server": "the settings of MCP server {} have changed",
     "program": "the code of MCP server {} has changed",
@@ -87,8 +89,9 @@ class Conditions:
         return cls(values, [*patterns, *approved_tools], complete=False)
 
     @classmethod
-    def today(cls, project: Project, team: TeamSpec, spec: SubagentSpec, mask: MaskConfig) -> "Conditions":
+    def today(cls, project: Project, config: ProjectConfig, run: RunConfig, spec: SubagentSpec) -> "Conditions":
         """Those under which this process would run the subagent. All tools are listed, since code may call any."""
+        team, mask = run.team, config.mask
         tools = {name: tool for name, function in project.tools.items() if (tool := tool_of(function))}
         frozen = cls.of_team(team, spec, [name for name, tool in tools.items() if tool.approval])
         values = frozen.values | {f"tool:{name}": digest for name, digest in project.code.tools.items()}
@@ -101,6 +104,9 @@ class Conditions:
             values["code"] = _scripts(project.root, spec.command)
         elif spec.code:
             values["code"] = project.code.subagents.get(spec.name, "")
+        models = project.model_for(spec, team, run.options).split(FALLBACK_MARK)
+        if addresses := [model.base_url for name in models if (model := config.models.get(name)) and model.base_url]:
+            values["address"] = fingerprint(addresses)
         if mask.enabled and mask.before_model:
             values["masking"] = fingerprint(mask.patterns, mask.fields)
         return cls(values, frozen.approvals)
@@ -143,7 +149,8 @@ def call_keys(spec: SubagentSpec, call: CallRow, project: Project) -> dict[str, 
     if call.kind == "delegate":
         return {"max_depth": refused, "max_tasks": refused}
     if call.kind == "model":  # its request's hash covers neither the instructions nor the tools on offer
-        keys = ["masking", *(["code"] if spec.code else []), *(f"delegate:{name}" for name in spec.delegates)]
+        keys = ["address", "masking", *(["code"] if spec.code else [])]
+        keys += [f"delegate:{name}" for name in spec.delegates]
         keys += [f"description:{name}" for name in spec.tools]
         keys += [f"{kind}:{server}" for server in servers_of(spec) for kind in ("server", "program")]
         return dict.fromkeys(keys, True)

@@ -13,6 +13,7 @@ from retinue.storage.rows import TaskRow, task_id_of
 from retinue.storage.store import Transaction
 from retinue.tasks.reuse import Reuse
 from retinue.tasks.validity import TaskTree, Validity
+from retinue.types.config import ProjectConfig
 from retinue.types.errors import RetinueError
 from retinue.types.messages import ActivityInput, CreatedTask, TaskRequest
 from retinue.types.specs import SubagentSpec
@@ -50,9 +51,9 @@ class _Draft:
 class TaskCreator:
     """Creates tasks of one execution, within a transaction."""
 
-    def __init__(self, tx: Transaction, project: Project, run: RunConfig) -> None:
+    def __init__(self, tx: Transaction, project: Project, config: ProjectConfig, run: RunConfig) -> None:
         self._tx, self._project, self._run = tx, project, run
-        self._validity = Validity(tx, project, run)
+        self._validity = Validity(tx, project, config, run)
         self._reuse = Reuse(tx, project, self._validity)
         self._specs: dict[object, tuple[SubagentSpec, str, Json]] = {}
 

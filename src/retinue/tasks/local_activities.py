@@ -83,7 +83,7 @@ class LocalActivities:
         async def create(tx: Transaction) -> m.CreatedTasks:
             if (await tx.task(request.root_id)).status not in OPEN:
                 raise RetinueError("The run has ended.")
-            creator = TaskCreator(tx, self._runtime.project, run)
+            creator = TaskCreator(tx, self._runtime.project, self._runtime.settings.config, run)
             return m.CreatedTasks(tickets=await creator.create(run.root, request.requests))
 
         return await self._store.transact(run.root.run_id, create)

@@ -16,6 +16,7 @@ from retinue.storage.store import Transaction
 from retinue.tasks.approvals import answer_stands
 from retinue.tasks.conditions import Conditions, Dependency, is_effect
 from retinue.tasks.earlier_work import EarlierWork, EarlierWorkReader
+from retinue.types.config import ProjectConfig
 from retinue.types.errors import RetinueError
 from retinue.types.messages import TaskRequest
 from retinue.types.specs import SubagentSpec
@@ -41,9 +42,9 @@ class TaskTree:
 class Validity:
     """Compares a new task with its predecessor: the task of the same identity in an earlier execution."""
 
-    def __init__(self, tx: Transaction, project: Project, run: RunConfig) -> None:
+    def __init__(self, tx: Transaction, project: Project, config: ProjectConfig, run: RunConfig) -> None:
         self.earlier = EarlierWorkReader(tx)
-        self._tx, self._project, self._run = tx, project, run
+        self._tx, self._project, self._config, self._run = tx, project, config, run
         self._today: dict[tuple[str, str], Conditions] = {}
 
     async def check(self, task: TaskRow, spec: SubagentSpec, before: EarlierWork) -> TaskTree | str:
@@ -115,7 +116,7 @@ class Validity:
     def first_change(self, spec: SubagentSpec, dependencies: Iterable[Dependency]) -> str | None:
         """Names the first of those that is otherwise today."""
         if (which := (spec.name, spec.kind)) not in self._today:
-            self._today[which] = Conditions.today(self._project, self._run.team, spec, self._tx.masker.config)
+            self._today[which] = Conditions.today(self._project, self._config, self._run, spec)
         return self._today[which].first_change(dependencies)
 
     def spec_of(self, task: TaskRow) -> SubagentSpec | None:
