@@ -11,22 +11,30 @@ class Link:
     def __init__(self, client, server, flowing):
         self.client, self.server = client, server
         self.to_server, self.to_client = threading.Event(), threading.Event()
-        self.held = threading.Event()
-        """Is set once the client has sent something that the proxy keeps back."""
-        self.ended = threading.Event()
-        """Is set once all that the client sent has been passed on, or refused."""
+        self.held = b""
+        """What the client has sent and the proxy keeps back."""
+        self.replied = threading.Event()
+        """Is set once the server has answered or hung up, since the link went silent."""
         self.closed = False
         if flowing:
             self.resume()
 
     def silence(self, *, only_answers=False):
         self.to_client.clear()
+        self.replied.clear()
         if not only_answers:
             self.to_server.clear()
 
     def resume(self):
         self.to_server.set()
         self.to_client.set()
+
+    def deliver_late(self):
+        """Passes on what is kept back, but not the close that followed it, and waits for the server."""
+        held, self.held = self.held, b""
+        with suppress(OSError):
+            self.server.sendall(held)
+        assert self.replied.wait(60)
 
     def close(self):
         self.closed = True
@@ -91,12 +99,10 @@ class Proxy:
         with link.client, link.server:
             link.to_server.wait()
             if link.closed or link.server.connect_ex(("127.0.0.1", self.target)):
-                link.ended.set()
                 return
             answers = threading.Thread(target=self._pump, args=(link, link.server, link.client), daemon=True)
             answers.start()
             self._pump(link, link.client, link.server)
-            link.ended.set()
             answers.join()
 
     def _pump(self, link, source, sink):
@@ -109,10 +115,16 @@ class Proxy:
                     if from_client and self.silence_at and self.silence_at in data:
                         self.silence_at = None
                         link.silence(only_answers=self.only_answers)
-                if from_client and not gate.is_set():
-                    link.held.set()
+                if not from_client:
+                    link.replied.set()
+                elif not gate.is_set():
+                    link.held = data
+                    gate.wait()
+                    data, link.held = link.held, b""
                 gate.wait()
                 sink.sendall(data)
+        if not from_client:
+            link.replied.set()
         gate.wait()
         with suppress(OSError):
             sink.shutdown(socket.SHUT_WR)

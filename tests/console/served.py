@@ -10,9 +10,11 @@ ROLES = ("viewer", "reviewer", "operator")
 
 
 class Console:
-    def __init__(self, lab, *options):
+    def __init__(self, lab, *options, constants=None):
         reading, writing = os.pipe()
-        self.process = lab.spawn("console", "--port", "0", *options, stdout=writing, stderr=sys.__stderr__)
+        self.process = lab.spawn(
+            "console", "--port", "0", *options, stdout=writing, stderr=sys.__stderr__, constants=constants
+        )
         os.close(writing)
         self._stdout = os.fdopen(reading)
         self.printed = [self._stdout.readline().strip() for _ in range(2)]

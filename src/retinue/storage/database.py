@@ -1,4 +1,4 @@
-"""A pool of connections to Postgres, which rides out lost connections."""
+"""A pool of connections to Postgres, which rides out lost connections and failovers."""
 
 import asyncio
 import logging
@@ -6,12 +6,14 @@ import math
 import ssl
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
 import asyncpg
 
 from retinue.storage.address import LIBPQ_PARAMETERS, DatabaseAddress, parse_address
+from retinue.storage.connection import SILENCE_SECONDS
 from retinue.storage.connector import TRANSIENT_ERRORS, Connector
 from retinue.types.errors import RetinueError
 
@@ -20,7 +22,7 @@ log = logging.getLogger("retinue")
 
 
 class DatabaseUnavailable(RetinueError):
-    """Postgres stayed out of reach for longer than the caller would wait."""
+    """Postgres stayed out of reach, or read-only, for longer than the caller would wait."""
 
 
 async def _skip_reset(connection: object) -> None:
@@ -73,8 +75,7 @@ class Database:
         failed_at, pause = None, 0.05
         while True:
             try:
-                async with self._pool.acquire() as connection:
-                    return await work(connection, failed_at is not None)
+                return await self._try(work, is_retry=failed_at is not None)
             except TRANSIENT_ERRORS as error:
                 if isinstance(error, ValueError) or self._pool.is_closing():  # a bad argument, not a lost connection
                     raise
@@ -90,12 +91,29 @@ class Database:
         """Runs one statement, which must be safe to repeat."""
         return list(await self.use(lambda connection, _: connection.fetch(sql, *args)))
 
+    async def _try(self, work: Callable[[Any, bool], Awaitable[T]], *, is_retry: bool) -> T:
+        while self._connector.is_stale(connection := await self._pool.acquire()):
+            self._connector.abandon(connection)
+        opened_at = connection.opened_at
+        try:
+            await self._connector.end_abandoned_sessions(connection)
+            return await work(connection, is_retry)
+        except asyncpg.ReadOnlySQLTransactionError:
+            self._connector.distrust(opened_at)
+            raise
+        finally:
+            # After a cancelled statement this waits for the server. If that fails, the pool closes the connection.
+            with suppress(*TRANSIENT_ERRORS):
+                await self._pool.release(connection, timeout=SILENCE_SECONDS)
+
 
 def _reason(error: Exception) -> str:
     return "it does not answer" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
 
 
 def _why_unavailable(error: Exception) -> str:
+    if isinstance(error, asyncpg.ReadOnlySQLTransactionError):
+        return "Postgres is read-only. Try again after the failover, or put the primary in RETINUE_DATABASE_URL."
     return (
         f"Postgres cannot be reached ({_reason(error)}). "
         "Check RETINUE_DATABASE_URL, or start the embedded one with `retinue up`."

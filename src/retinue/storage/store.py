@@ -158,7 +158,8 @@ class Store(Reader):
 
     async def _write_changes(self, changes: list[Change]) -> list[TaskState]:
         def apply(connection: Any, is_retry: bool) -> Awaitable[list[TaskState]]:
-            return Transaction(connection, is_retry, self.masker, self.keyring).apply(*changes)
+            # Behind a pooler, a first try that went silent cannot be ended, and may arrive after its own retry.
+            return Transaction(connection, is_retry or self.db.pooled, self.masker, self.keyring).apply(*changes)
 
         states = await self.db.use(apply)
         self._report(zip(changes, states, strict=True))

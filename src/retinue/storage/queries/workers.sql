@@ -1,7 +1,7 @@
 -- name: heartbeat
 WITH seen AS (
     INSERT INTO retinue.workers (worker_id, task_queue, pooled) VALUES ($worker_id, $task_queue, $pooled)
-    ON CONFLICT (worker_id) DO UPDATE SET seen_at = clock_timestamp()
+    ON CONFLICT (worker_id) DO UPDATE SET seen_at = clock_timestamp(), server_started_at = DEFAULT
 )
 SELECT a.task_id, a.number, a.status FROM unnest($task_ids::text[], $numbers::int[]) AS mine (task_id, number)
 JOIN retinue.attempts a USING (task_id, number) WHERE a.status IN ('cancelled', 'interrupted');
@@ -14,16 +14,17 @@ SELECT count(*) FROM retinue.workers
 WHERE task_queue = $task_queue AND seen_at > clock_timestamp() - interval '5 seconds';
 
 -- name: dead
--- A killed process loses its connections at once; a busy or frozen one keeps them. When Postgres has restarted, or the
--- worker that asks has lost all of its own, everyone gets time to come back. A pooled worker has no connections of its
--- own, so it is given Temporal's heartbeat timeout.
+-- A killed process loses its connections at once; a busy or frozen one keeps them. When the worker that asks has lost
+-- all of its own, everyone gets time to come back. One that was last seen before a failover or a restart gets longer,
+-- since it may first have to find out that its server has gone silent. A pooled worker has no connections of its own,
+-- so it is given Temporal's heartbeat timeout.
 SELECT worker_id FROM retinue.workers
 WHERE task_queue = $task_queue AND worker_id <> $worker_id
   AND seen_at < clock_timestamp() - make_interval(secs => CASE WHEN pooled THEN $heartbeat_timeout::float8 ELSE 1.5 END)
   AND (pooled OR NOT EXISTS (SELECT FROM pg_stat_activity WHERE starts_with(application_name, worker_id)))
-  AND pg_postmaster_start_time() < clock_timestamp() - interval '10 seconds'
   AND (SELECT min(backend_start) FROM pg_stat_activity WHERE starts_with(application_name, $worker_id))
-      < clock_timestamp() - make_interval(secs => least($connected_seconds::float8, 10));
+      < clock_timestamp() - make_interval(secs => CASE WHEN server_started_at <> pg_postmaster_start_time() THEN 30
+                                                       ELSE least($connected_seconds::float8, 10) END);
 
 -- name: orphans
 SELECT a.task_token FROM retinue.attempts a JOIN retinue.workers w USING (worker_id)
