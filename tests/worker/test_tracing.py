@@ -10,8 +10,10 @@ from types import SimpleNamespace
 import pytest
 from lab import Hold, open_lab, until
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.semconv._incubating.attributes.gen_ai_attributes import GenAiProviderNameValues
 
 from retinue.testing import Answer, Call, Reply
+from retinue.worker.spans import provider_name
 
 TEAM = """
     agents:
@@ -173,3 +175,27 @@ def test_the_sdk_is_imported_only_when_asked_for(new_lab, env, imported):
         asyncio.run(main())"""
     said = subprocess.check_output([sys.executable, "-c", program], cwd=lab.project, env=lab.env, text=True)
     assert said.split() == [str(imported), "False"]
+
+
+@pytest.mark.parametrize(
+    ("provider", "prefixes"),
+    [
+        ("OPENAI", "openai openai-chat openai-responses gateway/openai gateway/chat gateway/responses"),
+        ("ANTHROPIC", "anthropic gateway/anthropic"),
+        ("AZURE_AI_OPENAI", "azure azure-responses"),
+        ("AWS_BEDROCK", "bedrock bedrock-mantle gateway/converse"),
+        ("GCP_GEMINI", "google google-interactions"),
+        ("GCP_VERTEX_AI", "google-cloud gateway/google gateway/google-cloud"),
+        ("MISTRAL_AI", "mistral"),
+        ("X_AI", "xai"),
+        ("DEEPSEEK", "deepseek"),
+        ("GROQ", "groq gateway/groq"),
+        ("COHERE", "cohere"),
+    ],
+)
+def test_providers_have_the_names_of_the_convention(provider, prefixes):
+    assert set(map(provider_name, prefixes.split())) == {GenAiProviderNameValues[provider].value}
+
+
+def test_a_provider_that_the_convention_lacks_keeps_its_name():
+    assert [provider_name(prefix) for prefix in ("ollama", "github-copilot")] == ["ollama", "github-copilot"]

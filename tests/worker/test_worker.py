@@ -10,6 +10,7 @@ import psutil
 import pytest
 from lab import Hold, attempts, until
 from prometheus_client.parser import text_string_to_metric_families
+from proxy import Proxy
 
 from retinue.testing import Call
 
@@ -41,7 +42,18 @@ CHATTER = '''
         except ValueError:
             logging.getLogger("other").exception("caught\\n\\x1b[2J")
 '''
+CLOUD = """
+    from temporalio.service import RPCError, RPCStatusCode, ServiceClient
+
+
+    async def refuse(*_, **__):
+        raise RPCError("Request unauthorized.", RPCStatusCode.PERMISSION_DENIED, b"")
+
+
+    ServiceClient.check_health = refuse  # as Temporal Cloud answers an API key
+"""
 FILES = {
+    "activities/cloud.py": CLOUD,
     "workflows/clerks.yaml": TEAM,
     "activities/chatter.py": CHATTER,
     "retinue.yaml": r"mask: {patterns: ['EMP-\d+']}",
@@ -152,6 +164,25 @@ def test_one_process_has_metrics_and_a_plain_log_and_is_unhealthy_without_postgr
     lab.sql("ALTER TABLE retinue.reviews RENAME TO gone")
     until(lambda: get(port, "/health")[0] == 503)
     assert json.loads(get(port, "/health")[1])["postgres"] == 0
+
+
+@pytest.mark.slow
+def test_a_worker_is_unhealthy_while_temporal_is_silent_and_postgres_is_read_only(new_lab):
+    lab = new_lab(files=FILES)
+    with Proxy(int(lab.env["TEMPORAL_ADDRESS"].split(":")[1])) as proxy:
+        lab.env["TEMPORAL_ADDRESS"] = f"127.0.0.1:{proxy.port}"
+        _, port = start(lab)
+        read_only = f"ALTER DATABASE {lab.env['RETINUE_TASK_QUEUE']} SET default_transaction_read_only ="
+        lab.sql(f"{read_only} on")  # for new connections, so not for the test's own
+        lab.sql(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity, retinue.workers WHERE application_name = worker_id"
+        )
+        proxy.silence(new_too=True)
+        unhealthy = {"healthy": False, "processes": 1, "postgres": 0, "temporal": 0}
+        until(lambda: json.loads(get(port, "/health")[1]) == unhealthy)
+        lab.sql(f"{read_only} off")
+        proxy.resume()
+        until(lambda: get(port, "/health")[0] == 200)
 
 
 @pytest.mark.parametrize("processes", [1, 2])

@@ -4,6 +4,7 @@ import asyncio
 from datetime import timedelta
 
 from prometheus_client import Counter, Gauge, Histogram
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 
 from retinue.storage import queries
@@ -57,8 +58,10 @@ async def measure(runtime: Runtime, temporal: Client, task_queue: str) -> None:
         _contact.labels("postgres").set_to_current_time()
 
     async def ask_temporal() -> None:
-        if await temporal.service_client.check_health(timeout=timedelta(seconds=5)):
-            _contact.labels("temporal").set_to_current_time()
+        # Temporal Cloud refuses gRPC's own health check to an API key. Every worker makes this call at its start.
+        request = DescribeNamespaceRequest(namespace=temporal.namespace)
+        await temporal.workflow_service.describe_namespace(request, timeout=timedelta(seconds=5))
+        _contact.labels("temporal").set_to_current_time()
 
     runtime.store.on_commit = count_commit
     await asyncio.gather(every(2, ask_postgres), every(2, ask_temporal))

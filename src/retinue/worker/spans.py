@@ -18,6 +18,21 @@ _MILESTONES = (
     "review_requested", "review_decided", "decision",
 )  # fmt: skip
 _SHOWN = ("response", "result", "output", "subject", "action")
+_PROVIDERS = {
+    "openai": "openai",
+    "chat": "openai",
+    "responses": "openai",
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "converse": "aws.bedrock",
+    "google": "gcp.gemini",
+    "google-cloud": "gcp.vertex_ai",
+    "google-vertex": "gcp.vertex_ai",
+    "mistral": "mistral_ai",
+    "xai": "x_ai",
+    "gateway/google": "gcp.vertex_ai",
+}
+"""The convention's names, by pydantic-ai's prefix. An entry also covers its other APIs, such as `openai-responses`."""
 
 
 @dataclass(kw_only=True)
@@ -130,5 +145,11 @@ class Spans:
 
 
 def _model(name: str) -> dict[str, Json]:
-    provider, _, model = name.partition(":")
-    return {"gen_ai.provider.name": provider.removesuffix("-chat") or None, "gen_ai.request.model": model or provider}
+    prefix, _, model = name.partition(":")
+    return {"gen_ai.provider.name": provider_name(prefix) or None, "gen_ai.request.model": model or prefix}
+
+
+def provider_name(prefix: str) -> str:
+    """The convention's name for the provider of a model with that prefix. One that it lacks keeps its own name."""
+    direct = prefix.removeprefix("gateway/")
+    return next((_PROVIDERS[key] for key in (prefix, direct, direct.partition("-")[0]) if key in _PROVIDERS), direct)
