@@ -27,11 +27,20 @@ async def create(
     inputs: InputFlags = NO_INPUT_FLAGS,
     flags: StartFlags = NO_START_FLAGS,
 ) -> None:
-    """Create a schedule. Each firing is a run of its own, which a worker must serve."""
+    """Create a schedule, and say when it will fire. Each firing is a run of its own, which a worker must serve."""
+    from retinue.cli.output import print_stderr
+
     async with open_client() as client:
         given = inputs.read((await client.team(team)).input)
         options = flags.options() | {"id": id, "files": given.artifacts}
-        print(await client.create_schedule(team, cron, given.value, timezone=timezone, overlap=overlap, **options))
+        name = await client.create_schedule(team, cron, given.value, timezone=timezone, overlap=overlap, **options)
+        print(name, flush=True)
+        firings = await client.schedule_firings(name)
+    print_stderr("Next firings:")
+    for time in firings.times:
+        print_stderr(f"  {time:%a %Y-%m-%d %H:%M:%S %Z}")
+    for warning in firings.warnings:
+        print_stderr(f"Warning: {warning}", "yellow")
 
 
 @app.command(name="list")
@@ -49,6 +58,9 @@ async def list_all(*, json: AsJson = False) -> None:
             for s in schedules
         ]
         output.show(output.out, output.table(("schedule", "team", "cron", "time zone", "overlap", "next"), rows))
+        for schedule in schedules:
+            if schedule.warning:
+                output.print_stderr(f"{schedule.schedule_id}: {schedule.warning}", "yellow")
     else:
         output.print_stderr("There are no schedules.")
 

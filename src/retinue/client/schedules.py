@@ -2,14 +2,16 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from datetime import UTC
 from typing import TYPE_CHECKING, Literal, Unpack
-from zoneinfo import available_timezones
+from zoneinfo import ZoneInfo
 
 from retinue.client.base import BaseClient
+from retinue.client.cron import line_warnings, split_zone, temporal_lines
 from retinue.client.options import StartOptions, stored_options
-from retinue.inspection.views import ScheduleView
+from retinue.inspection.views import FiringsView, ScheduleView
 from retinue.storage.runs import check_run_id
-from retinue.types.errors import Conflict, NotFound, RetinueError, suggest
+from retinue.types.errors import Conflict, NotFound, RetinueError
 from retinue.types.messages import StartArguments
 from retinue.types.values import to_json
 
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 
 Overlap = Literal["allow", "skip", "queue", "cancel"]
 _POLICIES = {"allow": "ALLOW_ALL", "skip": "SKIP", "queue": "BUFFER_ALL", "cancel": "CANCEL_OTHER"}
+_FIRINGS_SHOWN = 5
+_OLD_MEANING = "It fires only where its day of the month and its weekday meet. Create it anew to fire on either."
 
 
 class ScheduleMethods(BaseClient):
@@ -35,6 +39,7 @@ class ScheduleMethods(BaseClient):
     ) -> str:
         """Creates a schedule and returns its id, which is by default the team's name.
 
+        If `cron` gives both a day of the month and a weekday, it fires on either, as in cron.
         `overlap` says what a firing does while the last run is open, as it is during a review.
         """
         from temporalio import client as sdk
@@ -43,8 +48,7 @@ class ScheduleMethods(BaseClient):
         self._project.check_input(spec, given)
         name, store = options.get("id") or spec.name, await self._store()
         check_run_id(name)
-        if timezone != "UTC" and timezone not in available_timezones():
-            raise RetinueError(f"There is no time zone {timezone!r}.{suggest(timezone, available_timezones())}")
+        line, timezone = split_zone(cron, timezone)
         files = {
             file: await store.store_bytes(f"schedule:{name}", body) for file, body in options.get("files", {}).items()
         }
@@ -55,7 +59,7 @@ class ScheduleMethods(BaseClient):
         )
         schedule = sdk.Schedule(
             action,
-            sdk.ScheduleSpec(cron_expressions=[cron], time_zone_name=timezone),
+            sdk.ScheduleSpec(cron_expressions=temporal_lines(line), time_zone_name=timezone),
             sdk.SchedulePolicy(overlap=sdk.ScheduleOverlapPolicy[_POLICIES[overlap]]),
         )
         memo = {"team": spec.name, "cron": cron, "timezone": timezone, "overlap": overlap}
@@ -83,8 +87,27 @@ class ScheduleMethods(BaseClient):
                     continue
                 paused = current.schedule.state.paused
                 next_at = None if paused else next(iter(current.info.next_action_times), None)
-                views.append(ScheduleView(schedule_id=entry.id, paused=paused, next_at=next_at, **memo))
+                view = ScheduleView(schedule_id=entry.id, paused=paused, next_at=next_at, **memo)
+                lines = temporal_lines(split_zone(view.cron, "UTC")[0])
+                if len(current.schedule.spec.calendars) == 1 < len(lines):
+                    view.warning = _OLD_MEANING
+                views.append(view)
         return sorted(views, key=lambda view: view.schedule_id)
+
+    async def schedule_firings(self, schedule: str) -> FiringsView:
+        """A schedule's next firings, with warnings, such as of each that a change of the clocks skips or doubles."""
+        from retinue.client.clock_changes import clock_change_warnings
+
+        async with self._schedule_handle(schedule) as handle:
+            current = await handle.describe()
+            spec, memo = current.schedule.spec, await current.memo_value("retinue", {"cron": ""})
+            timezone = spec.time_zone_name or "UTC"
+            zone = UTC if timezone == "UTC" else ZoneInfo(timezone)  # UTC needs no time zone database
+            warnings = line_warnings(split_zone(memo["cron"], timezone)[0], timezone)
+            if isinstance(zone, ZoneInfo):
+                warnings += await clock_change_warnings(await self.temporal(), schedule, spec.calendars, zone)
+        times = [time.astimezone(zone) for time in current.info.next_action_times[:_FIRINGS_SHOWN]]
+        return FiringsView(times=times, warnings=warnings)
 
     async def pause_schedule(self, schedule: str) -> None:
         """Stops a schedule from firing."""

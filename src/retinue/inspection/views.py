@@ -324,6 +324,17 @@ class ScheduleView(View):
     overlap: str
     paused: bool
     next_at: datetime | None
+    warning: str | None = None
+    """Is set if the schedule does not fire when cron would, because an earlier release made it."""
+
+
+class FiringsView(View):
+    """When a schedule will fire."""
+
+    times: list[datetime]
+    """The next few, in the schedule's time zone."""
+    warnings: list[str]
+    """Where it may not do what its line seems to say, as at a change of the clocks in the coming year."""
 
 
 class TokenView(View):
