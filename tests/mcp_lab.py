@@ -11,10 +11,13 @@ from lab import until
 PLAIN_SERVER = str(Path(__file__).parent / "tools/plain_mcp_server.py")
 
 
+def quick_first(*values, quick=1):
+    """Parameters of a test. All but the first `quick` of them are marked slow."""
+    return [*values[:quick], *(pytest.param(value, marks=pytest.mark.slow) for value in values[quick:])]
+
+
 def for_kinds(*kinds, quick=1):
-    """Runs a test for each `kind`. All but the first `quick` of them are marked slow."""
-    slow = [pytest.param(kind, marks=pytest.mark.slow) for kind in kinds[quick:]]
-    return pytest.mark.parametrize("kind", [*kinds[:quick], *slow])
+    return pytest.mark.parametrize("kind", quick_first(*kinds, quick=quick))
 
 
 class HttpServer:

@@ -7,13 +7,19 @@ import sys
 
 import pytest
 from lab import MODELS, attempts, open_lab, until
-from mcp_lab import PLAIN_SERVER, HttpServer, for_kinds, is_gone, kill
+from mcp_lab import PLAIN_SERVER, HttpServer, for_kinds, is_gone, kill, quick_first
 
 from retinue.testing import Call, Reply
 
 TOKEN = "quite-a-private-word"
 STDIO = f"command: [{sys.executable}, {PLAIN_SERVER}], env: {{TOKEN: '${{CRM_TOKEN}}'}}"
 QUICKLY = "backoff: {initial: 10ms}"
+AGENT_KEYS = {":ToolsetGetToolsId:mcp:crm.0", "turn.1", "turn.1.0", "turn.2"}
+RELEASED_KEYS = {
+    "declared_stdio": AGENT_KEYS,
+    "step_stdio": {"crm.pay:b869467b0d0b.0"},
+    "own_stdio": AGENT_KEYS | {":ToolsetGetInstructionsId:crm.0", ":ToolsetGetInstructionsId:crm.1"},
+}
 AGENTS = f"""
     import os, sys
     from fastmcp.client.transports import StdioTransport
@@ -161,6 +167,17 @@ def test_a_call_that_was_never_sent_is_no_unknown_effect(lab, kind):
 
 
 @pytest.mark.slow
+def test_a_server_that_hangs_amid_a_call_is_ended_at_the_tasks_timeout(lab):
+    lab.model.script = calling("wait", "pay")
+    run = lab.start(team(lab, "declared_stdio", options=f"{QUICKLY}, timeout: 4s, max_retries: 30"), "go")
+    [review] = lab.reviews(run)
+    assert (review.kind, review.tool) == ("unknown_effect", "crm.wait")
+    until(lambda: all(map(is_gone, lab.marks("pids")[1:])))
+    lab.do.decide(review.review_id, "happened")
+    assert (lab.wait(run).output, lab.marks("calls")) == ("pay done", ["wait", "pay"])
+
+
+@pytest.mark.slow
 def test_a_timeout_while_a_server_starts_leaves_no_doubt(lab):
     def go_mute():
         lab.mark("mute")
@@ -174,7 +191,7 @@ def test_a_timeout_while_a_server_starts_leaves_no_doubt(lab):
     until(lambda: all(map(is_gone, lab.marks("pids")[1:])))
 
 
-@pytest.mark.parametrize("protocol", ["chat", "responses", pytest.param("messages", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("protocol", quick_first(*MODELS))
 @for_kinds("declared_http", "own_http", "streaming")
 def test_names_that_providers_refuse_are_changed_for_the_model_only(lab, kind, protocol):
     def tools(ask):
@@ -244,3 +261,11 @@ def test_a_misspelt_pattern_fails_the_task_before_any_call(lab, rest, message):
 @pytest.mark.slow
 def test_a_large_result_comes_over_http(lab):
     assert len(lab.run(team(lab, "step_http", "large"), {}).output) == 2**21
+
+
+@for_kinds("declared_stdio", "step_stdio", "own_stdio", quick=2)
+def test_journal_keys_are_those_of_the_first_release(lab, kind):
+    lab.model.script = calling("pay")
+    task = lab.run(team(lab, kind), {}).tasks[0]
+    keys = {key for (key,) in lab.sql("SELECT position FROM retinue.calls WHERE task_id = $1", task.task_id)}
+    assert keys >= RELEASED_KEYS[kind]
