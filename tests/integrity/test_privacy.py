@@ -170,6 +170,49 @@ def test_with_a_key_nothing_reaches_postgres_temporal_the_log_or_an_export(plant
     assert by_key(lab.do.show(lab.runs[0], reveal=True))["find"].output["email"] == PLANTED["email"]
 
 
+def test_with_a_key_nothing_that_a_model_asks_for_stands_in_the_clear(planted, dump, empty, tmp_path):
+    lab, word = planted(OLD), "Zabriskie"
+    (lab.project / "files").mkdir()
+    (lab.project / f"files/{word}.txt").write_text("found")
+    calls = [
+        Call("read", path=f"files/{word}.txt"),
+        Call("read", path=f"files/no {word}.txt"),
+        Call("read", path=f"/{word}"),
+        Call("glob", pattern=f"*{word}*"),
+        Call("grep", pattern=word, path=word),
+        Call("fetch", url=word),
+        Call("write_artifact", name=f"../{word}", content=word),
+        Call("write_artifact", name="note.md", content=word),
+        Call("delegate", agent=word, input=word),
+        Call("delegate", agent="caller", input=[{"read": word}]),
+        Call("delegate", agent="graceful", input=word),
+        Call("customer", **{word: word}),
+        Call(word),
+    ]
+    lab.model.script = lambda ask: calls if ask.turn == 1 else "done"
+    team = """
+        allow: {folders: [files]}
+        agents:
+          - {name: a, tools: [read, glob, grep, fetch, write_artifact, customer], delegates: [caller, graceful]}
+          - caller
+          - graceful
+          - work
+        steps: [{id: a, agent: a}]
+    """
+    run = lab.run(lab.team(team))
+    again = lab.wait(lab.do.fork(run.run_id))
+    assert (run.output, again.output, lab.model.asks[-1].news[0]) == ("done", "done", "found")
+    assert [line for line in dump(lab).splitlines() if word.encode() in line] == []
+    assert leaks(histories(lab, [run.run_id, again.run_id]), word) == leaks(lab.worker_log(), word) == []
+    assert f"files/no {word}.txt" in [call.name for call in lab.do.task(run.run_id, "a").calls]
+    assert lab.do.verify(run.run_id).problems == lab.do.verify(again.run_id).problems == []
+    file = lab.do.export(run.run_id, tmp_path).path
+    assert leaks(Path(file).read_bytes(), word) == []
+    with_key(empty, f"{NEW},{OLD}", lambda client: client.import_run(file))
+    imported = with_key(empty, f"{NEW},{OLD}", lambda client: client.task(run.run_id, "a"))
+    assert f"files/no {word}.txt" in [call.name for call in imported.calls]
+
+
 def test_plain_clients_start_signal_and_query_with_a_key_set(planted):
     lab = planted(OLD)
     run = lab.start_plain("signed_off", {"text": "x"})

@@ -82,6 +82,14 @@ def test_a_key_holds_until_the_server_is_another(lab):
     assert lab.marks("deleted") == ["ann", "bo"]
 
 
+@pytest.mark.slow
+def test_an_answer_beside_a_call_that_the_server_refuses_does_not_stand(lab):
+    calls = [Call("crm_delete_user"), Call("final_result", output="deleted")]
+    lab.model.script = lambda ask: calls if ask.turn == 1 else "told: " + " ".join(ask.news)
+    run = lab.run(lab.team(CRM.replace("delete_*", "") + "agents: [{name: a, tools: [crm.*]}]"), "go")
+    assert (run.output.startswith("told"), "Field required" in run.output, lab.marks("deleted")) == (True, True, [])
+
+
 def test_a_server_that_dies_amid_a_call_leaves_its_outcome_unknown(lab):
     lab.model.script = lambda ask: Call("crm_crash")
     run = lab.start(lab.team(CRM + "agents: [{name: a, tools: [crm.*]}]"), "go")

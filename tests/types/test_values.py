@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
 
+import numpy
 import pytest
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, computed_field
 
@@ -69,3 +70,7 @@ def test_a_value_comes_back_as_it_was(annotation, value):
 def test_what_would_change_is_refused(value, fix):
     with pytest.raises(RetinueError, match=fix):
         to_json(value)
+
+
+def test_numpy_values_become_plain_data():
+    assert to_json({numpy.int64(1): numpy.arange(2), "ok": numpy.bool_(True)}) == {"1": [0, 1], "ok": True}

@@ -9,6 +9,7 @@ from retinue.definitions.tools import idempotency_key
 from retinue.journal.context import TaskContext
 from retinue.journal.tool_calls import ToolCall, ToolResult
 from retinue.tools.processes import run_command
+from retinue.types.returns import UnusableResult
 from retinue.types.values import Json, as_text
 
 _PRIVATE_VARIABLES = ("RETINUE_KEY", "RETINUE_DATABASE_URL", "TEMPORAL_API_KEY")
@@ -49,9 +50,13 @@ class CommandRunner(Runner):
                 raise CommandFailed(f"{program} exited with status {done.exit_code}. {done.stderr[-1000:]}".strip())
             if spec.output is None:
                 return ToolResult(done.stdout.removesuffix("\n"))
-            output = json.loads(done.stdout)
+            misfit = UnusableResult if spec.effect == "once" else CommandFailed  # any other can be tried again
+            try:
+                output = json.loads(done.stdout)
+            except ValueError as error:
+                raise misfit(f"The output of {program} is not JSON: {error}") from None
             if problems := schema_errors(spec.output, output):
-                raise CommandFailed(f"The output of {program} does not fit its schema: {problems}")
+                raise misfit(f"The output of {program} does not fit its schema: {problems}")
             return ToolResult(output)
 
         return Output((await self.calls.tools.call(call, invoke)).unwrap())

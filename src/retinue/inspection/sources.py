@@ -87,13 +87,19 @@ class SourceFinder:
         outputs = await self._in_child_outputs(task)
         return [(place, attempts[place.task.key]) for place in outputs if place.task.key in attempts]
 
-    async def _in_feedback(self, task: TaskOutline) -> list[ValueLocation]:
-        return [
-            _reviewer_place(task, hit, "in the feedback of {name}", review.answer)
-            for review in await self._execution.decided_reviews(task)
-            if review.answer["decision"] in ("revise", "reject") and (hit := self._find(review.answer["reason"]))
-            if not self._find(review.proposal)  # otherwise the reviewer only quoted it
-        ]
+    async def _in_feedback(self, task: TaskOutline, *, edits: bool = False) -> list[ValueLocation]:
+        """In reviewers' reasons, and with `edits` in the arguments that they changed, of which a model may be told."""
+        places = []
+        for review in await self._execution.decided_reviews(task):
+            answer = review.answer
+            if answer["decision"] in ("revise", "reject"):
+                hit, description = self._find(answer["reason"]), "in the feedback of {name}"
+            else:
+                is_told = edits and review.kind == "tool" and answer["edited"]
+                hit, description = self._find(answer["output"]) if is_told else None, "edited in by {name}"
+            if hit and not self._find(review.proposal):  # otherwise the reviewer only quoted it
+                places.append(_reviewer_place(task, hit, description, answer))
+        return places
 
     async def _of_team_value(self, task: TaskOutline, place: ValueLocation) -> list[ValueLocation]:
         """For what the team itself put together: the run's output, or the input of one of its own tasks."""
@@ -223,7 +229,8 @@ class SourceFinder:
                 elif message.role == "user" and turn["conversation"]:  # a prompt that the subagent's code wrote
                     sources += await self._of_subagent_value(task, model_call, hit)
                 elif message.role == "user":
-                    sources += self._in_input(task) if model_call is conversation[0] else await self._in_feedback(task)
+                    is_first = model_call is conversation[0]
+                    sources += self._in_input(task) if is_first else await self._in_feedback(task, edits=True)
                 elif read := _artifact_read(before, arguments):
                     reason = self._snapshots.unmasked(read.reasoning)
                     sources.append(

@@ -21,6 +21,7 @@ from retinue.integrity.rows import (
     ExportLine,
 )
 from retinue.integrity.seals import CheckedTask
+from retinue.storage.hidden_names import snapshot_of
 from retinue.types.status import ENDINGS, OPEN
 from retinue.types.values import Json, storable
 
@@ -66,6 +67,7 @@ class TaskRecord:
         for call in self.calls:
             references += [(call.arguments, "a call's arguments"), (call.result, "a call's result")]
             references.append((call.reasoning, "a call's reasoning"))
+            references += [(snapshot_of(text), "a call's name") for text in (call.name, call.position)]
         return ((digest, description) for digest, description in references if digest)
 
     def state_digests(self) -> set[str]:

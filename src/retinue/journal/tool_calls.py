@@ -18,15 +18,19 @@ from retinue.journal.reviews import Reviews
 from retinue.journal.tracker import CallTracker, inside_call
 from retinue.storage.change import Change
 from retinue.storage.rows import now
-from retinue.types.errors import ToolError
+from retinue.types.errors import RetinueError, ToolError
+from retinue.types.returns import UNUSABLE, UnusableResult
 from retinue.types.status import Effect
-from retinue.types.values import Json, fingerprint
+from retinue.types.values import Json, digest, encode, fingerprint
 
 CALL_REASON: ContextVar[str | None] = ContextVar("retinue.call_reason", default=None)
 """Why the model made the tool call that is under way."""
 
 _OUTERMOST_CALL: ContextVar[str | None] = ContextVar("retinue.outermost_call", default=None)
 """The call key of the tool that is running, or of the first in a chain of tools that call each other."""
+
+_REPEATS = ":repeats"
+"""Behind a call's key, it names the note that the call got the result of an act with other arguments."""
 
 _TOOLS_AT_ONCE = 32
 _QUICK_READ_SECONDS = 0.25
@@ -119,7 +123,23 @@ class ToolCalls:
             )
         except NeedsReview as needed:
             await self.reviews.ask(needed.question)
+        if entry.row.format == UNUSABLE and not call.by_model:  # code could catch an exception, and call the tool again
+            self.tracker.abort(RetinueError(entry.value))
+            await self.tracker.suspend()
         return ToolResult(entry.value, entry.row.format)
+
+    async def other_arguments(self, key: str, asked: dict[str, Json]) -> dict[str, Json] | None:
+        """What the finished call under `key` was made with, or None if that is what was asked.
+
+        A reviewer may have edited the arguments, or the call may have got the result of an earlier act.
+        """
+        row = self.journal.entries[key].row
+        note = self.journal.lookup(key + _REPEATS, row.request_hash)
+        snapshot = note.row.result if note else row.arguments
+        if snapshot == digest(encode(asked)):
+            return None
+        given = (await self.tracker.run_shielded(self.fence.store.snapshot_values([snapshot]))).get(snapshot)
+        return None if given == asked else given
 
 
 class _Invocation:
@@ -151,7 +171,18 @@ class _Invocation:
         except ToolError as error:
             error_type = "rejected" if isinstance(error, Rejected) else type(error).__name__
             return self._record_result(ToolResult.error(error_type, str(error)))
+        if outcome and outcome.origin and self._call.by_model:
+            await self._note_repeated_act(outcome.origin["arguments"])
         return self._record_outcome(outcome) if outcome else await self._invoke(invoke)
+
+    async def _note_repeated_act(self, arguments: str | None) -> None:
+        """Journals what the earlier act was made with, if that differs, so that every attempt can tell the model."""
+        if arguments not in (None, digest(encode(self._call.arguments))):
+            row, journal = self._record.row, self._calls.journal
+            note = journal.new_record(row.position + _REPEATS, row.request_hash, kind="library", name="repeats")
+            note.row.result, note.row.reusable = arguments, False
+            note.change.retain_snapshots(arguments)
+            await journal.commit(note)
 
     async def _start(self) -> Outcome | None:
         """Returns None once the tool may run, or else the call's result."""
@@ -207,15 +238,32 @@ class _Invocation:
                 result = await invoke(self._clearance.arguments)
             except ToolError as error:
                 result = ToolResult.error(type(error).__name__, str(error))
+            except UnusableResult as error:
+                result = self._stand_in(error)
             finally:
                 if timer:
                     timer.cancel()
-            self._record.set_result(result.value, result.format)  # a result that is too large fails here, like the tool
+            result = self._store(result)
         except Exception as error:
             await self._record_exception(error)
         else:
             self._record_result(result)
             self._set_effect("declined" if result.format == "error" else "done", self._this_try)
+
+    def _store(self, result: ToolResult) -> ToolResult:
+        """Gives the result as it went on record. Too large a one fails the call, unless a `once` tool has acted."""
+        try:
+            self._record.set_result(result.value, result.format)
+        except (RetinueError, ValueError) as error:
+            if self._call.effect != "once" or result.format == "error":
+                raise
+            result = self._stand_in(error)
+            self._record.set_result(result.value, result.format)
+        return result
+
+    def _stand_in(self, error: Exception) -> ToolResult:
+        text = f"The call of {self._call.name} has taken effect, but its result cannot be used. {str(error)[:1000]}"
+        return ToolResult(text, UNUSABLE)
 
     def _record_slow_start(self) -> None:
         self._calls.fence.store.enqueue(self._take_change().record_even_if_stale())

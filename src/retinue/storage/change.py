@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, Self
 
-from retinue.storage import chain
+from retinue.storage import chain, hidden_names
 from retinue.storage.keyring import Keyring
 from retinue.storage.masking import Masker
 from retinue.storage.rows import CallRow, TaskRow, now
@@ -88,6 +88,12 @@ class Change:
         """Stores a snapshot, and returns its digest."""
         return self.store_bytes(encode(value))
 
+    def _store_name(self, name: str) -> str:
+        """What a column is to hold for a name that is content: with a key set, a reference to a snapshot of it."""
+        if not (self._keyring.key_id or hidden_names.snapshot_of(name)):  # a name must not pass for a reference
+            return name
+        return hidden_names.PREFIX + self.store_bytes(name.encode())
+
     def retain_snapshots(self, *digests: str | None) -> None:
         """Keeps snapshots that another run stored alive for this one too."""
         for name in filter(None, digests):
@@ -168,7 +174,10 @@ class Change:
 
     def call(self, call: CallRow) -> Self:
         """Adds a finished call, and counts what it spent."""
-        row = vars(replace(call, name=storable(call.name), position=storable(call.position)))
+        name, position = storable(call.name), storable(call.position)
+        if call.kind == "read" and call.result is None:
+            name, position = self._store_name(name), self._store_name(position)
+        row = vars(replace(call, name=name, position=position))
         row["basis"], row["heritable"] = row.pop("request_hash"), row.pop("reusable")
         times = {name: chain.stamp(row[name]) for name in ("started_at", "ended_at")}
         self.document.setdefault("calls", []).append(row | times)

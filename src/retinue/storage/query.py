@@ -10,18 +10,21 @@ becomes of the rows:
     X             the first
 
 `X` is a dataclass, which is filled by column name; `dict[str, Any]` for a whole row; or the type of the one column.
+A field with `hidden` in its metadata gets the name itself where its column holds a reference: see `hidden_names.py`.
 """
 
 import functools
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Protocol, TypeVar, cast, get_args, get_origin
 
 from asyncpg import Record
+
+from retinue.storage.hidden_names import snapshot_of
 
 F = TypeVar("F", bound=Callable[..., Awaitable[Any]])
 
@@ -31,6 +34,13 @@ class Executor(Protocol):
 
     async def execute(self, sql: str, *args: object) -> Sequence[Record]:
         """Runs one statement, and returns its rows."""
+
+
+class _SnapshotSource(Protocol):
+    """An executor that can look hidden names up, as every `Reader` can."""
+
+    async def snapshot_bytes(self, digests: Iterable[str | None]) -> dict[str, bytes]:
+        """The plain bytes of those snapshots that exist, by digest."""
 
 
 @functools.cache
@@ -54,6 +64,7 @@ def query(declared: F) -> F:
     many, optional = get_origin(returns) is list, get_origin(returns) is UnionType
     row_type = next(part for part in get_args(returns) if part is not NoneType) if many or optional else returns
     convert = _converter(row_type)
+    hidden = [field.name for field in fields(row_type) if "hidden" in field.metadata] if is_dataclass(row_type) else []
 
     @functools.wraps(declared)
     async def run(db: Executor, *args: object, **kwargs: object) -> Any:
@@ -62,12 +73,25 @@ def query(declared: F) -> F:
             bound.apply_defaults()
             args = tuple(bound.arguments[name] for name in names)
         records = await db.execute(sql, *args)
-        if many:
-            return [convert(record) for record in records]
-        return None if returns is None or (optional and not records) else convert(records[0])
+        if returns is None or (optional and not records):
+            return None
+        rows = [convert(record) for record in (records if many else records[:1])]
+        if hidden:
+            await _look_names_up(cast(_SnapshotSource, db), rows, hidden)
+        return rows if many else rows[0]
 
     vars(run).update(sql=sql, row_type=row_type)
     return cast(F, run)
+
+
+async def _look_names_up(db: _SnapshotSource, rows: list[Any], hidden: list[str]) -> None:
+    references = [
+        (row, field, digest) for row in rows for field in hidden if (digest := snapshot_of(getattr(row, field)))
+    ]
+    bodies = await db.snapshot_bytes(digest for _, _, digest in references)
+    for row, field, digest in references:
+        if digest in bodies:
+            setattr(row, field, bodies[digest].decode(errors="replace"))
 
 
 def _converter(row_type: Any) -> Callable[[Record], Any]:

@@ -119,10 +119,10 @@ class TaskState:
 class CallRow:
     """A finished call. Those with `replay` make up their task's journal."""
 
-    position: str
+    position: str = field(metadata={"hidden": True})
     """Its key in the journal, such as `turn.3`."""
     kind: CallKind
-    name: str
+    name: str = field(metadata={"hidden": True})
     request_hash: str = field(default="", metadata={"column": "basis"})
     """A digest of what was asked. The result is replayed only to a call that asks the same."""
     task_id: str = ""

@@ -4,13 +4,16 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
+from pydantic import PydanticSchemaGenerationError, ValidationError
+
 from retinue.definitions.signatures import json_schema, parse
 from retinue.definitions.tools import ROUTE, Tool
 from retinue.journal.calls import Calls
 from retinue.journal.tool_calls import ToolCall, ToolResult
 from retinue.tools.threads import in_thread, run_on_loop, running_loop
-from retinue.types.errors import RetinueError
-from retinue.types.values import Json, from_json, to_json
+from retinue.types.errors import RetinueError, field_errors
+from retinue.types.returns import returned_json
+from retinue.types.values import Json, from_json
 
 
 async def run_function(call: Callable[[], Any], is_async: bool) -> Any:
@@ -25,7 +28,8 @@ async def call_function(calls: Calls, tool: Tool, arguments: dict[str, Json]) ->
 
     async def invoke(given: dict[str, Json]) -> ToolResult:
         fields = parsed if given is arguments else from_json(signature.fields, given)
-        return ToolResult(to_json(await run_function(signature.call_with_fields(fields), signature.is_async)))
+        returned = await run_function(signature.call_with_fields(fields), signature.is_async)
+        return ToolResult(returned_json(returned, tool.effect))
 
     call = ToolCall(
         name=tool.name,
@@ -36,7 +40,13 @@ async def call_function(calls: Calls, tool: Tool, arguments: dict[str, Json]) ->
         schema=lambda: json_schema(signature.fields),
     )
     value = (await calls.tools.call(call, invoke)).unwrap()
-    return None if value is None else from_json(signature.returns, value)
+    try:
+        return None if value is None else from_json(signature.returns, value)
+    except PydanticSchemaGenerationError:  # a type such as numpy's cannot be made again, so its plain form stands in
+        return value
+    except ValidationError as error:
+        problems = field_errors(error)
+        raise RetinueError(f"{tool.name} returned a value that does not fit its return type: {problems}") from None
 
 
 def journal_direct_calls(calls: Calls) -> None:

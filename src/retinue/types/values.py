@@ -2,7 +2,10 @@
 
 import hashlib
 import json
-from functools import lru_cache
+import re
+from collections import UserString
+from collections.abc import Callable, Mapping, Sequence, Set, ValuesView
+from functools import lru_cache, partial
 from typing import Any, TypeAlias
 
 from pydantic import ConfigDict, TypeAdapter
@@ -23,12 +26,31 @@ BATCH_BYTES = 2**20
 """The inputs of a fan-out go on record in batches of about this size, so that their copies take little memory."""
 
 _ENCODERS = [json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=sort) for sort in (False, True)]
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def to_json(value: object) -> Json:
+def plain_form(value: Any) -> object:
+    """For a value that pydantic does not know, such as numpy's or pandas', one that it may know."""
+    if getattr(getattr(value, "dtype", None), "kind", None) == "M" and not hasattr(value, "to_dict"):
+        value = value.astype(str)  # numpy would give a time in nanoseconds as a bare number
+    for method in ("to_dict", "tolist"):
+        if callable(convert := getattr(value, method, None)) and type(plain := convert()) is not type(value):
+            return plain
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Sequence | Set | ValuesView) and not isinstance(value, UserString):
+        return list(value)
+    raise PydanticSerializationError(f"Unable to serialize unknown type: {type(value)}")
+
+
+def to_json(value: object, fallback: Callable[[Any], object] = plain_form) -> Json:
     """Converts models, dataclasses, dates and the like to JSON data. Fields go by name, and bytes become base64."""
+    dump = partial(to_jsonable_python, by_alias=False, round_trip=True, bytes_mode="base64", fallback=fallback)
     try:
-        plain = to_jsonable_python(value, by_alias=False, round_trip=True, bytes_mode="base64")
+        try:
+            plain = dump(value)
+        except UnicodeEncodeError:
+            plain = dump(_with_well_formed_keys(value))
     except UnicodeDecodeError:
         raise RetinueError(
             "A pydantic model holds bytes that are not text. Write them as an artifact, or give the model "
@@ -42,6 +64,16 @@ def to_json(value: object) -> Json:
             "A SecretStr cannot be passed, since every value goes on record. Read the secret in the tool that uses it."
         )
     return plain
+
+
+def _with_well_formed_keys(value: Any) -> Any:
+    """pydantic passes half of a surrogate pair on in a text, but refuses it in a key."""
+    if isinstance(value, dict):
+        return {
+            well_formed(key) if isinstance(key, str) else key: _with_well_formed_keys(item)
+            for key, item in value.items()
+        }
+    return list(map(_with_well_formed_keys, value)) if isinstance(value, list | tuple) else value
 
 
 def _holds_secret(value: object) -> bool:
@@ -91,6 +123,15 @@ def fingerprint(*values: Json) -> str:
 def as_text(value: Json) -> str:
     """Returns a value as a model or a program is given it: text as it is, and anything else as JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def well_formed(value: Json) -> Json:
+    """Returns the value with U+FFFD for each unpaired surrogate, which UTF-8 cannot carry to a model."""
+    text = value if isinstance(value, str) else _ENCODERS[False].encode(value)
+    if text.isascii() or not _SURROGATE.search(text):
+        return value
+    text = _SURROGATE.sub("\ufffd", text)
+    return text if isinstance(value, str) else decode(text)
 
 
 def storable(text: str) -> str:

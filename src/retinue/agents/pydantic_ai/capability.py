@@ -9,10 +9,15 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_ai import (
     AbstractToolset,
+    Agent,
+    DeferredToolRequests,
     FunctionToolset,
+    ModelRequest,
+    ModelRequestNode,
     RunContext,
     ToolCallPart,
     ToolDefinition,
+    ToolReturnPart,
     ToolsetTool,
     WrapperToolset,
 )
@@ -105,6 +110,15 @@ class Durability(BaseDurabilityCapability[Any]):
         is_own = tool_def.toolset_id == TOOLSET_ID
         return await SCOPE.get().conversation.execute_tool(call, tool_def, lambda: handler(args), is_own=is_own)
 
+    async def after_node_run(self, ctx: RunContext[Any], *, node: Any, result: Any) -> Any:
+        """Asks the model again, if it answered beside a call that did not go as it asked."""
+        beside_calls = Agent.is_call_tools_node(node) and node.model_response.tool_calls
+        answered = Agent.is_end_node(result) and not isinstance(result.data.output, DeferredToolRequests)
+        if not (beside_calls and answered and self.in_durable_context):
+            return result
+        prompts = await SCOPE.get().conversation.objections(_last_results(ctx))
+        return ModelRequestNode(ModelRequest(prompts)) if prompts else result
+
 
 class _Backend(DurableOperationBackend[None]):
     def bind(self, operation: _Operation) -> Any:
@@ -164,7 +178,7 @@ class _JournaledOperation:
             if given is not call.arguments:  # a reviewer edited them
                 asked = replace(params, tool_args=tool.args_validator.validate_python(given) if tool else given)
             ADMITTED.set(decorated)
-            return stored.from_payload(self.operation.result_codec.dump(await self._run(asked)))
+            return stored.from_outcome(await self._run(asked), call.effect)
 
         return await scope.conversation.tool_call(call, invoke)
 
@@ -180,6 +194,14 @@ class _WithReadMore(WrapperToolset[Any]):
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
         return await (READ_MORE if tool.toolset is READ_MORE else self.wrapped).call_tool(name, tool_args, ctx, tool)
+
+
+def _last_results(ctx: RunContext[Any]) -> list[ToolReturnPart]:
+    """The results of the last response's calls, without those of output tools."""
+    assert ctx.tool_manager
+    results = [part for part in ctx.messages[-1].parts if isinstance(part, ToolReturnPart)]
+    definitions = [ctx.tool_manager.get_tool_def(part.tool_name) for part in results]
+    return [part for part, tool in zip(results, definitions, strict=True) if not tool or tool.kind != "output"]
 
 
 def _is_marked(definition: ToolDefinition, mark: str) -> bool:

@@ -4,14 +4,25 @@ The keys are our own: `turn.3` is the model's third answer, and `turn.3.1` the s
 """
 
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from pydantic_ai import Agent, ModelMessage, ModelResponse, ToolCallPart, ToolDefinition, ToolFailed
+from pydantic_ai import (
+    Agent,
+    ModelMessage,
+    ModelResponse,
+    TextPart,
+    ThinkingPart,
+    ToolCallPart,
+    ToolDefinition,
+    ToolFailed,
+    ToolReturnPart,
+    UserPromptPart,
+)
 from pydantic_ai.models import ModelRequestParameters
 
 from retinue.agents.pydantic_ai import transcript
@@ -25,9 +36,16 @@ from retinue.journal.model_calls import ModelCall, ModelReply
 from retinue.journal.tool_calls import CALL_REASON, Invoke, ToolCall, ToolResult
 from retinue.tools.threads import THREADS
 from retinue.types.errors import TaskFailed, ToolError
-from retinue.types.values import Json, as_text, digest, encode, fingerprint
+from retinue.types.values import Json, as_text, digest, encode, fingerprint, well_formed
 
 FEEDBACK_PROMPT = "A reviewer sent your answer back, saying:\n{}\nAnswer again."
+_OTHER_ARGUMENTS_PROMPT = (
+    "Your call of {} was not made as you asked: a reviewer changed it, or it repeats an earlier call. "
+    "The result is that of a call with these arguments: {}"
+)
+_ANSWER_AGAIN_PROMPT = (
+    "Your answer was not used, because a call beside it did not go as you asked. Read the results, and answer again."
+)
 
 
 class ResultCodec(Protocol):
@@ -79,6 +97,8 @@ class Conversation:
         self._round = self._turns = 0
         self._history_hash = ""
         self._instructions: str | None = None
+        self._calls_of_turn: dict[str, ToolCall] = {}
+        """The finished calls of the last response, by their key."""
         self._mark_under_way: Callable[[], None] = lambda: None
 
     @contextmanager
@@ -105,7 +125,7 @@ class Conversation:
             self._round = number
             if number > first:
                 self.calls.ledger.start_pass()
-            yield prompts[number], loop_state if number == first else None
+            yield well_formed(prompts[number]), loop_state if number == first else None
 
     def save_checkpoint(self, loop_state: object) -> None:
         """Is called between two turns of one of the `rounds`. After a wait, the next attempt may go on from here."""
@@ -131,6 +151,8 @@ class Conversation:
             MODEL_CALL.set(call)  # each call runs in a context of its own
             result = await send()
             response = _response(result)
+            _make_well_formed(response)
+            _drop_repeated_calls(response)
             self._make_ids_unique(response, key)
             return ModelReply(
                 request=self._request_record(instructions, parts, digests, parameters),
@@ -146,6 +168,7 @@ class Conversation:
         result = codec.load(entry.value) if result is None else result
         response = _response(result)
         self._turns += 1
+        self._calls_of_turn.clear()
         self._history_hash, self._instructions = f"{request_hash}{entry.row.result}", instructions
         self._tool_call_keys |= {call.tool_call_id: f"{key}.{index}" for index, call in enumerate(response.tool_calls)}
         self.reasoning = transcript.reasoning(response)
@@ -167,22 +190,37 @@ class Conversation:
         try:
             result = await run()
         except (ToolError, TaskFailed) as error:
-            raise ToolFailed(str(error)) from None
+            raise ToolFailed(well_formed(str(error))) from None
         finally:
             SCOPE.reset(scope_token)
             CALL_REASON.reset(reason_token)
         if is_own:
-            self._unconfirmed_keys = []
+            self._unconfirmed_keys, result = [], well_formed(result)
         return result if tool.name == "read_more" else self.excerpts.shorten(key, result)
 
     async def tool_call(self, call: ToolCall, invoke: Invoke) -> ToolResult:
         """Journals a call of a user's tool or an MCP server's."""
-        result = await self.calls.tools.call(call, invoke)
+        key, result = call.key or "", await self.calls.tools.call(call, invoke)
+        self._calls_of_turn[key] = call
         if result.format == "error":
-            self._unconfirmed_keys.append(call.key or "")
+            self._unconfirmed_keys.append(key)
         else:
             self._unconfirmed_keys = []
         return result
+
+    async def objections(self, results: Iterable[ToolReturnPart]) -> list[UserPromptPart]:
+        """Why an answer in the last response does not stand, given the `results` of the calls beside it. Often nothing.
+
+        A model that answers in the reply that makes a call takes for granted that the call goes as it asked.
+        """
+        prompts = [
+            _OTHER_ARGUMENTS_PROMPT.format(call.name, well_formed(as_text(given)))
+            for key, call in sorted(self._calls_of_turn.items())
+            if (given := await self.calls.tools.other_arguments(key, call.arguments)) is not None
+        ]
+        if prompts or any(result.outcome != "success" for result in results):
+            prompts.append(_ANSWER_AGAIN_PROMPT)
+        return [UserPromptPart(prompt) for prompt in prompts]
 
     async def library_call(self, label: str, run: Callable[[], Awaitable[Any]], codec: ResultCodec) -> Any:
         """Journals other work that must give the same in every attempt, such as listing an MCP server's tools."""
@@ -224,6 +262,28 @@ class Conversation:
             if not call.tool_call_id or call.tool_call_id in taken:
                 call.tool_call_id = f"call_{fingerprint(key, index)[:16]}"
             taken.add(call.tool_call_id)
+
+
+def _make_well_formed(response: ModelResponse) -> None:
+    """A response may end in half of a surrogate pair, and could then not be sent back with the next request."""
+    for part in response.parts:
+        if isinstance(part, TextPart | ThinkingPart):
+            part.content = well_formed(part.content)
+        elif isinstance(part, ToolCallPart):
+            part.args = well_formed(part.args)
+
+
+def _drop_repeated_calls(response: ModelResponse) -> None:
+    """Some servers send a call twice. With the same id, tool and arguments, it is one call."""
+    seen, parts = set(), []
+    for part in response.parts:
+        if isinstance(part, ToolCallPart) and part.tool_call_id:
+            arguments = {name: value for name, value in part.args_as_dict().items() if name != REASON}
+            if (call := fingerprint(part.tool_call_id, part.tool_name, arguments)) in seen:
+                continue
+            seen.add(call)
+        parts.append(part)
+    response.parts = parts
 
 
 def _response(result: Any) -> ModelResponse:

@@ -105,6 +105,9 @@ class _AgentLoop:
             if response.tool_calls:
                 results = await self._call_tools(manager, response.tool_calls)
                 answer, self._unsent = answers.from_tool_calls(response.tool_calls, results, manager)
+                returns = (part for part in results if isinstance(part, ToolReturnPart))
+                if answer is not None and (prompts := await self._conversation.objections(returns)):
+                    answer, self._unsent = None, [*self._unsent, *prompts]
             else:
                 answer, self._unsent = answers.from_text(response)
             if answer is not None:

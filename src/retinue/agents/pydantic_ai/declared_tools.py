@@ -190,7 +190,7 @@ class DeclaredTools(AbstractToolset[Any]):
         async def invoke(given: dict[str, Json]) -> ToolResult:
             is_edited = given is not call.arguments
             return await stored.capture(
-                tool.run(tool.validator.validate_python(given) if is_edited else arguments, ctx)
+                tool.run(tool.validator.validate_python(given) if is_edited else arguments, ctx), call.effect
             )
 
         return stored.restore(await self._conversation.tool_call(call, invoke))

@@ -22,7 +22,7 @@ from retinue.definitions.provider_settings import inherited_settings
 from retinue.journal.context import TaskContext
 from retinue.journal.tracker import inside_call
 from retinue.types.errors import RetinueError
-from retinue.types.values import Json, as_text, fingerprint, to_json
+from retinue.types.values import Json, as_text, fingerprint, to_json, well_formed
 
 _COPY_ATTRIBUTE = "__retinue_copy__"
 
@@ -63,7 +63,8 @@ class AgentRunner(Runner):
         is_chosen = options.model or spec.name in options.agent_models or spec.model or not agent.model
         model = context.task.model if is_chosen else str(getattr(agent.model, "model_id", agent.model))
         check_agent(agent.name or spec.name, agent, explain=False)
-        return (await self._prompt(context, conversation, agent, model, as_text(prompt), _run, deps=deps)).output
+        text = well_formed(as_text(prompt))
+        return (await self._prompt(context, conversation, agent, model, text, _run, deps=deps)).output
 
     async def _prompt(
         self,
