@@ -2,12 +2,14 @@
 
 import copy
 from dataclasses import replace
+from functools import lru_cache
 
 from pydantic_ai import InlineDefsJsonSchemaTransformer, UserError
 from pydantic_ai.models import ModelRequestParameters
+from referencing.exceptions import Unresolvable
 
 from retinue.definitions.schemas import subschemas
-from retinue.types.values import Json
+from retinue.types.values import Json, decode, encode
 
 _ADDRESSES = ("$schema", "$id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$defs", "definitions")
 _TYPING = frozenset(("type", "$ref", "anyOf", "oneOf", "allOf", "enum", "const"))
@@ -41,7 +43,15 @@ def inlined(schema: dict[str, Json]) -> dict[str, Json]:
 
 
 def without_strict_loss(model_name: str, parameters: ModelRequestParameters) -> ModelRequestParameters:
-    """Keeps an output schema from being sent as strict, if that would be refused or rule valid outputs out."""
+    """Keeps a schema from being sent as strict, if that would be refused or rule valid values out."""
+    offered = [
+        tool
+        if tool.strict is not None or _survives_strict(tool.parameters_json_schema)
+        else replace(tool, strict=False)
+        for tool in parameters.function_tools
+    ]
+    if any(tool.strict is False for tool in offered):
+        parameters = replace(parameters, function_tools=offered)
     wanted = parameters.output_object
     if not wanted or _survives_strict(wanted.json_schema):
         return parameters
@@ -52,7 +62,16 @@ def without_strict_loss(model_name: str, parameters: ModelRequestParameters) -> 
 
 
 def _survives_strict(schema: dict[str, Json]) -> bool:
+    return _encoded_survives_strict(encode(schema))
+
+
+@lru_cache(maxsize=1024)  # every request has the same schemas
+def _encoded_survives_strict(schema: bytes) -> bool:
     """A strict schema has only closed objects and parts with a type, and combines none."""
+    try:
+        parts = [part for part, _ in subschemas(decode(schema))]
+    except Unresolvable:  # as an MCP server's may be
+        return False
     return not any(
         _takes_unlisted_keys(part)
         or not part.keys() & _TYPING
@@ -61,7 +80,7 @@ def _survives_strict(schema: dict[str, Json]) -> bool:
         or (part.keys() & {"anyOf", "oneOf"} and "type" in part)
         or any(isinstance(value, dict | list) for value in (*part.get("enum", ()), part.get("const")))
         or any(isinstance(inner, bool) for inner in (*part.get("properties", {}).values(), part.get("items")))
-        for part, _ in subschemas(schema)
+        for part in parts
     )
 
 
