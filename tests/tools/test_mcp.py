@@ -56,7 +56,8 @@ def test_calls_of_the_reference_time_server_are_journaled(lab):
     run = lab.run(lab.team(team), "go")
     assert ("T21:00:00+09:00" in run.output, lab.model.asks[0].tools) == (True, ["time_convert_time"])
     [call] = lab.events(run.run_id, "tool_call_started")
-    assert (call.payload["tool"], call.payload["effect"], run.tasks[0].retry_count) == ("time.convert_time", "read", 1)
+    assert (call.payload["tool"], call.payload["effect"]) == ("time.convert_time", "read")
+    assert len(run.tasks[0].attempts) == 2
 
 
 def test_approval_and_a_token_that_is_never_stored(lab):
