@@ -6,7 +6,7 @@ from collections import Counter
 from types import SimpleNamespace
 
 import pytest
-from lab import MODELS, attempts, by_key, open_lab, statuses, until
+from lab import MODELS, Hold, attempts, by_key, open_lab, statuses, until
 
 from retinue.definitions.team_file import ProjectNames, load_team
 from retinue.journal.errors import Failure
@@ -119,6 +119,30 @@ def test_a_long_wait_holds_no_slot_and_can_be_cancelled(lab):
     assert (lab.wait(run).status, lab.open_rows(run)) == ("cancelled", [])
 
 
+@pytest.mark.slow
+def test_an_outage_is_counted_on_across_a_kill(new_lab):
+    lab, hold = new_lab(), Hold()
+
+    def script(ask):
+        if len(lab.model.asks) == 4:
+            hold()
+        return Call("lookup", key="k") if ask.turn == 1 else Reply(503) if len(lab.model.asks) < 7 else "done"
+
+    lab.model.script = script
+    worker = lab.start_worker(constants={"_LONG_WAIT_SECONDS": 0})
+    run = lab.start(lab.team(AGENT % ""), "go")
+    hold.wait()
+    worker.kill()
+    worker.wait()
+    hold.release()
+    lab.start_worker(constants={"_LONG_WAIT_SECONDS": 0})
+    assert (lab.wait(run).output, lab.marks("lookup")) == ("done", ["k"])
+    assert [ask.turn for ask in lab.model.asks].count(1) == 1
+    counts = [retry["outage"]["failures"] for retry in retries(lab, run)]
+    assert counts == [1, 2, 3, 4]
+
+
+@pytest.mark.slow
 def test_past_a_limit_waits_keep_their_slots_and_add_no_history_and_temporal_never_gives_up(new_lab):
     lab = new_lab()
     lab.start_ready_worker(constants={"_LONG_WAIT_SECONDS": 0, "_MOST_LONG_WAITS": 2, "_MOST_TEMPORAL_ATTEMPTS": 4})

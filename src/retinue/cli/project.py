@@ -47,19 +47,22 @@ async def check(
     team: Annotated[str | None, Parameter(help="A team's name or file. By default all.")] = None,
     /,
     *,
+    live: Annotated[bool, Parameter(help="Also make one small call to each model and MCP server.")] = False,
     json: AsJson = False,
 ) -> int:
     """Validate teams, and print their steps."""
     from retinue.cli.output import print_json, print_stderr, safe
 
     async with open_client() as client:
-        result = await client.check(team)
+        result = await client.check(team, live=live)
     if not (result.teams or result.errors):
         raise user_error("This folder has no teams in workflows/. `retinue init` writes a project to start from.")
     if json:
         print_json(result.model_dump() | {"teams": [_team_json(view) for view in result.teams]})
     else:
         print(safe("\n\n".join(map(_team_text, result.teams))), flush=True)
+        if working := [tried.describe() for tried in result.live if not tried.failed]:
+            print(safe("\n".join(["", *working])), flush=True)
         for warning in result.warnings:
             print_stderr(f"Warning: {warning}", "yellow")
         for error in result.errors:

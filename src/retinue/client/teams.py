@@ -30,9 +30,13 @@ class TeamMethods(BaseClient):
         loaded = self._project.load(team)
         return team_view(loaded.spec, loaded.warnings)
 
-    async def check(self, team: str | None = None) -> CheckResult:
-        """Validates the project's Python files, and one team or all of them."""
-        project = self._project
+    async def check(self, team: str | None = None, *, live: bool = False) -> CheckResult:
+        """Validates the project's Python files, and one team or all of them.
+
+        With `live`, it also makes one small call to each of their models, and lists the tools of each MCP server. Those
+        take their variables from this process's environment, as they do in a worker.
+        """
+        project, valid = self._project, []
         result = CheckResult(teams=[], warnings=[], errors=list(dict.fromkeys(project.broken.values())))
         for name in [team] if team else project.team_names():
             try:
@@ -44,6 +48,15 @@ class TeamMethods(BaseClient):
             else:
                 result.teams.append(view)
                 result.warnings += view.warnings
+                valid.append(name)
+        if live:
+            from retinue.client.live_check import check_live
+
+            specs = [project.load(name).spec for name in valid]
+            result.live = await check_live(project, self._settings, specs, whole=team is None)
+            for check in result.live:
+                check.detail = self._unopened_store.masker.text(check.detail)
+            result.errors += [check.describe() for check in result.live if check.failed]
         return result
 
     async def check_input(self, team: str, input: object) -> None:

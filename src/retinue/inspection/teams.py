@@ -1,5 +1,7 @@
 """Describes a team for people. New fields may be added to these views; none is removed."""
 
+from typing import Literal
+
 from retinue.inspection.views import View
 from retinue.types.specs import StepSpec, TeamSpec
 from retinue.types.values import Json
@@ -33,12 +35,30 @@ class TeamView(View):
     """Why it cannot be started."""
 
 
+class LiveCheck(View):
+    """What came of trying a model or an MCP server."""
+
+    kind: Literal["model", "MCP server"]
+    name: str
+    used_by: list[str] = []
+    """The subagents that use it, or the team that declares it."""
+    failed: bool = False
+    detail: str = ""
+
+    def describe(self) -> str:
+        """Says in one sentence what was tried, and with what result."""
+        users = f" (for {', '.join(self.used_by)})" if self.used_by else ""
+        return f"{self.kind} {self.name}{users}: {self.detail}"
+
+
 class CheckResult(View):
     """The teams that are valid, and what is wrong in the project."""
 
     teams: list[TeamView]
     warnings: list[str]
     errors: list[str]
+    live: list[LiveCheck] = []
+    """Those that failed are among the `errors` too."""
 
 
 def team_view(team: TeamSpec, warnings: list[str]) -> TeamView:

@@ -17,7 +17,7 @@ from retinue.types.config import ModelConfig
 from retinue.types.errors import RetinueError
 from retinue.types.values import Json
 
-EXTRAS = ("bedrock", "cohere", "google", "groq", "mistral", "xai")
+_EXTRAS = ("bedrock", "cohere", "google", "groq", "mistral", "xai")
 """The providers whose libraries are not installed with Retinue. Each has an extra of its name."""
 
 _ADDRESS_ARGUMENTS = {"azure": "azure_endpoint", "azure-responses": "azure_endpoint", "litellm": "api_base"}
@@ -85,15 +85,15 @@ def _provider(arguments: dict[str, Any], prefix: str) -> Provider[Any]:
     try:
         return provider_class(**arguments)
     except TypeError:
-        raise UserError(
-            f"`{prefix}` cannot be given that base_url or api_key_env. Take it out of {CONFIG_FILE}"
+        raise RetinueError(
+            f"{CONFIG_FILE}: `{prefix}` does not take that base_url or api_key_env. Remove it."
         ) from None
 
 
 def _what_is_missing(prefix: str, error: Exception) -> str:
     extra, text = prefix.removeprefix("gateway/").partition("-")[0], str(error).rstrip(".")
     if isinstance(error, ImportError):
-        if extra not in EXTRAS:
+        if extra not in _EXTRAS:
             return f"{text}."
         return f"it needs Retinue's extra `{extra}`. In Retinue's folder, run: pip install '.[{extra}]'"
     if text.startswith("Unknown"):
