@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 from lab import by_key, open_lab, until
+from mcp_lab import PLAIN_SERVER
 
 from retinue.agents.pydantic_ai.conversation import _STATE, Conversation
 from retinue.journal.past import Past, Pasts
@@ -165,6 +166,11 @@ def again_and_again(ask):
     return delegate(ask.turn) if call == "delegate" else Call("pay", amount=ask.turn)
 
 
+def journal_keys(lab, run):
+    rows = lab.sql("SELECT position FROM retinue.calls JOIN retinue.tasks USING (task_id) WHERE run_id = $1", run)
+    return sorted(key for (key,) in rows)
+
+
 def approve(lab, run, times=1):
     for _ in range(times):
         lab.do.decide(lab.reviews(run)[0].review_id, "approve")
@@ -223,8 +229,7 @@ def test_an_agent_does_the_same_whether_or_not_its_worker_kept_its_past(lab, age
         approve(lab, run, 2)
         assert (lab.wait(run).output, lab.marks("mail"), lab.marks("pay")) == ("second", ["ann"] * 2, ["1", "1", "2"])
         assert "it was wrong" in str(lab.model.asks[-1].body)
-        keys = lab.sql("SELECT position FROM retinue.calls JOIN retinue.tasks USING (task_id) WHERE run_id = $1", run)
-        return replayed, sorted(key for (key,) in keys), [ask.body for ask in lab.model.asks]
+        return replayed, journal_keys(lab, run), [ask.body for ask in lab.model.asks]
 
     (few, *kept), (many, *forgotten) = observe("as usual"), observe("forgetful")
     assert kept == forgotten
@@ -271,6 +276,41 @@ def test_a_rerun_replays_the_turns_that_followed_a_wait(lab, agent):
     assert lab.wait(run).status == "failed"
     assert lab.wait(lab.do.rerun(run)).output == "done"
     assert [ask.turn for ask in lab.model.asks] == [1, 2, 3, 4, 4]
+
+
+WITH_MCP = f"""
+    import sys
+
+    from fastmcp.client.transports import StdioTransport
+    from pydantic_ai import Agent
+    from pydantic_ai.mcp import MCPToolset
+
+    from retinue import subagent
+
+    transport = StdioTransport(sys.executable, [{PLAIN_SERVER!r}])
+    server = MCPToolset(transport, init_timeout=60)
+    crm = server.filtered(lambda ctx, tool: tool.name in ("look", "pay")).prefixed("crm")
+    with_mcp = subagent(Agent(toolsets=[crm]), name="with_mcp", delegates=["same"])
+"""
+
+
+@pytest.mark.slow
+def test_an_agent_with_an_mcp_server_goes_on_from_its_checkpoint_too(new_lab):
+    lab = new_lab(files=FILES | {"activities/with_mcp.py": WITH_MCP})
+    lab.start_ready_worker()
+    script = [Call("crm_look"), delegate("a"), Call("crm_pay"), delegate("b"), Call("crm_pay"), "done"]
+
+    def observe(mark):
+        lab.reset()
+        lab.mark(mark)
+        lab.model.script = lambda ask: script[ask.turn - 1]
+        run = lab.run(lab.team(TEAM % "with_mcp"), "go")
+        assert (run.output, lab.marks("calls")) == ("done", ["look", "pay", "pay"])
+        turns = [key for key in lab.marks("replayed") if key.startswith("turn")]
+        return turns, journal_keys(lab, run.run_id), [ask.body for ask in lab.model.asks]
+
+    (turns, *kept), (_, *forgotten) = observe("as usual"), observe("forgetful")
+    assert (turns, kept) == (["turn.2", "turn.4"], forgotten)
 
 
 def test_a_validator_is_not_given_its_verdict_from_before_a_wait(lab):
@@ -365,6 +405,6 @@ def test_a_worker_keeps_only_so_much():
 
 
 def test_a_checkpoint_holds_all_that_a_conversation_learns():
-    """A new attribute belongs in `_STATE`, unless each attempt sets it anew."""
-    set_by_each_attempt = {"calls", "explain", "_scope", "_round", "_mark_under_way"}
-    assert set(vars(Conversation(None))) - set_by_each_attempt == set(_STATE)
+    """A new attribute belongs in `_STATE`, unless each attempt or each turn sets it anew."""
+    set_anew = {"calls", "explain", "_scope", "_round", "_mark_under_way", "_calls_of_turn"}
+    assert set(vars(Conversation(None))) - set_anew == set(_STATE)

@@ -15,7 +15,7 @@ from pydantic_ai.tool_manager import ToolManager
 from pydantic_ai.toolsets import DynamicToolset
 
 _RUN_PROGRESS = {
-    "state": ("run_step", "output_retries_used", "default_output_modes"),
+    "state": ("run_step", "output_retries_used", "default_output_modes", "mcp_tool_defs_cache"),
     "deps": ("prompt", "established_tool_names", "may_add_deferred_tools"),
 }
 """What later turns of a run depend on, by the attribute of `AgentRun.ctx` that holds it."""

@@ -5,12 +5,24 @@ from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from pydantic_ai import Agent, FunctionToolset, ModelMessage, ModelRequest, RunContext, RunUsage
+from pydantic_ai import (
+    Agent,
+    ApprovalRequiredToolset,
+    FilteredToolset,
+    FunctionToolset,
+    ModelMessage,
+    ModelRequest,
+    PrefixedToolset,
+    RenamedToolset,
+    RunContext,
+    RunUsage,
+)
 from pydantic_ai.models import Model
 from pydantic_ai.tool_manager import ToolManager
 
 from retinue.agents.pydantic_ai.conversation import SCOPE, Conversation
 from retinue.definitions import pydantic_ai_internals as internals
+from retinue.definitions.existing_agents import is_mcp
 
 
 @dataclass(frozen=True)
@@ -49,9 +61,15 @@ class _RunState:
 
 
 def can_checkpoint(agent: Agent[Any, Any]) -> bool:
-    """Subclasses, capabilities, event handlers and other toolsets may keep state, which only a replay would rebuild."""
-    is_plain = type(agent) is Agent and all(isinstance(toolset, FunctionToolset) for toolset in agent.toolsets)
+    """Subclasses, capabilities, event handlers and some toolsets may keep state, which only a replay would rebuild."""
+    is_plain = type(agent) is Agent and all(map(_is_known_toolset, agent.toolsets))
     return is_plain and not agent.event_stream_handler and not internals.has_own_capabilities(agent)
+
+
+def _is_known_toolset(toolset: Any) -> bool:
+    if type(toolset) in (PrefixedToolset, RenamedToolset, FilteredToolset, ApprovalRequiredToolset):
+        return _is_known_toolset(toolset.wrapped)
+    return isinstance(toolset, FunctionToolset) or is_mcp(toolset)
 
 
 async def run_with_checkpoints(
