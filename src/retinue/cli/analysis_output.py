@@ -170,11 +170,11 @@ def _share(rate: float) -> str:
 
 def _print_rows(title: str, unit: str, rows: Sequence[StatsRow], name: Callable[[StatsRow], str]) -> None:
     """Prints one table, without the columns that are empty in every row."""
-    headings = (title, unit, "failed", "retried", "p50", "p95", "timeout", "tokens", "cost")
+    headings = (title, unit, "failed", "retried", "p50", "p95", "timeout", "tokens", "cached", "cost")
     cells = [
         [name(r), f"{r.count:,}", _share(r.failure_rate), _share(r.retry_rate), _seconds(r.p50_seconds),
          _seconds(r.p95_seconds), f"{r.suggested_timeout:g}s" if r.suggested_timeout else "", output.tokens(r.usage),
-         output.dollars(r.usage.usd)]
+         output.cached(r.usage), output.dollars(r.usage.usd)]
         for r in rows
     ]  # fmt: skip
     used = [index for index in range(len(headings)) if any(row[index] for row in cells)]

@@ -139,14 +139,20 @@ def tokens(usage: "Usage") -> str:
     return f"{usage.total_tokens:,}" if usage.total_tokens else ""
 
 
+def cached(usage: "Usage") -> str:
+    """The share of the input that came from a prompt cache, or nothing if none did."""
+    return f"{usage.cached_tokens / usage.input_tokens:.0%}" if usage.cached_tokens and usage.input_tokens else ""
+
+
 def dollars(usd: float) -> str:
     """An amount like `$0.0042` or `$12.50`, or nothing if it is 0."""
     return f"${usd:.4f}" if 0 < usd < 1 else f"${usd:,.2f}" if usd else ""
 
 
 def spend(usage: "Usage") -> str:
-    """Tokens and cost together."""
-    return "  ".join(filter(None, [tokens(usage) and f"{tokens(usage)} tokens", dollars(usage.usd)]))
+    """Tokens, their cached share and cost together."""
+    note = f" ({cached(usage)} of input cached)" if cached(usage) else ""
+    return "  ".join(filter(None, [tokens(usage) and f"{tokens(usage)} tokens{note}", dollars(usage.usd)]))
 
 
 def review_outcome(review: "ReviewView") -> str:

@@ -32,6 +32,7 @@ class RowWithUsage(Protocol):
     """Any row that counts tokens and dollars."""
 
     input_tokens: int
+    cached_tokens: int
     output_tokens: int
 
     @property
@@ -60,6 +61,7 @@ def usage_of(row: RowWithUsage) -> Usage:
     """The tokens and the cost of a run, a task, a call or a group of them."""
     return Usage(
         input_tokens=row.input_tokens,
+        cached_tokens=row.cached_tokens,
         output_tokens=row.output_tokens,
         total_tokens=row.input_tokens + row.output_tokens,
         usd=round(row.usd or 0, 9),

@@ -20,6 +20,8 @@ class Usage(View):
     """Tokens and their cost."""
 
     input_tokens: int
+    cached_tokens: int = 0
+    """The part of the input that providers read from their prompt cache."""
     output_tokens: int
     total_tokens: int
     usd: float
@@ -230,7 +232,7 @@ class Message(View):
 
     role: str
     """To the model: `instructions`, `system`, `user`, `tool` (a result) or `retry` (an objection to its answer).
-    From it: `thinking`, `assistant` or `call` (of a tool)."""
+    From it: `thinking`, `assistant`, `call` (of a tool) or `summary` (of the turns that are compacted)."""
     content: Json
     tool: str | None = None
 
@@ -248,6 +250,8 @@ class CallView(View):
     reasoning: str | None
     messages: list[Message]
     """For a model: what was new to it, then what it said."""
+    compacted_turns: int | None = None
+    """Set if the model was asked for a summary. From here on it got that in place of so many of its first turns."""
     arguments: Json
     result: Json
     """For a delegation, the child's output. For an artifact, its text."""

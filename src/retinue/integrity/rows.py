@@ -30,6 +30,7 @@ class ExportedRun(ExportLine):
     budget_tokens: int | None
     budget_usd: float | None
     input_tokens: int
+    cached_tokens: int = 0
     output_tokens: int
     usd: float
     created_at: AwareDatetime
@@ -85,6 +86,7 @@ class ExportedTask(ExportLine):
     budget_usd: float | None
     reused_from: str | None
     input_tokens: int
+    cached_tokens: int = 0
     output_tokens: int
     usd: float
     seq: int
@@ -129,6 +131,7 @@ class ExportedCall(ExportLine):
     replay: bool
     heritable: bool
     input_tokens: int
+    cached_tokens: int = 0
     output_tokens: int
     usd: float | None
     started_at: AwareDatetime

@@ -26,6 +26,7 @@ class CheckedTask:
     state_digests: set[str]
     """The digests of its state that the seal may list."""
     input_tokens: int
+    cached_tokens: int
     output_tokens: int
     usd: float
     ok: bool = True

@@ -107,6 +107,7 @@ def usage_adds_up(total: ExportedTask | ExportedRun, parts: Sequence[ExportedCal
     counted = [part for part in parts if part.input_tokens + part.output_tokens > 0]
     return (
         total.input_tokens == sum(part.input_tokens for part in counted)
+        and total.cached_tokens == sum(part.cached_tokens for part in counted)
         and total.output_tokens == sum(part.output_tokens for part in counted)
         and math.isclose(total.usd, sum(part.usd or 0 for part in counted), rel_tol=1e-6, abs_tol=1e-9)
     )
@@ -154,12 +155,13 @@ def payload_differences(record: TaskRecord, events: EventsWithPayloads) -> Itera
 def _calls_match(record: TaskRecord, events: EventsWithPayloads) -> bool:
     """Only the seal covers the calls that have no event: delegations, reused calls, and reads that found nothing."""
     expected: Counter[tuple[Any, ...]] = Counter()
-    arguments = defaultdict(set)
+    arguments, cached = defaultdict(set), defaultdict(set)
     for event, payload in events:
         call_id = (event.attempt, storable(payload.get("position", "")))
         result = snapshot_in(payload, "error") or snapshot_in(payload, "result") or snapshot_in(payload, "response")
         match event.event_type:
             case "model_call_finished" | "model_call_failed" if result:
+                cached[call_id].add(payload.get("cached_tokens"))
                 usage = (payload["input_tokens"], payload["output_tokens"], payload.get("usd"))
                 expected[
                     "model", *call_id, storable(payload["model"]), snapshot_in(payload, "request"), result, *usage
@@ -179,6 +181,9 @@ def _calls_match(record: TaskRecord, events: EventsWithPayloads) -> bool:
         if call.kind == "model":
             usage = (call.input_tokens, call.output_tokens, call.usd)
             stored["model", *call_id, call.name, call.arguments, call.result, *usage] += 1
+            # A row from before migration 007 has no count of cached tokens, though its event may.
+            if call.cached_tokens and call.cached_tokens not in cached[call_id]:
+                return False
         elif call.kind == "tool":
             stored["tool", *call_id, call.name, call.result, call.format == "error"] += 1
             if call_id in arguments and call.arguments not in arguments[call_id]:

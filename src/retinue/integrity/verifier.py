@@ -113,7 +113,8 @@ class RunVerifier:
             return
         assert self.run
         self._record, task = None, record.task
-        hashes, usage = [event.hash for event in record.events], (task.input_tokens, task.output_tokens, task.usd)
+        hashes = [event.hash for event in record.events]
+        usage = (task.input_tokens, task.cached_tokens, task.output_tokens, task.usd)
         checked = CheckedTask(task.task_id, task.key, task.root_id, task.depth, task.revision, hashes, set(), *usage)
         if chain_problem := first_chain_problem(task, record.events, self.forgotten):
             checked.ok = False

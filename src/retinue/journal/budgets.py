@@ -2,8 +2,8 @@
 
 import asyncio
 import os
+import sys
 from contextlib import suppress
-from copy import copy
 from dataclasses import dataclass
 from typing import Literal, NoReturn, TypeAlias
 from weakref import WeakValueDictionary
@@ -16,8 +16,12 @@ from retinue.storage.queries.reservations import ReservationAnswer, ReservationR
 from retinue.types.config import ModelConfig
 from retinue.types.options import Budget
 
+USUAL_OUTPUT_TOKENS = 4096
+"""What an answer of unknown length counts as: against a limit by the minute, and against a budget if it is lost."""
 _LEAST_OUTPUT_TOKENS = 256
-"""With room for fewer than this, a budget counts as used up."""
+"""With room for fewer than this beside the model's thinking, a budget counts as used up."""
+_LEAST_SHARE_TOKENS = 16_384
+"""Requests that share a budget wait for each other rather than take less than this."""
 _POLL_SECONDS = 0.2
 _LONGEST_WAIT_SECONDS = 60
 """After this the attempt suspends, which frees its slot, and goes to the back of Temporal's queue."""
@@ -33,23 +37,39 @@ class Shortfall:
     message: str
 
 
+@dataclass(frozen=True)
+class RequestSize:
+    """The tokens of a request, if no budget holds it back."""
+
+    input_tokens: int
+    output_tokens: int
+    """The longest that its answer can be."""
+    thinking_tokens: int = 0
+    """The part of the output that the model must be allowed for thinking."""
+    has_own_limit: bool = False
+    """Whether `output_tokens` is a setting of the user's, and so says what to expect."""
+
+
 @dataclass
 class Reservation:
     """The most that one request may spend. It counts against budgets and limits until the real usage is committed."""
 
     id: str
     model: str
-    input_tokens: int
+    size: RequestSize
     output_tokens: int
-    """The request's `max_tokens`."""
+    """The answer must keep to this."""
+    may_share: bool
     usd: float = 0
     shortfall: Shortfall | None = None
-    """Set if a budget cut `output_tokens` down."""
+    """Set if a budget has no more left than `output_tokens`."""
+    share: int | None = None
+    """Set once it has found the budget crowded: the output that it makes do with, so that others can run beside it."""
 
     @property
     def tokens(self) -> int:
         """Input and output together."""
-        return self.input_tokens + self.output_tokens
+        return self.size.input_tokens + self.output_tokens
 
 
 _Verdict: TypeAlias = Reservation | Literal["wait", "suspend"]
@@ -76,19 +96,26 @@ class Budgets:
         """The budget that a suspended request waits for. The run is paused when the attempt ends."""
         self._context, self._fence, self._tracker, self._waiting = context, fence, tracker, waiting
 
+    @property
+    def has_ceiling(self) -> bool:
+        """Whether the task or its run has a budget."""
+        task, run = self._context.task, self._context.run_budget
+        return bool(run.tokens or run.usd or task.budget_tokens or task.budget_usd)
+
     def apply_to(self, model: str) -> bool:
         """Whether a request to that model needs a reservation."""
-        task, run = self._context.task, self._context.run_budget
-        return bool(self._limits(model).limited or run.tokens or run.usd or task.budget_tokens or task.budget_usd)
+        return self.has_ceiling or self._limits(model).limited
 
-    async def reserve(self, model: str, input_tokens: int, output_tokens: int) -> Reservation:
-        """Waits for room for the request, and reserves it. If a budget is used up, the caller is suspended."""
+    async def reserve(self, model: str, size: RequestSize, *, may_share: bool) -> Reservation:
+        """Waits for room for the request, and reserves it. If a budget is used up, the caller is suspended.
+
+        The answer gets all that it can use, or else all that the budgets have left. Only with `may_share` does it get
+        less than that for the sake of other requests.
+        """
         task, limits = self._context.task, self._limits(model)
         if self._context.run_budget.usd or task.budget_usd:
             prices.require_price(self._context.config, model)
-        if limits.tokens_per_minute:
-            output_tokens = min(output_tokens, max(limits.tokens_per_minute // 4, _LEAST_OUTPUT_TOKENS))
-        wanted = Reservation(os.urandom(16).hex(), model, input_tokens, output_tokens)
+        wanted = Reservation(os.urandom(16).hex(), model, size, size.output_tokens, may_share)
 
         # Under a limit each run asks for one request at a time, so runs take turns, whatever their size.
         has_own_budget = (task.budget_tokens or task.budget_usd) and not limits.limited
@@ -133,50 +160,68 @@ class Budgets:
         finally:
             queue.release()
 
-    async def _try(self, wanted: Reservation) -> _Verdict:
+    async def _try(self, reservation: Reservation) -> _Verdict:
         """Asks Postgres for the reservation, cut down to what the budgets have left."""
-        reservation = copy(wanted)
-        task, limits = self._context.task, self._limits(reservation.model)
+        size = reservation.size
+        reservation.output_tokens, reservation.shortfall = reservation.share or size.output_tokens, None
         while not self._tracker.is_closed:
             reservation.usd = self._most_usd(reservation, reservation.output_tokens)
-            answer = await self._fence.store.reserve(
-                ReservationRequest(
-                    permit_id=reservation.id,
-                    run_id=task.run_id,
-                    task_id=task.task_id,
-                    attempt=task.attempt,
-                    model=reservation.model,
-                    tokens=reservation.tokens,
-                    usd=reservation.usd,
-                    concurrent=limits.concurrent,
-                    requests_per_minute=limits.requests_per_minute,
-                    tokens_per_minute=limits.tokens_per_minute,
-                )
-            )
+            answer = await self._fence.store.reserve(self._request(reservation))
             if answer.scope is None:
                 return reservation if answer.granted else "wait"
+            affordable = self._affordable_output(answer, reservation)
+            if answer.crowded:
+                even_share = affordable // self._context.run.team.concurrency
+                share = max(even_share, size.thinking_tokens + _LEAST_SHARE_TOKENS)
+                if not reservation.may_share or share >= reservation.output_tokens:
+                    return "wait"
+                reservation.output_tokens = reservation.share = share
+                reservation.shortfall = None
+                continue
             reservation.shortfall = self._shortfall(answer.scope, answer)
-            reservation.output_tokens = self._affordable_output(answer, reservation)
-            if reservation.output_tokens < _LEAST_OUTPUT_TOKENS:
+            reservation.output_tokens = min(affordable, reservation.output_tokens - 1)
+            if reservation.output_tokens < size.thinking_tokens + _LEAST_OUTPUT_TOKENS:
                 # The budget is too small even with no other request in flight, so waiting cannot help.
                 self.shortfall = reservation.shortfall
                 break
         return "suspend"
 
-    def _most_usd(self, reservation: Reservation, output_tokens: int) -> float:
-        return (
-            prices.highest_cost(self._context.config, reservation.model, reservation.input_tokens, output_tokens) or 0
+    def _request(self, reservation: Reservation) -> ReservationRequest:
+        task, limits, size = self._context.task, self._limits(reservation.model), reservation.size
+        likely = min(reservation.output_tokens, size.output_tokens if size.has_own_limit else USUAL_OUTPUT_TOKENS)
+        if limits.tokens_per_minute:  # or one request would fill the minute before anything is known of its answer
+            likely = min(likely, max(limits.tokens_per_minute // 4, _LEAST_OUTPUT_TOKENS))
+        return ReservationRequest(
+            permit_id=reservation.id,
+            run_id=task.run_id,
+            task_id=task.task_id,
+            attempt=task.attempt,
+            model=reservation.model,
+            tokens=size.input_tokens + likely,
+            usd=self._most_usd(reservation, likely),
+            most_tokens=reservation.tokens,
+            most_usd=reservation.usd,
+            concurrent=limits.concurrent,
+            requests_per_minute=limits.requests_per_minute,
+            tokens_per_minute=limits.tokens_per_minute,
         )
 
+    def _most_usd(self, reservation: Reservation, output_tokens: int) -> float:
+        config, input_tokens = self._context.config, reservation.size.input_tokens
+        return prices.highest_cost(config, reservation.model, input_tokens, output_tokens) or 0
+
     def _affordable_output(self, account: ReservationAnswer, reservation: Reservation) -> int:
-        """How many output tokens a budget can pay for, when it cannot pay for all that were asked."""
-        tokens = reservation.output_tokens - 1
+        """How many output tokens a budget can pay for, with nothing else in flight."""
+        tokens = sys.maxsize
         if account.budget_tokens:
-            tokens = min(tokens, account.budget_tokens - account.spent_tokens - reservation.input_tokens)
-        if account.budget_usd and reservation.usd > (left := account.budget_usd - account.spent_usd):
+            tokens = account.budget_tokens - account.spent_tokens - reservation.size.input_tokens
+        if account.budget_usd:
             for_input = self._most_usd(reservation, 0)
-            share = (left - for_input) / (reservation.usd - for_input) if left > for_input else 0
-            tokens = min(tokens, int(share * reservation.output_tokens))
+            left, for_output = account.budget_usd - account.spent_usd - for_input, reservation.usd - for_input
+            if left < 0:
+                return 0
+            if for_output > 0:
+                tokens = min(tokens, int(left / for_output * reservation.output_tokens))
         return tokens
 
     def _shortfall(self, scope: Literal["run", "task"], account: ReservationAnswer) -> Shortfall:

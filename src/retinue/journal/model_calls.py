@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from retinue.journal import prices
-from retinue.journal.budgets import Budgets, Reservation
+from retinue.journal.budgets import Budgets, RequestSize, Reservation
 from retinue.journal.context import TaskContext
 from retinue.journal.errors import Diagnose
 from retinue.journal.journal import CallRecord, Entry, Journal
@@ -16,10 +16,6 @@ from retinue.storage.masking import Masker
 from retinue.storage.rows import TaskState, now
 from retinue.storage.store import Store
 from retinue.types.values import Json
-
-DEFAULT_MAX_TOKENS = 4096
-"""Under a budget or a limit, `max_tokens` for a model that sets none. An answer that needs more is asked for again."""
-_LARGEST_MAX_TOKENS = 65_536
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +54,7 @@ class Spend:
         row.name, row.started_at, row.usd = self.model, self.started_at, self.usd
         if usage:
             row.input_tokens, row.output_tokens = usage.input_tokens, usage.output_tokens
+            row.cached_tokens = usage.cache_read_tokens or 0
         if reservation:
             record.change.settle(reservation.id, row.input_tokens + row.output_tokens or (None if billed else 0))
         return {
@@ -65,7 +62,7 @@ class Spend:
             "position": row.position,
             "input_tokens": row.input_tokens,
             "output_tokens": row.output_tokens,
-            "cached_tokens": (usage and usage.cache_read_tokens) or None,
+            "cached_tokens": row.cached_tokens or None,
             "reasoning_tokens": (usage and usage.output_reasoning_tokens) or None,
             "usd": self.usd,
             "estimate": reservation and {"tokens": reservation.tokens, "usd": reservation.usd},
@@ -89,6 +86,17 @@ class ModelCalls:
         """What a request must pass through before it is sent, if the project masks what models see."""
         return self.store.masker if self.context.config.mask.before_model else None
 
+    def replay(self, key: str, request_hash: str) -> Entry | None:
+        """Gives the answer to a call from the journal, if it is there.
+
+        A task never pays twice for its own answer, even if the request has changed, as a date in it may have.
+        An answer that was copied from an earlier execution holds only for the same request.
+        """
+        entry = self.journal.entries.get(key)
+        entry = entry if entry and entry.row.attempt else self.journal.lookup(key, request_hash)
+        self.answered += entry is not None
+        return entry
+
     async def call(self, key: str, request_hash: str, ask: Callable[["ModelCall"], Awaitable[ModelReply]]) -> Entry:
         """Gives the recorded answer, or has `ask` get one. If the task is paused, the caller is suspended."""
         call = ModelCall(self, key)
@@ -108,11 +116,8 @@ class ModelCalls:
                 },
             )
 
-        # A task never pays twice for its own answer, even if the request has changed, as a date in it may have.
-        # An answer that was copied from an earlier execution holds only for the same request.
-        recorded = self.journal.entries.get(key)
-        if recorded and recorded.row.attempt:
-            request_hash = recorded.row.request_hash
+        if entry := self.replay(key, request_hash):
+            return entry
         entry = await self.journal.run(key, request_hash, work, kind="model", pausable=True)
         self.answered += 1
         if call.spend and call.spend.reservation:
@@ -133,33 +138,27 @@ class ModelCall:
 class ModelRequest:
     """A request to one model. It is sent within `sending`, and its answer is then accepted or rejected."""
 
-    def __init__(
-        self,
-        call: ModelCall,
-        model: str,
-        count_input_tokens: Callable[[], int],
-        max_tokens: int | None,
-        default_max_tokens: int = DEFAULT_MAX_TOKENS,
-    ) -> None:
-        """`count_input_tokens` should err high. `max_tokens` is the caller's own setting, if it has one."""
-        self._call, self._calls, self._model = call, call.calls, model
-        self._count_input_tokens = count_input_tokens
-        self._own_max_tokens, self._max_tokens = max_tokens, max_tokens or default_max_tokens
+    def __init__(self, call: ModelCall, model: str, measure: Callable[[], RequestSize]) -> None:
+        """`measure` should err high. It is called only under a budget or a limit."""
+        self._call, self._calls, self._model, self._measure = call, call.calls, model, measure
+        self._outgrew_share_key = f"{call.key}:outgrew_share"
         self._reservation: Reservation | None = None
         self._started_at = now()
 
     @asynccontextmanager
     async def sending(self) -> AsyncIterator[int | None]:
-        """Reserves what the request may cost, and records it if it fails. Yields the `max_tokens` that it must keep to.
+        """Reserves what the request may cost, and records it if it fails.
 
-        Where no budget or limit applies, nothing is reserved and this yields None.
+        Yields the number of tokens that the answer must keep to, or None if no budget applies.
         """
         budgets = self._calls.budgets
         if budgets.apply_to(self._model):
-            self._reservation = await budgets.reserve(self._model, self._count_input_tokens(), self._max_tokens)
+            size = self._measure()
+            may_share = not (size.has_own_limit or self._outgrew_share_key in self._calls.journal.entries)
+            self._reservation = await budgets.reserve(self._model, size, may_share=may_share)
         self._started_at = now()
         try:
-            yield self._reservation.output_tokens if self._reservation else None
+            yield self._reservation.output_tokens if self._reservation and budgets.has_ceiling else None
         except (Exception, asyncio.CancelledError) as error:
             committed = self._record_failure(error, None)
             if isinstance(error, Exception):
@@ -173,17 +172,23 @@ class ModelRequest:
     async def reject(self, error: Exception, usage: TokenUsage, *, cut_off: bool) -> None:
         """Records an answer that was paid for and cannot be used, and raises `error`.
 
-        It returns instead if only our own `max_tokens` cut the answer off. The request is then to be sent again.
+        It returns instead if the answer outgrew its share of a budget. The request is then to be sent again.
         """
         await self._record_failure(error, usage)
         reservation = self._reservation
-        if not (cut_off and reservation):
+        # An answer that ends well short of what was reserved has met a limit of the server's own.
+        if not (cut_off and reservation) or 0 < usage.output_tokens < 0.9 * reservation.output_tokens:
             raise error
         if reservation.shortfall:
             await self._calls.budgets.run_out(reservation.shortfall)
-        if self._own_max_tokens or not reservation.output_tokens == self._max_tokens < _LARGEST_MAX_TOKENS:
+        if not reservation.share:
             raise error
-        self._max_tokens *= 4
+
+        async def note(record: CallRecord) -> None:
+            record.set_result(reservation.share)
+
+        # It goes in the journal, since the wait for the whole budget may outlast this attempt.
+        await self._calls.journal.run(self._outgrew_share_key, "", note, kind="library", name="outgrew_share")
 
     def _spend(self, usage: TokenUsage | None) -> Spend:
         usd = prices.cost(self._calls.context.config, self._model, usage)

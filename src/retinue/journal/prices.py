@@ -13,6 +13,7 @@ class TokenUsage(Protocol):
     input_tokens: int
     output_tokens: int
     cache_read_tokens: int
+    cache_write_tokens: int
     output_reasoning_tokens: int
 
 
@@ -55,9 +56,10 @@ def _usage(**tokens: int) -> Any:
 
 
 def _stated_cost(price: Price, usage: TokenUsage) -> float:
-    cached = usage.cache_read_tokens or 0
+    cached, written = usage.cache_read_tokens or 0, usage.cache_write_tokens or 0
     cached_price = price.input if price.cached_input is None else price.cached_input
-    input_cost = (usage.input_tokens - cached) * price.input + cached * cached_price
+    write_price = price.input * 1.25 if price.cache_write is None else price.cache_write
+    input_cost = (usage.input_tokens - cached - written) * price.input + cached * cached_price + written * write_price
     return float(input_cost + usage.output_tokens * price.output) / 1e6
 
 

@@ -37,6 +37,7 @@ class RunRow:
     budget_tokens: int | None
     budget_usd: float | None
     input_tokens: int
+    cached_tokens: int
     output_tokens: int
     usd: float
     created_at: datetime
@@ -140,6 +141,8 @@ class CallRow:
     It is also false for a `once` call that got its result from the ledger after its tool's code had changed.
     """
     input_tokens: int = 0
+    cached_tokens: int = 0
+    """The part of the input that the provider read from its cache."""
     output_tokens: int = 0
     usd: float | None = None
     started_at: datetime = field(default_factory=now)

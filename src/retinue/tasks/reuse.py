@@ -93,4 +93,4 @@ class Reuse:
 
 
 def _copy_at_no_cost(call: CallRow) -> CallRow:
-    return replace(call, attempt=0, input_tokens=0, output_tokens=0, usd=None)
+    return replace(call, attempt=0, input_tokens=0, cached_tokens=0, output_tokens=0, usd=None)

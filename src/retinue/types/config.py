@@ -34,6 +34,8 @@ class Price(Strict):
     input: float = Field(ge=0)
     output: float = Field(ge=0)
     cached_input: float | None = Field(default=None, ge=0)
+    cache_write: float | None = Field(default=None, ge=0)
+    """For input that the provider reports as written to its cache. By default a quarter more than `input`."""
 
 
 class ModelConfig(Strict):
@@ -46,6 +48,8 @@ class ModelConfig(Strict):
     requests_per_minute: int | None = Field(default=None, ge=1)
     tokens_per_minute: int | None = Field(default=None, ge=1)
     usd_per_million: Price | None = None
+    context_tokens: int | None = Field(default=None, ge=1000)
+    """How much its context holds. Older turns are compacted before that is full."""
 
     @property
     def limited(self) -> bool:

@@ -22,7 +22,8 @@ _tasks = Counter("retinue_tasks_ended", "Tasks that ended.", ["agent", "status"]
 _attempts = Counter("retinue_attempts_ended", "Attempts that ended.", ["agent", "status"])
 _calls = Histogram("retinue_call_seconds", "Model and tool calls.", ["kind", "name", "outcome"], buckets=_SECONDS)
 _tokens = Counter("retinue_tokens", "Tokens that providers reported.", ["model", "direction"])
-_usd = Counter("retinue_usd", "Their cost, where a price is known.", ["model"])
+_cached = Counter("retinue_cached_tokens", "The input tokens that they read from a prompt cache.", ["model"])
+_usd = Counter("retinue_usd", "The cost of all tokens, where a price is known.", ["model"])
 _running = Gauge("retinue_attempts_running", "Attempts under way.", multiprocess_mode="livesum")
 _open = Gauge("retinue_open", "What is open in the whole task queue.", ["what"], multiprocess_mode="livemostrecent")
 _contact = Gauge(CONTACT, "When a server last answered.", ["server"], multiprocess_mode="liveall")
@@ -44,6 +45,7 @@ def count_commit(change: Change, state: TaskState) -> None:
             _calls.labels(call.kind, call.name, "error" if call.format == "error" else "ok").observe(seconds)
         if call.input_tokens > 0 or call.output_tokens > 0:
             _tokens.labels(call.name, "input").inc(max(call.input_tokens, 0))
+            _cached.labels(call.name).inc(max(call.cached_tokens, 0))
             _tokens.labels(call.name, "output").inc(max(call.output_tokens, 0))
             _usd.labels(call.name).inc(max(call.usd or 0, 0))
 

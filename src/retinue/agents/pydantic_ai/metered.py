@@ -11,11 +11,13 @@ from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
 from retinue.agents.pydantic_ai import transcript
+from retinue.agents.pydantic_ai.answer_length import AnswerLength, ServerLimits
 from retinue.agents.pydantic_ai.causes import sorted_by_cause
 from retinue.agents.pydantic_ai.model_failures import UnusableAnswer, stopped_answer
 from retinue.agents.pydantic_ai.output_schemas import without_strict_loss
 from retinue.agents.pydantic_ai.tool_names import ProviderToolNames
-from retinue.journal.model_calls import DEFAULT_MAX_TOKENS, ModelCall, ModelRequest
+from retinue.journal.model_calls import ModelCall, ModelRequest
+from retinue.types.config import ProjectConfig
 
 MODEL_CALL: ContextVar[ModelCall] = ContextVar("retinue.model_call")
 """The call in the journal that a request belongs to. Tasks share their models, so a model cannot hold it."""
@@ -28,6 +30,7 @@ class MeteredModel(WrapperModel):
         super().__init__(wrapped)
         self._name, self._on_api_error = name, on_api_error
         self._sender = ProviderToolNames(wrapped)
+        self._server = ServerLimits.of(wrapped)
 
     async def __aenter__(self) -> Self:
         return self  # entering and leaving would close the connections after every run
@@ -41,13 +44,15 @@ class MeteredModel(WrapperModel):
         model_settings: ModelSettings | None,
         model_request_parameters: ModelRequestParameters,
     ) -> ModelResponse:
-        """Asks again, with room for more, if only Retinue's own `max_tokens` cut the answer off."""
+        """Asks again if only a limit that Retinue added was in the way."""
         messages, parameters = _masked(messages, without_strict_loss(self.model_name, model_request_parameters))
-        request = self._new_request(messages, model_settings, parameters, DEFAULT_MAX_TOKENS)
+        request, length = self._new_request(messages, model_settings, parameters)
         while True:
-            async with self._sending(request, model_settings) as settings:
+            response = None
+            async with self._sending(request, length) as settings:
                 response = await self._sender.request(messages, settings, parameters)
-            if await self._is_accepted(request, response):
+                length.confirm()
+            if response and await self._is_accepted(request, response):
                 return response
 
     @asynccontextmanager
@@ -58,42 +63,54 @@ class MeteredModel(WrapperModel):
         model_request_parameters: ModelRequestParameters,
         run_context: Any = None,
     ) -> AsyncIterator[StreamedResponse]:
-        """A stream cannot be asked for again, so it gets more room from the start."""
+        """Once a stream has begun it cannot be asked for again. That is left to the next attempt."""
         messages, parameters = _masked(messages, without_strict_loss(self.model_name, model_request_parameters))
-        request = self._new_request(messages, model_settings, parameters, DEFAULT_MAX_TOKENS * 4)
-        async with (
-            self._sending(request, model_settings) as settings,
-            self._sender.request_stream(messages, settings, parameters, run_context) as stream,
-        ):
-            yield stream
+        request, length = self._new_request(messages, model_settings, parameters)
+        stream = None
+        while stream is None:
+            async with (
+                self._sending(request, length) as settings,
+                self._sender.request_stream(messages, settings, parameters, run_context) as stream,
+            ):
+                length.confirm()
+                yield stream
         if not await self._is_accepted(request, stream.get()):
-            raise UnusableAnswer(self._name, "The streamed answer was cut off. Set the model's max_tokens higher.")
+            raise UnusableAnswer(self._name, "The streamed answer outgrew its share of the budget.")
+
+    def context_tokens(self, config: ProjectConfig) -> int | None:
+        """The tokens that the model's context holds, if `retinue.yaml` or pydantic-ai knows."""
+        stated = config.models.get(self._name)
+        return (stated and stated.context_tokens) or self.wrapped.context_window
 
     def _new_request(
-        self,
-        messages: list[ModelMessage],
-        settings: ModelSettings | None,
-        parameters: ModelRequestParameters,
-        default_max_tokens: int,
-    ) -> ModelRequest:
-        max_tokens = (settings or {}).get("max_tokens") or (self.wrapped.settings or {}).get("max_tokens")
-        return ModelRequest(
-            MODEL_CALL.get(),
-            self._name,
-            lambda: transcript.most_input_tokens(messages, parameters),
-            max_tokens,
-            default_max_tokens,
+        self, messages: list[ModelMessage], settings: ModelSettings | None, parameters: ModelRequestParameters
+    ) -> tuple[ModelRequest, AnswerLength]:
+        call, settings = MODEL_CALL.get(), self._with_caching(settings, parameters)
+        length = AnswerLength(self.wrapped, self._server, settings, self.context_tokens(call.calls.context.config))
+        request = ModelRequest(
+            call, self._name, lambda: length.size(transcript.most_input_tokens(messages, parameters))
         )
+        return request, length
+
+    def _with_caching(self, settings: ModelSettings | None, parameters: ModelRequestParameters) -> ModelSettings | None:
+        """Asks for prompt caching, unless the settings say otherwise. OpenAI caches without being asked.
+
+        A write to the cache costs extra. With no tool to call there is seldom a second turn, so then only the
+        instructions are cached, which other tasks share.
+        """
+        if self.system in ("openai", "azure") or "cache" in {**(self.wrapped.settings or {}), **(settings or {})}:
+            return settings
+        return {**(settings or {}), "cache": {"messages": bool(parameters.function_tools)}}
 
     @asynccontextmanager
-    async def _sending(
-        self, request: ModelRequest, settings: ModelSettings | None
-    ) -> AsyncIterator[ModelSettings | None]:
-        async with request.sending() as max_tokens:
-            try:
+    async def _sending(self, request: ModelRequest, length: AnswerLength) -> AsyncIterator[ModelSettings | None]:
+        """Swallows a refusal of the limit that `length` added, once it is on record."""
+        try:
+            async with request.sending() as reserved:
                 with sorted_by_cause(self._name):
-                    yield {**(settings or {}), "max_tokens": max_tokens} if max_tokens else settings
-            except ModelAPIError:
+                    yield length.settings(reserved)
+        except ModelAPIError as error:
+            if not length.learn_from(error):
                 self._on_api_error(self._name)
                 raise
 

@@ -1,18 +1,68 @@
--- Adds `retinue.reserve`, and replaces the `retinue.apply` of migration 002 with a quicker one. No table changes.
+-- Adds `retinue.reserve`, and replaces the `retinue.apply` of migration 002 with a quicker one.
+
+-- While a request is in flight, the most that it can cost is held against budgets. `tokens` and `usd` are what it is
+-- likely to cost, which counts against its model's limit, and stands if the request is lost.
+ALTER TABLE retinue.permits ADD COLUMN most_tokens bigint, ADD COLUMN most_usd float8;
+
+-- The part of `input_tokens` that a provider read from its cache.
+ALTER TABLE retinue.calls ADD COLUMN cached_tokens bigint NOT NULL DEFAULT 0;
+ALTER TABLE retinue.tasks ADD COLUMN cached_tokens bigint NOT NULL DEFAULT 0;
+ALTER TABLE retinue.runs ADD COLUMN cached_tokens bigint NOT NULL DEFAULT 0;
+ALTER TABLE retinue.tallies ADD COLUMN cached_tokens bigint NOT NULL DEFAULT 0;
+
+-- This view and this function are those of migrations 001 and 003, with that column at the end.
+CREATE OR REPLACE VIEW retinue.run_states AS
+SELECT r.run_id, r.trace_id, r.lineage, r.team, r.root_id, r.forked_from, r.schedule, r.task_queue, r.budget_tokens,
+       r.budget_usd, r.input_tokens, r.output_tokens, r.usd, r.created_at, r.forgotten_at,
+       t.revision, t.input, t.output, t.error, t.error_type, t.definition, t.options, t.head, t.out_of_budget,
+       t.started_at, t.updated_at, t.ended_at,
+       CASE WHEN t.status = 'running'
+                 AND EXISTS (SELECT FROM retinue.reviews v WHERE v.run_id = r.run_id AND v.decision IS NULL)
+            THEN 'needs_review' ELSE t.status END AS status,
+       r.cached_tokens
+FROM retinue.runs r JOIN retinue.tasks t ON t.task_id = r.root_id;
+
+CREATE OR REPLACE FUNCTION retinue.tally(root text) RETURNS SETOF retinue.tallies
+LANGUAGE plpgsql STABLE ROWS 5 SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    RETURN QUERY
+    SELECT root, 'agent', agent, agent, version, count(*), count(*) FILTER (WHERE status IN ('succeeded', 'failed', 'timed_out')),
+           count(*) FILTER (WHERE status IN ('failed', 'timed_out')), count(*) FILTER (WHERE retry_count > 0),
+           sum(retry_count), sum(input_tokens)::bigint, sum(output_tokens)::bigint, sum(usd),
+           array_agg((SELECT date_part('epoch', max(a.ended_at - a.started_at))::float4 FROM retinue.attempts a
+                      WHERE a.task_id = t.task_id AND a.status IN ('succeeded', 'suspended'))
+           ) FILTER (WHERE status = 'succeeded'), sum(cached_tokens)::bigint
+    FROM retinue.tasks t WHERE root_id = root AND attempt > 0 GROUP BY agent, version
+    UNION ALL
+    SELECT root, c.kind, t.agent, c.name, '', count(*), count(*), count(*) FILTER (WHERE c.format = 'error'),
+           count(*) FILTER (WHERE again), count(*) FILTER (WHERE again),
+           sum(c.input_tokens)::bigint, sum(c.output_tokens)::bigint, coalesce(sum(c.usd), 0),
+           array_agg(date_part('epoch', c.ended_at - c.started_at)::float4) FILTER (WHERE c.format <> 'error'),
+           sum(c.cached_tokens)::bigint
+    FROM retinue.tasks t CROSS JOIN LATERAL (
+        SELECT *, lag(format) OVER (PARTITION BY position ORDER BY n) = 'error' AS again FROM retinue.calls
+        WHERE task_id = t.task_id AND attempt > 0 AND kind IN ('tool', 'model')) c
+    WHERE t.root_id = root AND t.attempt > 0 GROUP BY c.kind, t.agent, c.name
+    UNION ALL
+    SELECT root, 'execution', '', '', '', 0, 0, 0, 0, 0, 0, 0, 0, NULL, 0;
+END $$;
 
 -- Reserves the most that each of a batch of model requests can cost. `journal/budgets.py` builds the requests.
 --
 -- A request is granted if it fits the budgets of its task and its run and the limits of its model, beside all that
--- is reserved. If it would not fit a budget even with nothing else in flight, the answer describes that budget.
+-- is reserved. If it does not fit a budget, the answer describes that budget, and is `crowded` if only the requests
+-- in flight are in the way.
 -- Only those who reserve take these locks: a commit settles a reservation and counts its spend in one step.
 CREATE FUNCTION retinue.reserve(requests jsonb) RETURNS TABLE (
-    granted boolean, scope text, budget_tokens bigint, budget_usd float8, spent_tokens bigint, spent_usd float8
+    granted boolean, scope text, crowded boolean,
+    budget_tokens bigint, budget_usd float8, spent_tokens bigint, spent_usd float8
 ) LANGUAGE plpgsql AS $$
 #variable_conflict use_column
 DECLARE
     r record;
     account record;
     limited boolean;
+    too_small boolean;
 BEGIN
     PERFORM pg_advisory_xact_lock(hashtext(kind), name) FROM (
         SELECT 'retinue.budgets' AS kind, hashtext(e ->> 'run_id') AS name FROM jsonb_array_elements(requests) e
@@ -23,16 +73,17 @@ BEGIN
 
     FOR r IN SELECT * FROM jsonb_to_recordset(requests) AS given (
         permit_id text, run_id text, task_id text, attempt int, model text, tokens bigint, usd float8,
-        concurrent bigint, requests_per_minute bigint, tokens_per_minute bigint
+        most_tokens bigint, most_usd float8, concurrent bigint, requests_per_minute bigint, tokens_per_minute bigint
     ) LOOP
         granted := true;
         scope := NULL;
+        crowded := false;
         limited := coalesce(r.concurrent, r.requests_per_minute, r.tokens_per_minute) IS NOT NULL;
 
         -- A reservation whose attempt was lost counts as spent, since the provider may have billed it.
         FOR account IN
             WITH unsettled AS (
-                SELECT p.task_id = r.task_id AS own, p.tokens, p.usd, p.state = 'held' AND (
+                SELECT p.task_id = r.task_id AS own, p.tokens, p.usd, p.most_tokens, p.most_usd, p.state = 'held' AND (
                     SELECT a.status = 'running' FROM retinue.attempts a WHERE a.task_id = p.task_id AND a.number = p.attempt
                 ) AS in_flight
                 FROM retinue.permits p
@@ -48,19 +99,19 @@ BEGIN
             SELECT a.scope, a.budget_tokens, a.budget_usd, sums.* FROM accounts a, LATERAL (
                 SELECT (a.tokens + coalesce(sum(u.tokens) FILTER (WHERE NOT in_flight), 0))::bigint AS spent_tokens,
                        a.usd + coalesce(sum(u.usd) FILTER (WHERE NOT in_flight), 0) AS spent_usd,
-                       coalesce(sum(u.tokens) FILTER (WHERE in_flight), 0)::bigint AS reserved_tokens,
-                       coalesce(sum(u.usd) FILTER (WHERE in_flight), 0) AS reserved_usd
+                       coalesce(sum(coalesce(u.most_tokens, u.tokens)) FILTER (WHERE in_flight), 0)::bigint AS reserved_tokens,
+                       coalesce(sum(coalesce(u.most_usd, u.usd)) FILTER (WHERE in_flight), 0) AS reserved_usd
                 FROM unsettled u WHERE a.scope = 'run' OR u.own) sums
             WHERE a.budget_tokens IS NOT NULL OR a.budget_usd IS NOT NULL ORDER BY a.scope DESC
         LOOP
-            IF r.tokens > account.budget_tokens - account.spent_tokens OR r.usd > account.budget_usd - account.spent_usd THEN
-                granted := false; scope := account.scope;
+            too_small := (r.most_tokens > account.budget_tokens - account.spent_tokens
+                          OR r.most_usd > account.budget_usd - account.spent_usd) IS TRUE;
+            IF too_small OR account.spent_tokens + account.reserved_tokens + r.most_tokens > account.budget_tokens
+               OR account.reserved_usd > 0 AND account.spent_usd + account.reserved_usd + r.most_usd > account.budget_usd THEN
+                granted := false; scope := account.scope; crowded := NOT too_small;
                 budget_tokens := account.budget_tokens; spent_tokens := account.spent_tokens;
                 budget_usd := account.budget_usd; spent_usd := account.spent_usd;
-                EXIT;
-            ELSIF account.spent_tokens + account.reserved_tokens + r.tokens > account.budget_tokens
-               OR account.reserved_usd > 0 AND account.spent_usd + account.reserved_usd + r.usd > account.budget_usd THEN
-                granted := false;
+                EXIT WHEN too_small;
             END IF;
         END LOOP;
 
@@ -84,11 +135,12 @@ BEGIN
                        ) IS NOT TRUE
                 INTO granted FROM others;
             END IF;
-            INSERT INTO retinue.permits (permit_id, run_id, task_id, attempt, model, state, tokens, usd)
+            INSERT INTO retinue.permits (permit_id, run_id, task_id, attempt, model, state, tokens, usd, most_tokens, most_usd)
             VALUES (r.permit_id, r.run_id, r.task_id, r.attempt, r.model,
-                    CASE WHEN granted THEN 'held' ELSE 'waiting' END, r.tokens, r.usd)
+                    CASE WHEN granted THEN 'held' ELSE 'waiting' END, r.tokens, r.usd, r.most_tokens, r.most_usd)
             ON CONFLICT (permit_id) DO UPDATE
-            SET state = excluded.state, tokens = excluded.tokens, usd = excluded.usd, touched_at = clock_timestamp();
+            SET state = excluded.state, tokens = excluded.tokens, usd = excluded.usd,
+                most_tokens = excluded.most_tokens, most_usd = excluded.most_usd, touched_at = clock_timestamp();
         END IF;
         RETURN NEXT;
     END LOOP;
@@ -185,12 +237,13 @@ BEGIN
                 k := jsonb_populate_record(NULL::retinue.calls, c -> 'calls' -> i);
                 INSERT INTO retinue.calls (
                     task_id, attempt, position, kind, name, basis, effect, arguments, result, format, reasoning,
-                    replay, heritable, input_tokens, output_tokens, usd, started_at, ended_at)
+                    replay, heritable, input_tokens, cached_tokens, output_tokens, usd, started_at, ended_at)
                 VALUES (t.task_id, k.attempt, k.position, k.kind, k.name, k.basis, k.effect, k.arguments, k.result,
-                        k.format, k.reasoning, k.replay AND applied, k.heritable, k.input_tokens, k.output_tokens,
-                        k.usd, k.started_at, k.ended_at);
+                        k.format, k.reasoning, k.replay AND applied, k.heritable, k.input_tokens, k.cached_tokens,
+                        k.output_tokens, k.usd, k.started_at, k.ended_at);
                 IF k.input_tokens + k.output_tokens > 0 THEN
                     t.input_tokens := t.input_tokens + k.input_tokens;
+                    t.cached_tokens := t.cached_tokens + k.cached_tokens;
                     t.output_tokens := t.output_tokens + k.output_tokens;
                     t.usd := t.usd + coalesce(k.usd, 0);
                     spenders := array_append(spenders, t.run_id);
@@ -221,7 +274,7 @@ BEGIN
                 retry_count = t.retry_count, stalls = t.stalls, pause_requested = t.pause_requested,
                 out_of_budget = t.out_of_budget, budget_tokens = t.budget_tokens, budget_usd = t.budget_usd,
                 reused_from = t.reused_from, input_tokens = t.input_tokens, output_tokens = t.output_tokens,
-                usd = t.usd, seq = t.seq, head = t.head, updated_at = clock_timestamp(),
+                cached_tokens = t.cached_tokens, usd = t.usd, seq = t.seq, head = t.head, updated_at = clock_timestamp(),
                 started_at = coalesce(started_at, CASE WHEN t.status = 'running' THEN clock_timestamp() END),
                 ended_at = coalesce(ended_at, CASE WHEN t.status IN
                     ('succeeded', 'failed', 'timed_out', 'cancelled', 'skipped') THEN clock_timestamp() END)
@@ -239,9 +292,9 @@ BEGIN
     FROM unnest(new_events) WITH ORDINALITY ORDER BY ordinality;
     IF cardinality(spenders) > 0 THEN
         UPDATE retinue.runs r
-        SET (input_tokens, output_tokens, usd) = (
+        SET (input_tokens, output_tokens, cached_tokens, usd) = (
             SELECT r.input_tokens + sum(p.input_tokens), r.output_tokens + sum(p.output_tokens),
-                   r.usd + coalesce(sum(p.usd), 0)
+                   r.cached_tokens + sum(p.cached_tokens), r.usd + coalesce(sum(p.usd), 0)
             FROM unnest(paid_calls) WITH ORDINALITY p WHERE spenders[ordinality] = r.run_id)
         WHERE r.run_id = ANY (spenders);
     END IF;

@@ -1,7 +1,7 @@
 -- name: outline
 SELECT task_id, parent_id, depth, key, agent, kind, step, identity, definition, version, model, status, input, output,
        error, error_type, reasoning, confidence, review, attempt, retry_count, max_retries, pause_requested,
-       out_of_budget, reused_from, input_tokens, output_tokens, usd, created_at, started_at, ended_at
+       out_of_budget, reused_from, input_tokens, cached_tokens, output_tokens, usd, created_at, started_at, ended_at
 FROM retinue.tasks WHERE root_id = $root_id ORDER BY n;
 
 -- name: journals

@@ -17,6 +17,9 @@ class ReservationRequest:
     model: str
     tokens: int
     usd: float
+    """These two are what it is likely to cost."""
+    most_tokens: int
+    most_usd: float
     concurrent: int | None
     requests_per_minute: int | None
     tokens_per_minute: int | None
@@ -24,11 +27,13 @@ class ReservationRequest:
 
 @dataclass(frozen=True, kw_only=True)
 class ReservationAnswer:
-    """Whether a request was granted. If it was not, and there is no `scope`, it must wait for others."""
+    """Whether a request was granted. If it was not, and there is no `scope`, it must wait for its model's limits."""
 
     granted: bool
     scope: Literal["run", "task"] | None
-    """Whose budget has too little left, even with nothing else in flight. The other fields are that budget's."""
+    """Whose budget has too little left. The other fields are that budget's."""
+    crowded: bool
+    """Whether it would have enough if no other request were in flight."""
     budget_tokens: int | None
     budget_usd: float | None
     spent_tokens: int

@@ -22,6 +22,7 @@ class GroupTotals:
     retried: int
     retries: int
     input_tokens: int
+    cached_tokens: int
     output_tokens: int
     usd: float
     first_at: datetime

@@ -22,7 +22,7 @@ WITH chosen AS MATERIALIZED (
         ON x.run_id = r.run_id
     WHERE $agent IS NULL OR x.run_id IS NOT NULL
 ), facts AS (
-    SELECT g.*, created_at, count, ended, failed, retried, retries, input_tokens, output_tokens, usd,
+    SELECT g.*, created_at, count, ended, failed, retried, retries, input_tokens, cached_tokens, output_tokens, usd,
            CASE WHEN g.scope <> 'tasks' THEN seconds END AS seconds
     FROM tallied x CROSS JOIN LATERAL (
         SELECT x.scope, x.name, CASE WHEN x.scope = 'agent' THEN x.team ELSE '' END, ''
@@ -31,7 +31,7 @@ WITH chosen AS MATERIALIZED (
                   WHERE x.scope = 'agent'
     ) g (scope, name, team, version)
     UNION ALL
-    SELECT g.*, '', '', created_at, 1, ended, failed, retried, 0, input_tokens, output_tokens, usd, seconds
+    SELECT g.*, '', '', created_at, 1, ended, failed, retried, 0, input_tokens, cached_tokens, output_tokens, usd, seconds
     FROM of_runs CROSS JOIN LATERAL (
         VALUES ('team', team), ('runs', floor(date_part('epoch', created_at - $start) / $step_seconds)::text)
     ) g (scope, name)
@@ -46,7 +46,7 @@ SELECT * FROM (
     SELECT scope, name, team, version, sum(count)::bigint AS count, sum(ended)::bigint AS ended,
            sum(failed)::bigint AS failed, sum(retried)::bigint AS retried, sum(retries)::bigint AS retries,
            sum(input_tokens)::bigint AS input_tokens, sum(output_tokens)::bigint AS output_tokens, sum(usd) AS usd,
-           min(created_at) AS first_at, max(created_at) AS last_at
+           sum(cached_tokens)::bigint AS cached_tokens, min(created_at) AS first_at, max(created_at) AS last_at
     FROM facts GROUP BY scope, name, team, version) totals
 LEFT JOIN times USING (scope, name, team, version) ORDER BY team, name, first_at;
 

@@ -38,6 +38,7 @@ class TaskOutline:
     pause_requested: bool
     reused_from: str | None
     input_tokens: int
+    cached_tokens: int
     output_tokens: int
     usd: float
     created_at: datetime

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from retinue.testing.protocols.base import Completion, Dialect, Offered, Refusal, Said, count_tokens, pieces, text_of
 from retinue.testing.protocols.cache import PromptCache, prefixes
@@ -14,6 +14,8 @@ _NOT_STRICT = ("oneOf", "not", "minimum", "maximum", "multipleOf", "minLength", 
 _LEAST_THINKING = 1024
 _MOST_BREAKPOINTS = 4
 _LOOKBACK_BLOCKS = 20
+_RUNS = ("tool_use", "tool_result")
+"""In looking back, a run of blocks of one of these types counts as one block."""
 _SMALLEST_CACHED = 4096
 """It depends on the model. This is the highest figure."""
 _LIFETIMES = {"5m": 300, "1h": 3600}
@@ -84,7 +86,9 @@ class AnthropicMessages(Dialect):
         """An entry is written only at a breakpoint, and found only from one that is at most 20 blocks further on."""
         blocks, breakpoints = self._unmarked(), self._breakpoints()
         digests, sizes = prefixes(self.body["model"], blocks), list(accumulate(map(count_tokens, blocks)))
-        in_reach = {index for end in breakpoints for index in range(max(end - _LOOKBACK_BLOCKS + 1, 0), end + 1)}
+        kinds = [block.get("type") for block in blocks]
+        places = list(accumulate(kind != last or kind not in _RUNS for last, kind in pairwise([None, *kinds])))
+        in_reach = {at for end in breakpoints for at in range(end + 1) if places[end] - places[at] < _LOOKBACK_BLOCKS}
         read = cached = max((sizes[index] for index in in_reach if cache.read(digests[index])), default=0)
         for index, seconds in breakpoints.items():
             if sizes[index] >= _SMALLEST_CACHED:

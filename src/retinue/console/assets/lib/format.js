@@ -23,6 +23,8 @@ export const pluralize = (amount, noun) => `${number(amount)} ${noun}${amount ==
 export const percent = (share) => `${+(share * 100).toFixed(share < 0.1 ? 1 : 0)}%`;
 /** The total tokens of a usage. */
 export const tokens = (usage) => (usage.total_tokens ? compact(usage.total_tokens) : NONE);
+/** The share of a usage's input that came from a prompt cache, or false if none did. */
+export const cachedShare = (usage) => usage.cached_tokens > 0 && percent(usage.cached_tokens / usage.input_tokens);
 /** `needs_review` as `Needs review` */
 export const humanize = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
 

@@ -2,7 +2,7 @@
 
 import { get, withQuery } from "../lib/api.js";
 import { fill, h, patch } from "../lib/dom.js";
-import { compact, dollars, duration, NONE, number, percent, tokens } from "../lib/format.js";
+import { cachedShare, compact, dollars, duration, NONE, number, percent, tokens } from "../lib/format.js";
 import { latestOnly } from "../lib/live.js";
 import { query, setTitle } from "../lib/router.js";
 import { bars, columns } from "../parts/chart.js";
@@ -23,6 +23,8 @@ function tiles({ series }) {
   const [runs, failed, tasks, retries] = ["runs", "failed_runs", "tasks", "retries"].map((name) =>
     sum(series, (one) => one[name]),
   );
+  const total = (name) => sum(series, ({ usage }) => usage[name]);
+  const cached = cachedShare({ cached_tokens: total("cached_tokens"), input_tokens: total("input_tokens") });
   const tile = (name, value, note) => h(".card", h("dt", name), h("dd", value, note && h("small.muted", note)));
   return h(
     "dl.tiles",
@@ -32,8 +34,8 @@ function tiles({ series }) {
       number(tasks),
       `${number(sum(series, (one) => one.failed_tasks))} failed, ${number(retries)} ${retries === 1 ? "retry" : "retries"}`,
     ),
-    tile("Tokens", compact(sum(series, ({ usage }) => usage.total_tokens))),
-    tile("Cost", dollars(sum(series, ({ usage }) => usage.usd))),
+    tile("Tokens", compact(total("total_tokens")), cached && `${cached} of input cached`),
+    tile("Cost", dollars(total("usd"))),
   );
 }
 

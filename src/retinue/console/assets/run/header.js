@@ -2,7 +2,7 @@
 
 import { hasRole, runPath, withQuery } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { ago, dollars, elapsed, humanize, number, tokens } from "../lib/format.js";
+import { ago, cachedShare, dollars, elapsed, humanize, number, tokens } from "../lib/format.js";
 import { button, menu } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
 import { facts, relativeTime, STATUSES, statusIcon, statusPill } from "../parts/labels.js";
@@ -52,6 +52,7 @@ function figures(run) {
     Time: elapsed(run),
     Tasks: tallies.length ? tallies : "0",
     Tokens: tokens(run.usage),
+    "Input cached": cachedShare(run.usage),
     Cost: dollars(run.usage.usd),
     Revision: run.revision > 1 && String(run.revision),
     "Forked from": run.forked_from && h("a", { href: runPath(run.forked_from) }, run.forked_from),

@@ -2,7 +2,7 @@
 
 import { hasRole } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { dateTime, dollars, elapsed, percent, tokens } from "../lib/format.js";
+import { cachedShare, dateTime, dollars, elapsed, percent, tokens } from "../lib/format.js";
 import { button, menu } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
 import { facts, section, statusPill } from "../parts/labels.js";
@@ -39,6 +39,7 @@ export function taskHead(view, task) {
     Model: task.usage.total_tokens > 0 && task.model,
     Time: task.reused ? "Reused" : elapsed(task),
     Tokens: task.usage.total_tokens > 0 && tokens(task.usage),
+    "Input cached": cachedShare(task.usage),
     Cost: task.usage.usd > 0 && dollars(task.usage.usd),
     Confidence: task.confidence != null && percent(task.confidence),
   };
