@@ -8,7 +8,7 @@ from console.browsing import field, press
 from console.served import Console
 from playwright.sync_api import expect
 
-from retinue.testing import Answer, Call
+from retinue.testing import Answer, Call, Say
 
 SELECT = """(node, text) => {
     const walker = document.createTreeWalker(node, NodeFilter.SHOW_TEXT);
@@ -268,3 +268,17 @@ def test_an_empty_record_and_a_lost_console_are_explained(new_lab, visit):
             expect(page.get_by_role("heading", name=section, exact=True)).to_be_visible()
             expect(page.locator(".empty")).to_contain_text(text)
     expect(page.get_by_text("Reconnecting")).to_be_visible()
+
+
+def test_the_cached_share_and_a_compaction_are_shown(lab, visit):
+    def script(ask):
+        if "You summarize" in ask.instructions:
+            return Say("So far <b>so good</b>")
+        return "done" if "so good" in json.dumps(ask.body) else Call("repeat", text="and ", times=1500)
+
+    lab.model.script, lab.model.context_tokens = script, 6000
+    run = lab.run(lab.team("agents: [{name: a, tools: [repeat]}]"), "go")
+    page = visit(f"/runs/{run.run_id}?task=a")
+    share = f"{run.usage.cached_tokens / run.usage.input_tokens:.0%}"
+    expect(page.locator(".run-head")).to_contain_text(re.compile(rf"Input cached\s*{share}"))
+    expect(page.locator("details.call", has_text="Compacted 3 turns with")).to_contain_text("So far <b>so good</b>")

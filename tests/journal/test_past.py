@@ -406,5 +406,5 @@ def test_a_worker_keeps_only_so_much():
 
 def test_a_checkpoint_holds_all_that_a_conversation_learns():
     """A new attribute belongs in `_STATE`, unless each attempt or each turn sets it anew."""
-    set_anew = {"calls", "explain", "_scope", "_round", "_mark_under_way", "_calls_of_turn"}
+    set_anew = {"calls", "explain", "summarizer", "_scope", "_round", "_mark_under_way", "_calls_of_turn"}
     assert set(vars(Conversation(None))) - set_anew == set(_STATE)

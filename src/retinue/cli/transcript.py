@@ -73,7 +73,8 @@ class _TaskPrinter:
         for call in calls:
             took = output.elapsed(call.started_at, call.ended_at) if call.kind in ("model", "tool") else ""
             facts = [took if call.ended_at else "no result", output.spend(call.usage), call.child_key]
-            output.print_line(f"  {call.kind} ", (call.name, "cyan"), "  ", ("  ".join(filter(None, facts)), "dim"))
+            kind = f"compaction of {output.counted(turns, 'turn')} by" if (turns := call.compacted_turns) else call.kind
+            output.print_line(f"  {kind} ", (call.name, "cyan"), "  ", ("  ".join(filter(None, facts)), "dim"))
             if call.kind == "model":
                 self._conversation(call)
             else:
@@ -102,7 +103,7 @@ class _TaskPrinter:
                 again = as_text(content) in self._shown
                 self._print_field("got", f"the result of {message.tool}" + (", as above" if again else ":"), 4, "dim")
                 self._print_field("", None if again else content, 4)
-            elif role in ("assistant", "thinking") or as_text(content) not in self._shown:
+            elif role in ("assistant", "thinking", "summary") or as_text(content) not in self._shown:
                 self._print_field(_ROLE_LABELS.get(role, role), content, 4)
 
     def _review(self, review: ReviewView) -> None:

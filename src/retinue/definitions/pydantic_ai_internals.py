@@ -38,6 +38,11 @@ def output_validators(agent: Agent[Any, Any]) -> list[Any]:
     return [validator.function for validator in agent._output_validators]
 
 
+def compacts_itself(agent: Agent[Any, Any]) -> bool:
+    """Whether a capability of the Agent's has a `compact_history` hook. No public API looks into wrapped ones."""
+    return agent.root_capability._has_compact_history
+
+
 def set_toolset_id(toolset: FunctionToolset[Any] | DynamicToolset[Any], toolset_id: str) -> None:
     """Gives a toolset an id. The public API takes one only in the constructor, which the user has already called."""
     toolset._id = toolset_id

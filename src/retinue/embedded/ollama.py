@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from http.client import HTTPConnection
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, ClassVar
 
 from filelock import FileLock
 
@@ -30,6 +30,7 @@ class LocalModel:
     base_url: str
     """The address of an OpenAI-compatible API. It ends in /v1."""
     name: str
+    context_tokens: ClassVar[int] = 8192
 
 
 class Ollama(Daemon):
@@ -61,7 +62,7 @@ class Ollama(Daemon):
             "OLLAMA_MODELS": str(_models()),
             "OLLAMA_NO_CLOUD": "1",
             "OLLAMA_NOPRUNE": "1",  # or it would delete what another project is importing
-            "OLLAMA_CONTEXT_LENGTH": "8192",
+            "OLLAMA_CONTEXT_LENGTH": str(LocalModel.context_tokens),
             "OLLAMA_KEEP_ALIVE": "30m",
         }
         return self.spawn([str(program), "serve"], env=self.environment() | settings)

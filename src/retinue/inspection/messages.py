@@ -42,9 +42,18 @@ def response_messages(snapshots: SnapshotReader, call: CallRow) -> list[Message]
     messages = []
     for part in response.get("response", response).get("parts", ()):  # a streamed response comes wrapped
         role = _ROLES.get(part.get("part_kind"), "tool")  # any other part is the result of a provider's own tool
+        role = "summary" if role == "assistant" and "compacted_turns" in response else role
         if (content := part.get("args" if role == "call" else "content")) or role == "call":
             messages.append(Message(role=role, content=_parsed(content), tool=part.get("tool_name")))
     return messages
+
+
+def compacted_turns(snapshots: SnapshotReader, call: CallRow) -> int | None:
+    """If the call is a compaction, how many of its conversation's first turns the summary stands for."""
+    if call.kind != "model" or ":compaction." not in call.position:
+        return None
+    turns: int | None = (snapshots.unmasked(call.result) or {}).get("compacted_turns")
+    return turns
 
 
 def _parsed(content: Json) -> Json:

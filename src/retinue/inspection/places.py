@@ -156,6 +156,8 @@ class PlaceFinder:
         kind: HopKind
         if call.kind == "model":
             kind, description = "model", "said by the model {name}"
+            if turns := messages.compacted_turns(snapshots, call):
+                description = f"in the summary of the turns up to {turns}, by the model {{name}}"
             response = messages.response_messages(snapshots, call)
             answers = [_bare_answer(message.content) for message in response if message.role != "thinking"]
             hit = next(filter(None, (self.find(needle, answer) for answer in answers)), None)

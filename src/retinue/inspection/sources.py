@@ -205,15 +205,35 @@ class SourceFinder:
         return []
 
     async def _of_model_answer(self, task: TaskOutline, call: NumberedCall) -> list[ValueLocation]:
-        """Only what reached the model counts: not the pages it skipped, nor the end of a result that was cut."""
+        """After a compaction the model had the summary in place of the older turns, so the way back is through it."""
         journal, turn = await self._execution.journal(task), _TURN.match(call.position)
         assert turn
-        conversation = [
+        earlier = [
             other
             for other in journal
             if other.kind == "model" and (at := _TURN.match(other.position))
             if at["conversation"] == turn["conversation"] and int(at["turn"]) <= int(turn["turn"])
         ]
+        summaries = [other for other in earlier if messages.compacted_turns(self._snapshots, other)]
+        turns = [other for other in earlier if other not in summaries]
+        if count := messages.compacted_turns(self._snapshots, call):
+            # The results of the last compacted turn's tools are in the request of the turn after it.
+            return (
+                await self._in_requests(task, call, turns[: count + 1])
+                or self._in_calls(task, turns[:count], "model")[-1:]
+                or self._in_calls(task, summaries[: summaries.index(call)], "model")[-1:]
+            )
+        if summary := self._in_calls(task, summaries[-1:], "model"):
+            count = messages.compacted_turns(self._snapshots, summaries[-1]) or 0
+            return await self._in_requests(task, call, [*turns[:1], *turns[count + 1 :]]) or summary
+        return await self._in_requests(task, call, turns) or self._in_calls(task, turns[:-1], "model")[-1:]
+
+    async def _in_requests(
+        self, task: TaskOutline, call: NumberedCall, conversation: list[NumberedCall]
+    ) -> list[ValueLocation]:
+        """Only what reached the model counts: not the pages it skipped, nor the end of a result that was cut."""
+        journal, turn = await self._execution.journal(task), _TURN.match(call.position)
+        assert turn
         before = [other for other in journal if other.n < call.n]
         sources: list[ValueLocation] = []
         tool_requests: list[Message] = []
@@ -251,7 +271,7 @@ class SourceFinder:
                     *sources,
                     ValueLocation("tool", task, hit, "result of the provider's tool {name}", name=message.tool),
                 ]
-        return sources or self._in_calls(task, conversation[:-1], "model")[-1:]
+        return sources
 
 
 def _artifact_read(calls: list[NumberedCall], arguments: Json) -> NumberedCall | None:

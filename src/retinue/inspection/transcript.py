@@ -150,6 +150,7 @@ def _call_view(snapshots: SnapshotReader, call: CallRow, child: ShownTask | None
         effect=call.effect,
         reasoning=call.reason if isinstance(call, _UnfinishedCall) else snapshots.shown(call.reasoning) or None,
         messages=conversation,
+        compacted_turns=messages.compacted_turns(snapshots, call),
         arguments=arguments,
         result=result,
         error=error,

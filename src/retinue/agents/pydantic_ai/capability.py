@@ -139,7 +139,13 @@ class _JournaledOperation:
         scope, which, codec = SCOPE.get(), self.operation.operation_id, self.operation.result_codec
         if isinstance(which, ModelRequestId):
             messages, parameters = params.messages, params.model_request_parameters
-            return await scope.conversation.model_call(messages, parameters, lambda: self._run(params), codec)
+            return await scope.conversation.model_call(
+                messages,
+                params.model_settings,
+                parameters,
+                lambda fitting: self._run(replace(params, messages=fitting)),
+                codec,
+            )
         if isinstance(which, ToolsetCallToolId):
             return codec.load(stored.to_payload(await self._call_tool(scope, params, which.toolset_id)))
         words = [type(which).__name__, *map(str, vars(which).values())]

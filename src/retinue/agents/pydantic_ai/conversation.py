@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import copy
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Protocol
 
 from pydantic_ai import (
@@ -23,22 +24,24 @@ from pydantic_ai import (
     ToolReturnPart,
     UserPromptPart,
 )
-from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.settings import ModelSettings
 
 from retinue.agents.pydantic_ai import transcript
+from retinue.agents.pydantic_ai.compaction import Compaction, Summary, Turn
 from retinue.agents.pydantic_ai.excerpts import Excerpts
 from retinue.agents.pydantic_ai.metered import MODEL_CALL
 from retinue.agents.pydantic_ai.reasons import REASON
 from retinue.agents.pydantic_ai.stored import LIBRARY_FORMAT
 from retinue.journal.calls import Calls
-from retinue.journal.journal import CallRecord
+from retinue.journal.journal import CallRecord, Entry
 from retinue.journal.model_calls import ModelCall, ModelReply
 from retinue.journal.tool_calls import CALL_REASON, Invoke, ToolCall, ToolResult
 from retinue.tools.threads import THREADS
 from retinue.types.errors import TaskFailed, ToolError
 from retinue.types.values import Json, as_text, digest, encode, fingerprint, well_formed
 
-FEEDBACK_PROMPT = "A reviewer sent your answer back, saying:\n{}\nAnswer again."
+FEEDBACK_PROMPT = transcript.FEEDBACK_OPENING + "{}\nAnswer again."
 _OTHER_ARGUMENTS_PROMPT = (
     "Your call of {} was not made as you asked: a reviewer changed it, or it repeats an earlier call. "
     "The result is that of a call with these arguments: {}"
@@ -76,7 +79,16 @@ class Scope:
 
 SCOPE: ContextVar[Scope] = ContextVar("retinue.scope")
 
-_STATE = ("excerpts", "reasoning", "_tool_call_keys", "_unconfirmed_keys", "_turns", "_history_hash", "_instructions")
+_STATE = (
+    "excerpts",
+    "reasoning",
+    "_tool_call_keys",
+    "_unconfirmed_keys",
+    "_turns",
+    "_history_hash",
+    "_instructions",
+    "_summary",
+)
 """The attributes of a `Conversation` that its turns change, and that a checkpoint therefore holds."""
 
 
@@ -91,6 +103,9 @@ class Conversation:
         self.excerpts = Excerpts()
         self.reasoning: str | None = None
         """That of the last answer."""
+        self.summarizer: Model | None = None
+        """The model that compacts the conversation when it outgrows the context. Without one, nothing does."""
+        self._summary = Summary()
         self._scope = Scope(self, prefix)
         self._tool_call_keys: dict[str, str] = {}
         self._unconfirmed_keys: list[str] = []
@@ -134,11 +149,12 @@ class Conversation:
     async def model_call(
         self,
         messages: list[ModelMessage],
+        settings: ModelSettings | None,
         parameters: ModelRequestParameters,
-        send: Callable[[], Awaitable[Any]],
+        send: Callable[[list[ModelMessage]], Awaitable[Any]],
         codec: ResultCodec,
     ) -> Any:
-        """The model's next answer: the recorded one, or else what `send` gives."""
+        """The model's next answer: the recorded one, or else what `send` gives for the messages that fit."""
         self._mark_under_way()
         key, result = f"{self._scope.key}turn.{self._turns + 1}", None
         instructions, parts = transcript.new_parts(messages)
@@ -146,10 +162,10 @@ class Conversation:
         said = [name for name, part in zip(digests, parts, strict=True) if part["role"] != "system"]
         request_hash = fingerprint(self._history_hash, said)
 
-        async def ask(call: ModelCall) -> ModelReply:
+        async def ask(fitting: list[ModelMessage], call: ModelCall) -> ModelReply:
             nonlocal result
             MODEL_CALL.set(call)  # each call runs in a context of its own
-            result = await send()
+            result = await send(fitting)
             response = _response(result)
             _make_well_formed(response)
             _drop_repeated_calls(response)
@@ -164,7 +180,7 @@ class Conversation:
                 usage=response.usage,
             )
 
-        entry = await self.calls.models.call(key, request_hash, ask)
+        entry = await self._fit_and_ask(Turn(self._turns + 1, key, request_hash, messages, settings), ask)
         result = codec.load(entry.value) if result is None else result
         response = _response(result)
         self._turns += 1
@@ -235,6 +251,24 @@ class Conversation:
                 record.change.event("model_call_finished", **model_call.spend.add_to(record))
 
         return codec.load((await self.calls.journal.run(key, "", work, kind="library", name=label)).value)
+
+    async def _fit_and_ask(
+        self, turn: Turn, ask: Callable[[list[ModelMessage], ModelCall], Awaitable[ModelReply]]
+    ) -> Entry:
+        models = self.calls.models
+
+        async def ask_model(fitting: list[ModelMessage]) -> Entry:
+            return await models.call(turn.key, turn.request_hash, partial(ask, fitting))
+
+        if not self.summarizer:
+            return await ask_model(turn.messages)
+        compaction = Compaction(models, self.summarizer, turn, self._summary)
+        try:
+            return await compaction.ask(ask_model)
+        finally:
+            self._summary = compaction.summary
+            if self._unconfirmed_keys:  # a summary of turns that are made anew must be made anew too
+                self._unconfirmed_keys += compaction.keys
 
     def _request_record(
         self,

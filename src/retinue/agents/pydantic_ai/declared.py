@@ -55,6 +55,7 @@ class DeclaredRunner(Runner):
         conversation = Conversation(self.calls, explain=True)
         tools = DeclaredTools(context, conversation, self.resources)
         model = await self.resources.shared(Models).get(self.calls.tracker, context.task.model)
+        conversation.summarizer = model
         loop = _AgentLoop(context.definition, conversation, model, tools)
         with conversation.active():
             async with tools:
@@ -130,10 +131,10 @@ class _AgentLoop:
             instruction_parts=[InstructionPart(instructions)] if instructions else None,
         )
         messages = self._model.prepare_messages(list(self._history), parameters)
-        send = partial(
-            model_request, self._model, messages, model_settings=self._settings, model_request_parameters=parameters
+        send = partial(model_request, self._model, model_settings=self._settings, model_request_parameters=parameters)
+        response: ModelResponse = await self._conversation.model_call(
+            messages, self._settings, parameters, send, _RESPONSE_CODEC
         )
-        response: ModelResponse = await self._conversation.model_call(messages, parameters, send, _RESPONSE_CODEC)
         self._history.append(response)
         return response
 

@@ -19,6 +19,7 @@ from retinue.agents.pydantic_ai.providers import for_request
 from retinue.agents.runner import BUSY_LOOP_STATE_AGE, Output, Runner
 from retinue.definitions.existing_agents import check_agent
 from retinue.definitions.provider_settings import inherited_settings
+from retinue.definitions.pydantic_ai_internals import compacts_itself
 from retinue.journal.context import TaskContext
 from retinue.journal.tracker import inside_call
 from retinue.types.errors import RetinueError
@@ -80,6 +81,7 @@ class AgentRunner(Runner):
             toolset.apply(supervise_servers)
         own_model = agent.model if isinstance(agent.model, Model) else None
         model = await self.resources.shared(Models).get(self.calls.tracker, model_name, own_model)
+        conversation.summarizer = None if compacts_itself(agent) else model
         agent_copy, durability = _copy_with_model(agent, model)
         delegates = delegate_toolset(context, self.resources.project)
         settings = inherited_settings(context.run.team.settings, agent) | context.definition.settings

@@ -29,7 +29,11 @@ def local_chat_model(local: "LocalModel") -> Model:
         local.name,
         provider=OllamaProvider(openai_client=client),
         # A small model seldom calls an output tool, while Ollama holds native output to the schema as it decodes.
-        profile=ModelProfile(default_structured_output_mode="native", json_schema_transformer=_Tenths),
+        profile=ModelProfile(
+            default_structured_output_mode="native",
+            json_schema_transformer=_Tenths,
+            context_window=local.context_tokens,  # Ollama refuses no request for its length, but drops the start
+        ),
         settings=ModelSettings(temperature=0),  # at Ollama's default of 1 it invents figures
     )
 

@@ -6,13 +6,26 @@ from dataclasses import replace
 from typing import Any
 
 from pydantic_ai import ModelMessage, ModelRequest, ModelResponse, TextPart, ThinkingPart, ToolDefinition
+from pydantic_ai.messages import is_multi_modal_content
 from pydantic_ai.models import ModelRequestParameters
 
 from retinue.storage.masking import Masker
 from retinue.types.status import Effect
 from retinue.types.values import Json, as_text, to_json
 
+FEEDBACK_OPENING = "A reviewer sent your answer back, saying:\n"
+
 _ROLES = {"system-prompt": "system", "user-prompt": "user", "tool-return": "tool", "retry-prompt": "retry"}
+_PROSE_LABELS = {
+    "system-prompt": "system",
+    "user-prompt": "user",
+    "text": "agent",
+    "tool-call": "agent calls {}",
+    "tool-return": "result of {}",
+    "builtin-tool-return": "result of {}",
+    "retry-prompt": "objection",
+    "retry-feedback": "objection",
+}
 _PROSE = (string.ascii_lowercase + " ").encode()
 _FRAMING = 30
 """Tokens around each message."""
@@ -72,6 +85,33 @@ def most_input_tokens(messages: Sequence[ModelMessage], parameters: ModelRequest
     text = "".join(texts).encode(errors="replace")
     other = len(text.translate(None, _PROSE))
     return known + framing + other + (len(text) - other) // 3
+
+
+def likely_input_tokens(messages: Sequence[ModelMessage]) -> int:
+    """What the provider counted for the last turn, and a token for each three characters that have come since."""
+    fresh = _since_answer(messages)
+    last = messages[-len(fresh) - 1] if len(fresh) < len(messages) else None
+    return (last.usage.total_tokens if isinstance(last, ModelResponse) else 0) + len(as_prose(fresh)) // 3
+
+
+def as_prose(messages: Sequence[ModelMessage], most_chars: int | None = None) -> str:
+    """Messages as a transcript, without thinking or files. Each part is cut to `most_chars`, if that is given."""
+    lines = []
+    for part in (part for message in messages for part in message.parts):
+        if label := _PROSE_LABELS.get(part.part_kind):
+            text = as_text(_without_files(part))
+            if most_chars and len(text) > most_chars:
+                text = f"{text[:most_chars]} [{len(text) - most_chars} more characters did not fit]"
+            lines.append(f"{label.format(getattr(part, 'tool_name', ''))}: {text}")
+    return "\n".join(lines)
+
+
+def _without_files(part: Any) -> Json:
+    content = getattr(part, "content", None)
+    items = content if isinstance(content, list | tuple) else [content]
+    if any(map(is_multi_modal_content, items)):
+        return ["[a file]" if is_multi_modal_content(item) else to_json(item) for item in items]
+    return _content(part)
 
 
 def effect_of(tool: ToolDefinition) -> Effect:

@@ -2,7 +2,7 @@
 
 import { withQuery } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { compact, dollars, elapsed, humanize, oneLine } from "../lib/format.js";
+import { cachedShare, compact, dollars, elapsed, humanize, oneLine, pluralize } from "../lib/format.js";
 import { icon } from "../parts/icons.js";
 import { notice, section, statusPill } from "../parts/labels.js";
 import { longText, valueView } from "../parts/value.js";
@@ -32,6 +32,7 @@ const MAX_UNFOLDED = 60;
 const isEmpty = (value) => value == null || (typeof value === "object" && !Object.keys(value).length);
 const labelledValue = (label, value) => !isEmpty(value) && h(".message", h("h4", label), valueView(value));
 
+const compaction = (call) => ["model", `Compacted ${pluralize(call.compacted_turns, "turn")} with`];
 const reasoningView = (text) => text && h(".reasoning", h("h4", "Reasoning"), longText(text));
 
 function message({ role, content, tool }) {
@@ -61,10 +62,11 @@ function callBody(view, call) {
 }
 
 function callView(view, call, unfolded) {
-  const [iconName, verb] = KINDS[call.kind] ?? KINDS.library;
+  const [iconName, verb] = call.compacted_turns ? compaction(call) : (KINDS[call.kind] ?? KINDS.library);
   const { input_tokens, output_tokens, total_tokens, usd } = call.usage;
   const figures = [
     total_tokens && `${compact(input_tokens)} in, ${compact(output_tokens)} out`,
+    cachedShare(call.usage) && `${cachedShare(call.usage)} cached`,
     usd && dollars(usd),
     call.ended_at ? elapsed(call) : "no result yet",
   ];
