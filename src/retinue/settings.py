@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
+import platformdirs
+
 from retinue.definitions.config_file import load_config
 from retinue.storage.database import Database
 from retinue.storage.keyring import Keyring
@@ -35,6 +37,8 @@ class Settings:
         self.config = load_config(self.root)
         if not (self.database_url or self.variable("RETINUE_HOME")):
             _refuse_subfolder(self.root)
+        if not (self.variable("RETINUE_HOME") or _is_project(self.root)) and _is_project(user_folder()):
+            self.home = user_folder() / ".retinue"  # where `retinue wrap` keeps the runs of no project
         self._opening = asyncio.Lock()
         self._opened: list[Store] = []
 
@@ -92,12 +96,34 @@ class Settings:
             return applied
 
 
+def user_folder() -> Path:
+    """The user's own data folder. Once `retinue wrap` has made it, it serves wherever there is no project."""
+    return platformdirs.user_data_path("retinue")
+
+
+def folder_for_wrap() -> Path:
+    """The project that the current folder is, or is in. With none, the current folder, on the user's own data."""
+    here = Path.cwd()
+    if not (_is_project(here) or _enclosing_project(here) or os.environ.get("RETINUE_HOME", "").strip()):
+        (user_folder() / ".retinue").mkdir(parents=True, exist_ok=True, mode=0o700)
+    return _enclosing_project(here) or here
+
+
+def _is_project(folder: Path) -> bool:
+    return any((folder / name).exists() for name in ("retinue.yaml", "workflows", ".retinue"))
+
+
+def _enclosing_project(folder: Path) -> Path | None:
+    for parent in () if _is_project(folder) else folder.parents:
+        if (parent / "workflows").is_dir() and any((parent / n).exists() for n in ("retinue.yaml", ".retinue")):
+            return parent
+    return None
+
+
 def _refuse_subfolder(folder: Path) -> None:
     """There, a command would start servers of its own, and find no runs."""
-    if not any((folder / name).exists() for name in ("retinue.yaml", "workflows", ".retinue")):
-        for parent in folder.parents:
-            if (parent / "workflows").is_dir() and any((parent / n).exists() for n in ("retinue.yaml", ".retinue")):
-                raise RetinueError(f"This folder is inside the project {parent}. Run the command there.")
+    if project := _enclosing_project(folder):
+        raise RetinueError(f"This folder is inside the project {project}. Run the command there.")
 
 
 def temporal_options(project: str | os.PathLike[str] = ".") -> dict[str, Any]:

@@ -8,8 +8,9 @@ from retinue.definitions.schemas import schema_errors
 from retinue.definitions.tools import idempotency_key
 from retinue.journal.context import TaskContext
 from retinue.journal.tool_calls import ToolCall, ToolResult
-from retinue.tools.processes import run_command
+from retinue.tools.processes import CommandResult, run_command
 from retinue.types.returns import UnusableResult
+from retinue.types.specs import SubagentSpec
 from retinue.types.values import Json, as_text
 
 _PRIVATE_VARIABLES = ("RETINUE_KEY", "RETINUE_DATABASE_URL", "TEMPORAL_API_KEY")
@@ -24,7 +25,7 @@ class CommandRunner(Runner):
     """Journals the whole run of the program as one tool call."""
 
     async def run(self, context: TaskContext, input: Json) -> Output:
-        """Gives the program's stdout, parsed as JSON if the subagent has an output schema."""
+        """Gives the program's stdout."""
         spec = context.definition
         call = ToolCall(
             name=spec.name,
@@ -38,25 +39,35 @@ class CommandRunner(Runner):
         )
 
         async def invoke(given: dict[str, Json]) -> ToolResult:
-            env = {name: value for name, value in os.environ.items() if name not in _PRIVATE_VARIABLES}
-            env["RETINUE_IDEMPOTENCY_KEY"] = idempotency_key()
-            stdin, program = as_text(given["stdin"]).encode(errors="replace"), spec.command[0]
+            env = program_environment() | {"RETINUE_IDEMPOTENCY_KEY": idempotency_key()}
+            stdin = as_text(given["stdin"]).encode(errors="replace")
             done = await run_command(spec.command, stdin, cwd=self.resources.settings.root, env=env)
             if done.stderr:
                 call.extras["stderr"] = done.stderr
             if done.exit_code or spec.output:
                 call.extras["stdout"] = done.stdout
-            if done.exit_code:
-                raise CommandFailed(f"{program} exited with status {done.exit_code}. {done.stderr[-1000:]}".strip())
-            if spec.output is None:
-                return ToolResult(done.stdout.removesuffix("\n"))
-            misfit = UnusableResult if spec.effect == "once" else CommandFailed  # any other can be tried again
-            try:
-                output = json.loads(done.stdout)
-            except ValueError as error:
-                raise misfit(f"The output of {program} is not JSON: {error}") from None
-            if problems := schema_errors(spec.output, output):
-                raise misfit(f"The output of {program} does not fit its schema: {problems}")
-            return ToolResult(output)
+            return ToolResult(output_of(spec, done))
 
         return Output((await self.calls.tools.call(call, invoke)).unwrap())
+
+
+def program_environment() -> dict[str, str]:
+    """The worker's environment, without what gives access to the record."""
+    return {name: value for name, value in os.environ.items() if name not in _PRIVATE_VARIABLES}
+
+
+def output_of(spec: SubagentSpec, done: CommandResult) -> Json:
+    """A program's stdout, parsed as JSON if the subagent has an output schema. Raises if the program has failed."""
+    program = spec.command[0]
+    if done.exit_code:
+        raise CommandFailed(f"{program} exited with status {done.exit_code}. {done.stderr[-1000:]}".strip())
+    if spec.output is None:
+        return done.stdout.removesuffix("\n")
+    misfit = UnusableResult if spec.effect == "once" else CommandFailed  # any other can be tried again
+    try:
+        output = json.loads(done.stdout)
+    except ValueError as error:
+        raise misfit(f"The output of {program} is not JSON: {error}") from None
+    if problems := schema_errors(spec.output, output):
+        raise misfit(f"The output of {program} does not fit its schema: {problems}")
+    return output

@@ -6,6 +6,7 @@ import traceback
 from pydantic import ValidationError
 from temporalio.exceptions import ApplicationError
 
+from retinue.agents.gateway.errors import ProviderError
 from retinue.journal.errors import Failure, Rejected
 from retinue.types.errors import RetinueError, TaskFailed, ToolError
 
@@ -27,6 +28,8 @@ def diagnose(error: BaseException) -> Failure:
     name, text = type(error).__name__, str(error)
     if isinstance(error, Rejected):
         return Failure("rejected", text, final=True)
+    if isinstance(error, ProviderError):
+        return error.failure()
     if isinstance(error, RetinueError | TaskFailed):
         return Failure(name, text, trace, final=True)
     if isinstance(error, ApplicationError):

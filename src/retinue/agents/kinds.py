@@ -16,11 +16,15 @@ _RUNNERS: dict[str, type[Runner]] = {
 
 
 def runner_for(definition: SubagentSpec, project: Project) -> type[Runner]:
-    """The runner for a subagent. Those on pydantic-ai are imported at their first use, which takes seconds."""
+    """The runner for a subagent. Those with heavy libraries are imported at their first use."""
     if definition.kind == "declared":
         from retinue.agents.pydantic_ai.declared import DeclaredRunner
 
         return DeclaredRunner
+    if definition.kind == "gateway":
+        from retinue.agents.gateway.runner import GatewayRunner
+
+        return GatewayRunner
     # A function may have been rewritten as an Agent since its task was created.
     subagent = project.subagents.get(definition.name) if definition.kind == "function" else None
     if definition.kind == "agent" or (subagent and subagent._agent is not None):

@@ -9,6 +9,7 @@ from retinue.definitions.project import Project
 from retinue.journal.calls import Calls
 from retinue.journal.context import TaskContext
 from retinue.settings import Settings
+from retinue.tools.terminal import Terminal
 from retinue.types.values import Json
 
 T = TypeVar("T")
@@ -37,6 +38,8 @@ class Resources:
 
     settings: Settings
     project: Project
+    terminal: Terminal | None = None
+    """Set in the worker of `retinue wrap`."""
     _shared: dict[object, Any] = field(default_factory=dict)
 
     def shared(self, make: Callable[[Settings], T]) -> T:

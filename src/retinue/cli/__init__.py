@@ -8,11 +8,11 @@ from typing import Any
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from retinue.cli import analysis, console, control, inspecting, integrity, project, running, schedule, services
+from retinue.cli import analysis, console, control, inspecting, integrity, project, running, schedule, services, wrap
 
 _COMMANDS: dict[str, Sequence[Any]] = {
     "Project": [project.init, project.check],
-    "Run": [running.run, running.wait, running.rerun, running.fork, control.fail, schedule.app],
+    "Run": [wrap.wrap, running.run, running.wait, running.rerun, running.fork, control.fail, schedule.app],
     "Inspect": [*inspecting.COMMANDS, *console.COMMANDS],
     "Ask": analysis.COMMANDS,
     "Review": [control.reviews, control.approve, control.reject, control.decide],
@@ -58,6 +58,8 @@ def main() -> None:
         status = build()(exit_on_error=False)
         sys.stdout.flush()
     except CycloptsError:
+        if sys.argv[1:2] == ["wrap"] and "--" not in sys.argv:
+            print("Put `--` before the command, so that its options stay its own.", file=sys.stderr)
         status = 2
     except KeyboardInterrupt:
         status = 130

@@ -58,6 +58,16 @@ def read_value(text: str, what: str) -> Any:
         return text
 
 
+def read_seconds(timeout: str | None) -> float | None:
+    """The value of a `--timeout`, like 90s or 5m."""
+    from retinue.types.options import seconds
+
+    try:
+        return None if timeout is None else float(str(seconds(timeout)))
+    except ValueError as error:
+        raise user_error(f"--timeout: {error}.") from None
+
+
 def split_pairs(pairs: list[str] | None, what: str) -> dict[str, str]:
     """Splits `NAME=VALUE` arguments. `what` is their form, for the error message."""
     for pair in pairs or ():

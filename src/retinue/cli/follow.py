@@ -4,7 +4,10 @@ import asyncio
 import shlex
 import signal
 import time
-from contextlib import suppress
+from collections.abc import Callable, Coroutine
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import Any, Self
 
 from rich.live import Live
 
@@ -14,8 +17,11 @@ from retinue.client import Client
 from retinue.inspection.formatting import NOT_TAKEN_UP
 from retinue.inspection.views import RunStatus, RunView
 from retinue.settings import Settings
+from retinue.types.errors import Conflict
+from retinue.types.specs import WRAP_QUEUE_PREFIX
 
 _FINAL_ROWS = 200
+_DYING_SECONDS = 3
 _PENDING_SECONDS = 15
 """How long a run may stay pending beside a live worker before the user is told."""
 
@@ -27,31 +33,60 @@ def no_worker_hint(run_id: str) -> str:
 
 async def follow(client: Client, run: str, *, as_json: bool, timeout: float | None, serve: bool) -> int:
     """Shows the run's progress on stderr and its output on stdout. Returns the command's exit status."""
-    follower = _Follower(client, (await client.summary(run)).run_id, serve)
-    loop = asyncio.get_running_loop()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        loop.add_signal_handler(number, follower.interrupted.set)
-    try:
+    async with _Follower(client, (await client.summary(run)).run_id, serve) as follower:
         await follower.watch(timeout)
         view = await client.overview(follower.run_id, limit=_FINAL_ROWS)
         show(err, run_tree(view))
         if warning := (await client.status(view.run_id)).warning:
             print_stderr(warning, "yellow")
         await _print_outcome(client, view, as_json)
-    finally:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, signal.SIG_DFL)  # a second Ctrl-C does not wait for calls in flight
-        served = await follower.stop_serving()
     if view.ended_at:
         return int(view.status != "succeeded")
     name = shlex.quote(view.run_id)
-    if served:
+    if follower.has_served:
         print_stderr(f"The run is still open, and waits for a worker. Go on with `retinue wait {name} --serve`.")
     else:
         print_stderr(
             f"The run is still open. Follow it with `retinue wait {name}`, or end it with `retinue cancel {name}`."
         )
     return 130 if follower.interrupted.is_set() else 3
+
+
+async def follow_wrapped(client: Client, project: Path, run_id: str, *, as_json: bool) -> int:
+    """Serves a wrapped command's run until it ends. Returns the command's exit status."""
+    from retinue.tools.terminal import Terminal
+    from retinue.worker.worker import serve_wrapped
+
+    name, was_over = shlex.quote(run_id), (await client.summary(run_id)).ended_at
+    terminal = Terminal(lambda message: print_stderr(f"Warning: {message}", "yellow"), shows_stdout=not as_json)
+    print_stderr(f"Run {run_id} has succeeded before. Its output:" if was_over else f"Run {run_id}", "dim")
+    async with _Follower(client, run_id, serve=False, shows_tasks=False) as follower:
+        if not was_over:
+            await _refuse_second_wrap(client, run_id)
+            follower.start_worker(lambda stop: serve_wrapped(project, stop, run_id, terminal))
+            await follower.watch(None)
+        view = await client.wait(run_id, timeout=0)
+    if as_json:
+        print_json(view)
+    elif view.status == "succeeded" and terminal.exit_code is None:
+        print(view.output)
+    if not view.ended_at:
+        print_stderr(f"The run is still open. Go on with the same command, under `retinue wrap --id {name}`.")
+        return 130
+    if status := terminal.exit_code:
+        return status if status > 0 else 128 - status  # as a shell reports a signal
+    if view.status != "succeeded":
+        print_stderr(view.error or f"The run was {view.status}.", "red")
+    return int(view.status != "succeeded")
+
+
+async def _refuse_second_wrap(client: Client, run_id: str) -> None:
+    """A process that was just killed still counts as alive for a moment."""
+    deadline = time.monotonic() + _DYING_SECONDS
+    while (await client.status(run_id)).workers:
+        if time.monotonic() > deadline:
+            raise Conflict(f"Another `retinue wrap` is running {run_id}. Let it finish, or stop it first.")
+        await asyncio.sleep(0.1)
 
 
 async def _print_outcome(client: Client, view: RunView, as_json: bool) -> None:
@@ -68,8 +103,9 @@ async def _print_outcome(client: Client, view: RunView, as_json: bool) -> None:
 class _Follower:
     """Polls one run. With `serve`, it starts a worker in this process whenever none is alive."""
 
-    def __init__(self, client: Client, run_id: str, serve: bool) -> None:
+    def __init__(self, client: Client, run_id: str, serve: bool, *, shows_tasks: bool = True) -> None:
         self.run_id = run_id
+        self._shows_tasks = shows_tasks
         self.interrupted = asyncio.Event()
         self._client, self._serve = client, serve
         self._stop_worker = asyncio.Event()
@@ -77,17 +113,37 @@ class _Follower:
         self._began = time.monotonic()
         self._last_said: dict[str, str] = {}
 
+    async def __aenter__(self) -> Self:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, self.interrupted.set)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_DFL)  # a second Ctrl-C does not wait for calls in flight
+        await self._stop_serving()
+
+    @property
+    def has_served(self) -> bool:
+        """Whether this process has run a worker."""
+        return self._worker is not None
+
+    def start_worker(self, serve: Callable[[asyncio.Event], Coroutine[Any, Any, None]]) -> None:
+        """`serve` runs a worker until the event is set."""
+        self._worker = asyncio.create_task(serve(self._stop_worker))
+
     async def watch(self, timeout: float | None) -> None:
         """Returns when the run has ended, the time is up, or the user interrupts."""
-        with Live(console=err, transient=True, auto_refresh=False, redirect_stdout=False) as live:
+        live = Live(console=err, transient=True, auto_refresh=False, redirect_stdout=False)
+        with live if self._shows_tasks else nullcontext():
             while not self.interrupted.is_set() and (timeout is None or time.monotonic() - self._began < timeout):
                 rows = max(err.height - 10, 5) if err.is_terminal else 50
                 view = await self._client.overview(self.run_id, limit=rows)
                 if view.ended_at:
                     return
-                if err.is_terminal:
+                if self._shows_tasks and err.is_terminal:
                     live.update(run_tree(view), refresh=True)
-                else:
+                elif self._shows_tasks:
                     for task in view.tasks:
                         self._say_if_new(task.task_id, "" if task.status == "pending" else f"{task.key}: {task.status}")
                 status = await self._client.status(self.run_id)
@@ -98,8 +154,7 @@ class _Follower:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self.interrupted.wait(), 0.2 if sum(view.counts.values()) < 1000 else 1)
 
-    async def stop_serving(self) -> bool:
-        """Stops this process's worker, and returns whether there was one."""
+    async def _stop_serving(self) -> None:
         if self._worker and not self._worker.done():
             if self.interrupted.is_set():
                 print_stderr("Letting calls in flight finish. Ctrl-C again stops at once.", "dim")
@@ -110,7 +165,6 @@ class _Follower:
                         await asyncio.wait_for(handle.result(), 5)
             self._stop_worker.set()
             await self._worker
-        return self._worker is not None
 
     def _say_if_new(self, topic: str, text: str, style: str = "") -> None:
         if text and self._last_said.get(topic) != text:
@@ -124,7 +178,9 @@ class _Follower:
             if self._serve and status.task_queue == (settings := Settings()).task_queue:
                 from retinue.worker.worker import serve
 
-                self._worker = asyncio.create_task(serve(settings.root, self._stop_worker))
+                self.start_worker(lambda stop: serve(settings.root, stop))
+            elif status.task_queue.startswith(WRAP_QUEUE_PREFIX):
+                self._say_if_new("worker", "Nothing runs its command. Repeat its `retinue wrap` line.", "yellow")
             else:
                 self._say_if_new("worker", no_worker_hint(self.run_id), "yellow")
         elif status.status == "pending" and time.monotonic() - self._began > _PENDING_SECONDS:

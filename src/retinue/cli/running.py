@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from retinue.cli.common import AsJson, RunName, open_client, read_text, read_value, split_pairs, user_error
+from retinue.cli.common import AsJson, RunName, open_client, read_seconds, read_text, read_value, split_pairs
 from retinue.cli.options import NO_INPUT_FLAGS, NO_RERUN_FLAGS, NO_START_FLAGS, InputFlags, RerunFlags, StartFlags
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ async def run(
     """Start a team and follow it. Where no worker is alive, serve it too."""
     from retinue.cli.output import print_stderr
 
-    timeout = _seconds(following.timeout)
+    timeout = read_seconds(following.timeout)
     async with open_client() as client:
         view = await client.team(team)
         for warning in view.warnings:
@@ -68,7 +68,7 @@ async def wait(
     from retinue.cli.follow import follow
 
     async with open_client() as client:
-        return await follow(client, run, as_json=json, timeout=_seconds(timeout), serve=serve)
+        return await follow(client, run, as_json=json, timeout=read_seconds(timeout), serve=serve)
 
 
 async def rerun(
@@ -80,7 +80,7 @@ async def rerun(
     following: FollowFlags = _NO_FOLLOW_FLAGS,
 ) -> int:
     """Run again what failed, was never reached, or now has a different input."""
-    timeout = _seconds(following.timeout)
+    timeout = read_seconds(following.timeout)
     async with open_client() as client:
         if dry_run:
             return _print_forecast(await client.forecast(run, fork=False, **flags.options()), following.json)
@@ -105,7 +105,7 @@ async def fork(
     from retinue.cli.output import print_stderr
     from retinue.types.errors import suggest
 
-    timeout, options = _seconds(following.timeout), flags.options()
+    timeout, options = read_seconds(following.timeout), flags.options()
     outputs, texts = split_pairs(output, "KEY=JSON"), split_pairs(instructions, "AGENT=TEXT")
     options["outputs"] = {key: read_value(text, f"--output {key}") for key, text in outputs.items()}
     options["instructions"] = {name: read_text(text) for name, text in texts.items()}
@@ -120,15 +120,6 @@ async def fork(
         if dry_run:
             return _print_forecast(await client.forecast(run, given.value, **options), following.json)
         return await _after_start(client, await client.fork(run, given.value, **options), following, timeout)
-
-
-def _seconds(timeout: str | None) -> float | None:
-    from retinue.types.options import seconds
-
-    try:
-        return None if timeout is None else float(str(seconds(timeout)))
-    except ValueError as error:
-        raise user_error(f"--timeout: {error}.") from None
 
 
 async def _after_start(client: "Client", run_id: str, following: FollowFlags, timeout: float | None) -> int:

@@ -10,10 +10,18 @@ from retinue.client.integrity import IntegrityMethods
 from retinue.client.schedules import ScheduleMethods
 from retinue.client.start import StartMethods
 from retinue.client.teams import TeamMethods
+from retinue.client.wrapping import WrapMethods
 
 
 class Client(
-    StartMethods, ControlMethods, AnalysisMethods, IntegrityMethods, ScheduleMethods, TeamMethods, AdministrationMethods
+    StartMethods,
+    WrapMethods,
+    ControlMethods,
+    AnalysisMethods,
+    IntegrityMethods,
+    ScheduleMethods,
+    TeamMethods,
+    AdministrationMethods,
 ):
     """Works on the project in a folder: `async with Client() as client`.
 

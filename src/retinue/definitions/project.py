@@ -169,10 +169,10 @@ class Project:
 
         The run's options come first, then the subagent's choice, its Agent's, the team's and the default.
         """
-        if spec.kind not in MODEL_KINDS:
-            return ""
-        own = getattr(self.subagents[spec.name]._agent, "model", None) if spec.kind == "agent" else None
         chosen = options.agent_models.get(spec.name) or options.model
+        if spec.kind not in MODEL_KINDS:  # a program names its own model, unless the run puts another in its place
+            return (spec.kind == "gateway" and chosen) or ""
+        own = getattr(self.subagents[spec.name]._agent, "model", None) if spec.kind == "agent" else None
         names = [chosen] if chosen else spec.model or ([getattr(own, "model_id", own)] if own else team.model)
         return FALLBACK_MARK.join(names or [options.default_model or "local"])
 

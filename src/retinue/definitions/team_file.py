@@ -167,8 +167,8 @@ class _Loader:
         given = entry.model_fields_set
         if "command" in given and not (entry.command and entry.command[0]):
             raise self._error((*at, "command"), "`command` is empty. Name a program, like [ruff, check, .]")
-        for key in _MODEL_ONLY_KEYS if entry.command else ("effect",):
-            if key in given:
+        for key in _MODEL_ONLY_KEYS if entry.command else ("effect", "gateway"):
+            if key in given and not (key == "max_outage" and entry.gateway):
                 owner = "a model's agent, not a `command`" if entry.command else "a `command`"
                 raise self._error((*at, key), f"`{key}` is for {owner}. Remove it")
         for position, tool in enumerate(entry.tools):
@@ -177,8 +177,11 @@ class _Loader:
         check_review(self._document, (*at, "review"), entry.review)
         self._check_model_settings((*at, "settings"), entry.settings)
         options = {key: getattr(entry, key) for key in given}
-        if not entry.command:
+        if entry.gateway or not entry.command:
             options["max_outage"] = entry.outage_allowed()
+        if entry.gateway:  # which declares that the program is safe to start again
+            options.setdefault("effect", "idempotent")
+            return SubagentSpec(kind="gateway", **options)
         return SubagentSpec(kind="command" if entry.command else "declared", **options)
 
     def _steps(self) -> list[StepSpec]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, SkipValidation, WithJsonSchema, model_validator
 
 from retinue.types.model_settings import settings_json_schema
-from retinue.types.options import ReviewPolicy, Strict, SubagentOptions, TeamOptions
+from retinue.types.options import GatewayOptions, ReviewPolicy, Strict, SubagentOptions, TeamOptions
 from retinue.types.status import Effect
 from retinue.types.values import Json
 
@@ -40,6 +40,10 @@ _TEXT_OR_LIST = WithJsonSchema({"type": ["string", "array"], "items": {"type": [
 _OneOrMore = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v), _TEXT_OR_LIST]
 
 
+def _switch(value: Any) -> Any:
+    return {} if value is True else None if value is False else value
+
+
 class AgentEntry(SubagentOptions):
     """A subagent that belongs to this team alone: a model with instructions, or a program."""
 
@@ -52,6 +56,8 @@ class AgentEntry(SubagentOptions):
     """A JSON Schema. Without it, text."""
     command: Annotated[list[str], BeforeValidator(_split), _TEXT_OR_LIST] = Field(default=[])
     """A program and its arguments, run with no shell. Input goes to stdin, and output comes from stdout."""
+    gateway: Annotated[GatewayOptions | None, BeforeValidator(_switch)] = None
+    """Journals the command's own model and tool calls, so that it resumes after a crash."""
     effect: Effect = "once"
     """Whether the command may run again after an interruption: `once` asks a person first."""
 
@@ -124,6 +130,8 @@ def team_json_schema() -> dict[str, Any]:
     shapes["ReviewPolicy"] = {"anyOf": [{"const": "always"}, shapes["ReviewPolicy"]]}
     shapes["Budget"] = {"anyOf": [{"type": ["string", "integer"]}, shapes["Budget"]]}
     shapes["EffectKeyOption"] = {"anyOf": [{"type": "string"}, shapes["EffectKeyOption"]]}
+    shapes["GatewayOptions"]["properties"]["approval"]["type"] = ["string", "array"]
+    shapes["GatewayOptions"] = {"anyOf": [{"type": "boolean"}, shapes["GatewayOptions"]]}
     shapes["ModelSettings"] = settings_json_schema()
     for owner in (schema, shapes["AgentEntry"]):
         owner["properties"]["settings"]["$ref"] = "#/$defs/ModelSettings"

@@ -8,9 +8,9 @@ from retinue.inspection.matching import Hit, Needle
 from retinue.inspection.places import PlaceFinder, ValueLocation
 from retinue.inspection.views import Message
 from retinue.storage.queries.views import NumberedCall, TaskOutline
+from retinue.types.specs import MODEL_LED_KINDS
 from retinue.types.values import Json, as_text
 
-_MODEL_KINDS = ("declared", "agent")
 """The kinds of subagent in which a model decides everything. The other kinds are code."""
 _MAX_RANKED = 200
 _TURN = re.compile(r"(?P<conversation>.*?)turn\.(?P<turn>\d+)")
@@ -166,7 +166,7 @@ class SourceFinder:
             requesting_turn = [other for other in journal if other.position == turn[0]]
             if sources := self._in_calls(task, requesting_turn, "model"):
                 return sources
-        if task.kind in _MODEL_KINDS and (sources := self._in_calls(task, before, "model")):
+        if task.kind in MODEL_LED_KINDS and (sources := self._in_calls(task, before, "model")):
             return sources[:1]
 
         children = await self._in_delegations(task, before)

@@ -9,6 +9,7 @@ from retinue.inspection.formatting import NOT_TAKEN_UP
 from retinue.inspection.runs import pause_reason
 from retinue.storage import queries
 from retinue.storage.queries.views import TaskOutline
+from retinue.types.specs import WRAP_QUEUE_PREFIX
 
 _MAX_REVIEWS = 10
 
@@ -18,8 +19,10 @@ async def waiting_for(execution: ExecutionReader) -> list[Finding]:
     run, root = execution.run, execution.root
     findings = [*await _pauses(execution), *await _open_reviews(execution)]
     if not await queries.workers.alive(execution.reader, run.task_queue):
-        message = f"No worker is alive on the task queue {run.task_queue}."
-        return [*findings, finding(execution, "worker", root, message, None, ["worker", "wait {run} --serve"])]
+        message, commands = f"No worker is alive on the task queue {run.task_queue}.", ["worker", "wait {run} --serve"]
+        if run.task_queue.startswith(WRAP_QUEUE_PREFIX):
+            message, commands = "Nothing runs its command. Repeat its line.", ["wrap --id {run} -- COMMAND"]
+        return [*findings, finding(execution, "worker", root, message, None, commands)]
 
     by_status: dict[str, list[TaskOutline]] = defaultdict(list)
     for task in execution.tasks:

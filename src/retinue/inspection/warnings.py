@@ -46,6 +46,7 @@ async def find_warnings(execution: ExecutionReader, failed: list[TaskOutline]) -
         _failed_calls(execution),
         _empty_results(execution, examined),
         _changed_replays(execution, examined),
+        _recorded_warnings(execution),
     )
     warnings = [warning for check in checks async for warning in check]
     by_topic = groupby(sorted(warnings, key=lambda warning: warning.topic), key=lambda warning: warning.topic)
@@ -181,3 +182,10 @@ async def _changed_replays(execution: ExecutionReader, tasks: list[TaskOutline])
                         f"run {act['run_id']} had made that call with other arguments."
                     )
                     yield finding(execution, "tool", task, message, await execution.unmasked(act["arguments"]))
+
+
+async def _recorded_warnings(execution: ExecutionReader) -> AsyncIterator[Finding]:
+    """What the gateway could not do for a program."""
+    for task in [task for task in execution.tasks if task.kind == "gateway"][:_MAX_TASKS]:
+        for event in await queries.views.task_events(execution.reader, task.task_id, ["task_warned"]):
+            yield finding(execution, "code", task, f"{task.key}: {execution.reader.event_body(event)[0]}")

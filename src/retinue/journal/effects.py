@@ -1,7 +1,7 @@
 """The ledger of effects: what a run, its reruns and its forks have done about a `once` call that comes up."""
 
 import re
-from collections.abc import Awaitable, Callable, Set
+from collections.abc import Awaitable, Callable, Collection, Set
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal, TypeAlias
@@ -35,7 +35,9 @@ class Intent:
     idempotency_key: str
     """The call key, or else a digest of the user's key."""
     outer_key: str | None = None
-    """For a call that a tool makes, the call key of the outermost tool."""
+    """For a call that a tool makes, the call key of the outermost tool. For a program's call, its conversation."""
+    beside: Collection[str] = ()
+    """Outer keys whose acts are surely other ones."""
     key_rule: str | None = None
     """With a key of the user's, the digest of its rule."""
 
@@ -118,7 +120,7 @@ class Ledger:
             intent.request_hash,
             intent.call_key,
             intent.key_rule,
-            list(self.asked),
+            [*self.asked, *intent.beside],
             _COMPARED_ACTS,
         )
         rows = await queries.effects.tries(self._reader, [intent.idempotency_key], intent.call_key)

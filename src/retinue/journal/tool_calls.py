@@ -1,7 +1,7 @@
 """The one way that a tool is called: replayed if it is in the journal, or else approved, called and recorded."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Self, TypeAlias
@@ -57,6 +57,10 @@ class ToolCall:
     """Runs before the intent goes on record, as to reach a server. So a failure or a crash in it leaves no doubt."""
     extras: dict[str, Json] = field(default_factory=dict)
     """What the tool adds to the record beside its result, such as a command's stderr."""
+    conversation: str = ""
+    """For a call that a program runs by itself, which of its conversations made it. Equal calls count within that."""
+    beside: Collection[str] = ()
+    """The program's conversations whose calls this one is sure not to repeat."""
 
 
 @dataclass(frozen=True)
@@ -98,16 +102,18 @@ class ToolCalls:
     async def call(self, call: ToolCall, invoke: Invoke) -> ToolResult:
         """Gives the call's result. If a person must decide first, the caller is suspended."""
         outer_key = IDEMPOTENCY_KEY.get("")
-        tool = f"{outer_key}/{call.name}" if outer_key else call.name
+        scope = outer_key or call.conversation
+        tool = f"{scope}/{call.name}" if scope else call.name
         request_hash = fingerprint(call.name, call.arguments)
         occurrence = self.journal.next_occurrence("tool", tool, request_hash)
-        key = fingerprint(self.context.run.lineage, self.context.task.identity, outer_key, request_hash, occurrence)
+        key = fingerprint(self.context.run.lineage, self.context.task.identity, scope, request_hash, occurrence)
         intent = Intent(
             tool=call.name,
             request_hash=request_hash,
             call_key=key[:32],
             idempotency_key=key[:32],
-            outer_key=_OUTERMOST_CALL.get(),
+            outer_key=_OUTERMOST_CALL.get() or call.conversation or None,
+            beside=call.beside,
         )
         self.ledger.note_asked(intent.call_key)
         top_level = not inside_call()  # a tool's call of another tool must not wait for the slot that its caller holds
@@ -119,7 +125,7 @@ class ToolCalls:
                 kind="tool",
                 name=call.name,
                 pausable=top_level,
-                slots=self._slots if top_level else None,
+                slots=self._slots if top_level and not call.conversation else None,
             )
         except NeedsReview as needed:
             await self.reviews.ask(needed.question)

@@ -69,6 +69,11 @@ class CallTracker:
         self._suspended: set[asyncio.Future[None]] = set()
         self._changed = asyncio.Event()
 
+    @property
+    def wants_to_end(self) -> bool:
+        """Whether the attempt will end as soon as no call is in flight."""
+        return self.is_closed or bool(self._suspended)
+
     async def run_shielded(self, call: Coroutine[Any, Any, T]) -> T:
         """Runs a call to its end and its commit, even if its caller is cancelled."""
         if self._is_drained or (self.is_closed and not inside_call()):

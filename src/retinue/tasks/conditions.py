@@ -149,7 +149,7 @@ def call_keys(spec: SubagentSpec, call: CallRow, project: Project) -> dict[str, 
     if call.kind == "delegate":
         return {"max_depth": refused, "max_tasks": refused}
     if call.kind == "model":  # its request's hash covers neither the instructions nor the tools on offer
-        keys = ["address", "masking", *(["code"] if spec.code else [])]
+        keys = ["address", "masking", *(["code"] if spec.code or spec.command else [])]
         keys += [f"delegate:{name}" for name in spec.delegates]
         keys += [f"description:{name}" for name in spec.tools]
         keys += [f"{kind}:{server}" for server in servers_of(spec) for kind in ("server", "program")]

@@ -15,7 +15,7 @@ from retinue.tasks.attempts import Attempt
 from retinue.tasks.outages import current_outage, workflow_waits
 from retinue.tasks.outcomes import activity_error, recorded_outcome
 from retinue.types.messages import AttemptOutcome
-from retinue.types.specs import AGENT_KINDS
+from retinue.types.specs import MODEL_LED_KINDS
 
 log = logging.getLogger("retinue")
 
@@ -87,7 +87,7 @@ def _calls_to_make_anew(attempt: Attempt, failure: Failure) -> list[str]:
     journal, keys = attempt.calls.journal, []
     # Code may have failed because of a tool's error, so that tool gets another chance. An agent keeps the recorded
     # errors, because its model has already answered them.
-    if attempt.context.definition.kind not in AGENT_KINDS:
+    if attempt.context.definition.kind not in MODEL_LED_KINDS:
         keys = [
             key for key, entry in journal.entries.items() if (entry.row.kind, entry.row.format) == ("tool", "error")
         ]

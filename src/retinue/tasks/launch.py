@@ -35,6 +35,8 @@ class Launch:
     latest: bool = False
     """Takes the team file and the default model as they are now, and redoes what they or new code would change."""
     instructions: dict[str, str] = field(default_factory=dict)
+    wrapped: TeamSpec | None = None
+    """The team that `retinue wrap` has made of its command."""
 
 
 async def prepare(reader: Reader, project: Project, settings: Settings, launch: Launch) -> NewExecution:
@@ -48,15 +50,22 @@ async def prepare(reader: Reader, project: Project, settings: Settings, launch: 
         raise Conflict(f"The id {launch.run_id} is taken. A fork needs a new one.")
     source = run or (await queries.runs.get(reader, launch.forked_from) if launch.forked_from else None)
     if source is None:
-        team, options = project.load(launch.team).spec, RunOptions(default_model=settings.model)
+        team, options = launch.wrapped or project.load(launch.team).spec, RunOptions(default_model=settings.model)
     elif source.forgotten_at:
         raise Conflict(f"Run {source.run_id} was forgotten, so it cannot be run again. Start a new run.")
     else:
         values = await reader.snapshot_values([source.definition, source.options, source.input])
         team, options = TeamSpec(**values[source.definition]), RunOptions(**values[source.options])
+        if team.is_wrapped and not launch.wrapped:
+            raise Conflict(
+                f"Run {source.run_id} is of a command that runs only where it was wrapped. To go on with it, repeat "
+                f"its line there: retinue wrap --id {source.run_id} -- COMMAND"
+            )
         if run:
             _check_rerun(run, team, values[run.input], launch)
-        if team.module or launch.latest:
+        if launch.wrapped:
+            team = launch.wrapped
+        elif team.module or launch.latest:
             team = project.load(team.name if team.module else team.source).spec
 
     given = launch.options

@@ -14,7 +14,7 @@ from retinue.journal.errors import Failure
 from retinue.journal.prices import is_local
 from retinue.storage import queries
 from retinue.tasks.attempts import Attempt
-from retinue.types.specs import AGENT_KINDS
+from retinue.types.specs import MODEL_LED_KINDS
 
 _LONG_WAIT_SECONDS = 10
 """The workflow takes over a wait this long, which frees the task's slot in its team. Shorter ones are Temporal's."""
@@ -71,7 +71,7 @@ def workflow_waits(delay: float, may_free_slot: bool) -> bool:
 
 
 def _answers(attempt: Attempt) -> int:
-    if attempt.context.definition.kind in AGENT_KINDS:
+    if attempt.context.definition.kind in MODEL_LED_KINDS:
         return sum(entry.row.kind == "model" for entry in attempt.calls.journal.entries.values())
     # A function that puts the time into a prompt adds to its journal in every attempt, and yet gets no further.
     return attempt.calls.models.answered

@@ -12,6 +12,7 @@ from retinue.journal.tracker import CallTracker
 from retinue.settings import Settings
 from retinue.storage import queries
 from retinue.storage.store import Store
+from retinue.tools.terminal import Terminal
 from retinue.types.specs import SubagentSpec
 
 T = TypeVar("T")
@@ -36,12 +37,14 @@ class _Cache(Generic[T]):
 class Runtime:
     """The state of one worker process."""
 
-    def __init__(self, settings: Settings, project: Project, store: Store, worker_id: str) -> None:
+    def __init__(
+        self, settings: Settings, project: Project, store: Store, worker_id: str, terminal: Terminal | None = None
+    ) -> None:
         self.settings = settings
         self.project = project
         self.store = store
         self.worker_id = worker_id
-        self.resources = Resources(settings, project)
+        self.resources = Resources(settings, project, terminal)
         self.waiting_requests = WaitingRequests()
         self.pasts = Pasts()
         self.running: dict[tuple[str, int], CallTracker] = {}

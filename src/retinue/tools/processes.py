@@ -3,13 +3,17 @@
 import asyncio
 import os
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 from retinue.types.errors import RetinueError, ToolError
 from retinue.types.values import MAX_VALUE_BYTES
+
+Echo: TypeAlias = Callable[[int, bytes], None]
+"""Gets output as it comes, with 1 for stdout or 2 for stderr."""
 
 GRACE_SECONDS = 2.0
 _LINGER_SECONDS = 0.5
@@ -31,13 +35,16 @@ class CommandResult:
 class _ProcessOutput(asyncio.SubprocessProtocol):
     """`Process.wait` also waits for the pipes, which a child left in the background would hold open for good."""
 
-    def __init__(self) -> None:
+    def __init__(self, echo: Echo | None) -> None:
+        self._echo = echo
         self.streams = {1: bytearray(), 2: bytearray()}
         self.overflowed = False
         self.exited_or_overflowed = asyncio.Event()
         self._closed = asyncio.Event()
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if self._echo:
+            self._echo(fd, data)
         if len(self.streams[fd]) + len(data) > MAX_VALUE_BYTES:
             self.overflowed = True
             self.exited_or_overflowed.set()
@@ -55,9 +62,14 @@ class _ProcessOutput(asyncio.SubprocessProtocol):
             await asyncio.wait_for(self._closed.wait(), seconds)
 
 
-async def run_command(argv: Sequence[str], stdin: bytes, *, cwd: Path, env: Mapping[str, str]) -> CommandResult:
-    """Runs a program, with `env` as its whole environment. `ToolError` means that it never started, and did nothing."""
-    output = _ProcessOutput()
+async def run_command(
+    argv: Sequence[str], stdin: bytes | int, *, cwd: Path, env: Mapping[str, str], echo: Echo | None = None
+) -> CommandResult:
+    """Runs a program, with `env` as its whole environment. `ToolError` means that it never started, and did nothing.
+
+    `stdin` is its input, or a file descriptor to read it from.
+    """
+    output = _ProcessOutput(echo)
     # In a task of its own, so that a cancellation can interrupt neither its start nor its ending.
     running = asyncio.create_task(_run(argv, stdin, cwd, env, output))
     try:
@@ -74,20 +86,23 @@ async def run_command(argv: Sequence[str], stdin: bytes, *, cwd: Path, env: Mapp
     return CommandResult(exit_code, *(stream.decode(errors="replace") for stream in output.streams.values()))
 
 
-async def _run(argv: Sequence[str], stdin: bytes, cwd: Path, env: Mapping[str, str], output: _ProcessOutput) -> int:
+async def _run(
+    argv: Sequence[str], stdin: bytes | int, cwd: Path, env: Mapping[str, str], output: _ProcessOutput
+) -> int:
     quiet = asyncio.subprocess.DEVNULL
     guard = await asyncio.create_subprocess_exec(
         "/bin/sh", "-c", _GUARD, stdin=asyncio.subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
     )
     assert guard.stdin
     try:
-        process = await _start(argv, cwd, env, output)
+        process = await _start(argv, stdin if isinstance(stdin, int) else asyncio.subprocess.PIPE, cwd, env, output)
         pipe = process.get_pipe_transport(0)
-        assert isinstance(pipe, asyncio.WriteTransport)
+        assert pipe is None or isinstance(pipe, asyncio.WriteTransport)
         guard.stdin.write(b"%d\n" % process.get_pid())
         try:
-            pipe.write(stdin)
-            pipe.write_eof()
+            if pipe and isinstance(stdin, bytes):
+                pipe.write(stdin)
+                pipe.write_eof()
             await output.exited_or_overflowed.wait()
             if process.get_returncode() is not None:  # a child such as `tee` may still be passing its output on
                 await output.wait_closed(_LINGER_SECONDS)
@@ -96,7 +111,7 @@ async def _run(argv: Sequence[str], stdin: bytes, cwd: Path, env: Mapping[str, s
                     os.killpg(process.get_pid(), ending)
                 await output.wait_closed(GRACE_SECONDS)
         finally:
-            if pipe.get_write_buffer_size():
+            if pipe and pipe.get_write_buffer_size():
                 pipe.abort()
             process.close()
         guard.kill()  # the group is gone, and its number may soon be another's
@@ -108,11 +123,12 @@ async def _run(argv: Sequence[str], stdin: bytes, cwd: Path, env: Mapping[str, s
 
 
 async def _start(
-    argv: Sequence[str], cwd: Path, env: Mapping[str, str], output: _ProcessOutput
+    argv: Sequence[str], stdin: int, cwd: Path, env: Mapping[str, str], output: _ProcessOutput
 ) -> asyncio.SubprocessTransport:
     loop = asyncio.get_running_loop()
     try:
-        return (await loop.subprocess_exec(lambda: output, *argv, cwd=cwd, env=env, start_new_session=True))[0]
+        starting = loop.subprocess_exec(lambda: output, *argv, stdin=stdin, cwd=cwd, env=env, start_new_session=True)
+        return (await starting)[0]
     except (OSError, ValueError) as error:
         raise ToolError(
             f"cannot start {argv[0]!r} in {cwd}: {error}. It must be executable, and on the worker's PATH or given by "

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 
 from retinue.types.model_settings import ModelSettings
+from retinue.types.status import Effect
 
 DEFAULT_MAX_OUTAGE = 900
 
@@ -126,6 +127,17 @@ class SubagentOptions(Strict):
         A stored definition cannot tell an explicit `max_retries: 2` from the default, so this is decided before.
         """
         return self.max_outage or (None if "max_retries" in self.model_fields_set else DEFAULT_MAX_OUTAGE)
+
+
+class GatewayOptions(Strict):
+    """How the gateway treats a program's tools. `true` stands for the defaults."""
+
+    effects: dict[str, Effect] = {}
+    """By a tool's name or a pattern. All other tools are `once`."""
+    approval: Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = []
+    """Names or patterns of the tools that a person must approve."""
+    resume: Literal["splice", "replay"] = "splice"
+    """After a restart, `splice` skips the finished turns. `replay` has the program run their tools again."""
 
 
 class Delegation(Strict):

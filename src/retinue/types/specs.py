@@ -3,7 +3,7 @@
 from typing import Literal
 
 from retinue.types.model_settings import shaping_answers
-from retinue.types.options import ReviewPolicy, Strict, SubagentOptions, TeamOptions
+from retinue.types.options import GatewayOptions, ReviewPolicy, Strict, SubagentOptions, TeamOptions
 from retinue.types.status import Effect
 from retinue.types.values import Json, fingerprint
 
@@ -11,9 +11,11 @@ BUILT_IN_TOOLS = ("read", "glob", "grep", "fetch", "write_artifact", "list_artif
 FALLBACK_MARK = " | "
 """Separates a task's model from its fallbacks, where they are stored as one string."""
 
-SubagentKind = Literal["declared", "command", "function", "agent", "tool", "review"]
+SubagentKind = Literal["declared", "command", "gateway", "function", "agent", "tool", "review"]
 """`function` and `agent` are Python's; `tool` is a tool step; `review` is a Python team's `run.review`."""
 AGENT_KINDS = ("declared", "agent")
+"""Retinue runs the loop of these, with a model that it chooses."""
+MODEL_LED_KINDS = (*AGENT_KINDS, "gateway")
 """A model decides what these do."""
 MODEL_KINDS = (*AGENT_KINDS, "function")
 """These can call a model, and can act on a reviewer's feedback."""
@@ -32,6 +34,7 @@ class SubagentSpec(SubagentOptions):
     output: dict[str, Json] | None = None
     """JSON Schema. None means text for a declared agent, and anything for the other kinds."""
     command: list[str] = []
+    gateway: GatewayOptions | None = None
     effect: Effect = "once"
     code: str = ""
     """For a Python subagent, a digest of its source and its `version=`."""
@@ -75,6 +78,8 @@ class TeamSpec(TeamOptions):
     name: str
     source: str = ""
     """The file, relative to the project."""
+    is_wrapped: bool = False
+    """Whether it is the one command of `retinue wrap`, and has no file."""
     module: str | None = None
     """With `function`, where a worker finds a Python team."""
     function: str | None = None
@@ -93,3 +98,11 @@ class TeamSpec(TeamOptions):
     output: Json = None
     output_needs: list[str] = []
     """The steps that `output` mentions."""
+
+
+WRAP_QUEUE_PREFIX = "retinue-wrap-"
+
+
+def wrap_queue(run_id: str) -> str:
+    """The task queue of a wrapped command's run. Only the process that wraps it polls there."""
+    return WRAP_QUEUE_PREFIX + fingerprint(run_id)[:20]

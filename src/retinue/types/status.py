@@ -30,6 +30,7 @@ EventType: TypeAlias = Literal[
     "request_refused", "content_revealed",
     "task_created", "task_started", "task_suspended", "task_retrying", "task_interrupted", "task_paused",
     "task_resumed", "task_reused", "task_skipped", "task_succeeded", "task_failed", "task_timeout", "task_cancelled",
+    "task_warned",
     "subagent_dispatched", "subagent_received", "model_call_finished", "model_call_failed",
     "tool_call_started", "tool_call_finished",
     "decision", "artifact_written", "artifact_read", "review_requested", "review_decided", "pause_requested",

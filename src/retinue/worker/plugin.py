@@ -27,6 +27,7 @@ from retinue.storage.store import Store
 from retinue.tasks.activity import run_subagent
 from retinue.tasks.local_activities import LocalActivities
 from retinue.tasks.runtime import Runtime
+from retinue.tools.terminal import Terminal
 from retinue.types.errors import RetinueError
 from retinue.types.messages import ActivityInput, AttemptOutcome
 from retinue.worker.logs import masked_logs
@@ -60,6 +61,7 @@ class Plugin(SimplePlugin):
         self._runtime: Runtime | None = None
         self._tracing: Tracing | None = None
         self._metrics = False
+        self._terminal: Terminal | None = None
         super().__init__("retinue", data_converter=data_converter(self._ready, self._settings.keyring))
 
     @property
@@ -73,7 +75,8 @@ class Plugin(SimplePlugin):
 
     @cached_property
     def _project(self) -> Project:
-        project = Project(self._settings.root)
+        # For a wrapped command, a folder with no code to import stands in.
+        project = Project(self._settings.home if self._terminal else self._settings.root)
         project.read_code()
         return project
 
@@ -94,7 +97,7 @@ class Plugin(SimplePlugin):
         """Adds the workflows and activities, and sets what quick recovery needs."""
         if config["client"].data_converter is not self.data_converter:
             raise RetinueError("Give retinue.Plugin to Client.connect(plugins=[...]), not to the Worker.")
-        runtime = self._runtime = Runtime(self._settings, self._project, self._store, self._worker_id)
+        runtime = self._runtime = Runtime(self._settings, self._project, self._store, self._worker_id, self._terminal)
         for problem in runtime.project.broken.values():
             log.warning("A file did not load: %s", self._store.masker.text(str(problem)))
 

@@ -8,6 +8,8 @@ from typing import Any
 from temporalio.client import Client
 from temporalio.worker import Worker
 
+from retinue.tools.terminal import Terminal
+from retinue.types.specs import wrap_queue
 from retinue.worker.connecting import connect
 from retinue.worker.logs import masked_logs
 from retinue.worker.plugin import Plugin
@@ -19,7 +21,17 @@ async def serve(project: Path, stop: asyncio.Event, *, slots: int | None = None,
     """Runs a worker. Once `stop` is set, calls in flight finish, and their tasks go on elsewhere."""
     plugin = Plugin(project)
     plugin._metrics = metrics
+    await _serve(plugin, stop, slots)
 
+
+async def serve_wrapped(project: Path, stop: asyncio.Event, run_id: str, terminal: Terminal) -> None:
+    """Like `serve`, for the one run of `retinue wrap`."""
+    plugin = Plugin(project)
+    plugin._settings.task_queue, plugin._terminal = wrap_queue(run_id), terminal
+    await _serve(plugin, stop, None)
+
+
+async def _serve(plugin: Plugin, stop: asyncio.Event, slots: int | None) -> None:
     async def reach_servers() -> Client:
         client = await connect(plugin._settings, plugins=[plugin])
         await plugin._ready()

@@ -1,6 +1,5 @@
 """What Retinue reads in pydantic-ai's messages and tool definitions."""
 
-import string
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,6 +8,7 @@ from pydantic_ai import ModelMessage, ModelRequest, ModelResponse, TextPart, Thi
 from pydantic_ai.messages import is_multi_modal_content
 from pydantic_ai.models import ModelRequestParameters
 
+from retinue.journal.tokens import most_tokens
 from retinue.storage.masking import Masker
 from retinue.types.status import Effect
 from retinue.types.values import Json, as_text, to_json
@@ -26,7 +26,6 @@ _PROSE_LABELS = {
     "retry-prompt": "objection",
     "retry-feedback": "objection",
 }
-_PROSE = (string.ascii_lowercase + " ").encode()
 _FRAMING = 30
 """Tokens around each message."""
 _TOOL_FRAMING = 600
@@ -69,7 +68,7 @@ def reasoning(response: ModelResponse) -> str | None:
 def most_input_tokens(messages: Sequence[ModelMessage], parameters: ModelRequestParameters) -> int:
     """An estimate of a request's tokens that errs high.
 
-    What the provider counted last time is known. Of the rest, a token is three bytes of prose, or any other byte.
+    What the provider counted last time is known.
     """
     fresh = _since_answer(messages)
     last = messages[-len(fresh) - 1] if len(fresh) < len(messages) else None
@@ -82,9 +81,7 @@ def most_input_tokens(messages: Sequence[ModelMessage], parameters: ModelRequest
         texts += [fresh[-1].instructions or ""] if fresh else []
         texts += [as_text(parameters.output_object.json_schema)] if parameters.output_object else []
         framing += _TOOL_FRAMING * bool(tools)
-    text = "".join(texts).encode(errors="replace")
-    other = len(text.translate(None, _PROSE))
-    return known + framing + other + (len(text) - other) // 3
+    return known + framing + most_tokens("".join(texts).encode(errors="replace"))
 
 
 def likely_input_tokens(messages: Sequence[ModelMessage]) -> int:

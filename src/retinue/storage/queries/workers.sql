@@ -11,7 +11,8 @@ DELETE FROM retinue.workers WHERE worker_id = $worker_id;
 
 -- name: alive
 SELECT count(*) FROM retinue.workers
-WHERE task_queue = $task_queue AND seen_at > clock_timestamp() - interval '5 seconds';
+WHERE task_queue = $task_queue AND seen_at > clock_timestamp() - interval '5 seconds'
+  AND (pooled OR EXISTS (SELECT FROM pg_stat_activity WHERE starts_with(application_name, worker_id)));
 
 -- name: dead
 -- A killed process loses its connections at once; a busy or frozen one keeps them. When the worker that asks has lost

@@ -1,0 +1,65 @@
+"""What the gateway makes of a request's body: the record of it, its size, and its form for the provider."""
+
+import re
+from collections.abc import Collection, Iterator
+
+from retinue.agents.gateway.history import History
+from retinue.agents.gateway.protocols.base import Fields, Part, WireProtocol
+from retinue.journal.tokens import most_tokens
+from retinue.storage.masking import Masker
+from retinue.types.values import Json, as_text, digest, encode
+
+_ATTACHMENT = re.compile(rb"[A-Za-z0-9+/]{2000}[A-Za-z0-9+/]*")
+_ATTACHMENT_TOKENS = 5000
+"""Stands for an image or a file, whose Base64 would count as many times that."""
+_FRAMING_TOKENS = 600
+_TEXT_FIELDS = ("content", "text", "output", "instructions", "system", "input")
+
+
+def request_record(
+    parts: list[Part], instructions: str | None, tools: list[str], stored: Collection[str | None]
+) -> Fields:
+    """What was new to the model. A result that is among the `stored` snapshots is named, and so kept only once."""
+    recorded = []
+    for part in parts:
+        name = digest(encode(part.content)) if part.role == "tool" else None
+        content: Fields = {"snapshot": name} if name and name in stored else {"content": part.content}
+        recorded.append({"role": part.role, **content} | ({"tool": part.tool} if part.tool else {}))
+    record: Fields = {"parts": recorded, "instructions": instructions, "tools": tools}
+    return {name: value for name, value in record.items() if value or name == "parts"}
+
+
+def instructions_of(history: History) -> str:
+    """As one text."""
+    return "\n\n".join(as_text(part.content) for part in history.instructions)
+
+
+def offered_tools(tools: Json) -> Iterator[tuple[str, Fields | None]]:
+    """The name of each tool of a request, with the schema of its arguments if it has one."""
+    for tool in tools or ():
+        described = tool.get("function") or tool.get("custom") or tool
+        yield from offered_tools(described.get("tools"))  # a namespace
+        if "name" in described:
+            yield described["name"], described.get("parameters") or described.get("input_schema")
+
+
+def most_input_tokens(body: bytes, known_tokens: int = 0, known_bytes: int = 0) -> int:
+    """An estimate that errs high. The request before it had `known_bytes`, and with its reply `known_tokens`."""
+    text, attachments = _ATTACHMENT.subn(b"", body)
+    whole = most_tokens(text) + attachments * _ATTACHMENT_TOKENS + _FRAMING_TOKENS
+    if not known_tokens or len(body) < known_bytes:
+        return whole
+    return min(whole, known_tokens + len(body) - known_bytes + _FRAMING_TOKENS)
+
+
+def masked(masker: Masker, protocol: WireProtocol, body: Fields) -> Fields:
+    """The request with secrets and personal data hidden. Replies stay as they are, since thinking may be signed."""
+
+    def hide(value: Json) -> Json:
+        if isinstance(value, dict):
+            return {name: hide(inner) if name in _TEXT_FIELDS else inner for name, inner in value.items()}
+        return list(map(hide, value)) if isinstance(value, list) else masker.value(value)
+
+    entries = [entry if protocol.is_from_model(entry) else hide(entry) for entry in protocol.entries(body)]
+    hidden: Fields = hide({name: value for name, value in body.items() if name != protocol.history_field})
+    return hidden | {protocol.history_field: entries}
