@@ -84,25 +84,27 @@ class TeamWorkflow:
     @workflow.run
     async def run(self, args: Sequence[RawValue]) -> Any:
         """Takes the team's input and optional `StartArguments`, and returns the team's output."""
+        snapshot = args[0].payload.metadata.get(SNAPSHOT_METADATA) if args else None
         try:
-            team_input = _decode(args[0]) if args else {}
+            team_input = None if snapshot else _decode(args[0]) if args else {}
             start = _decode(args[1], StartArguments) if len(args) > 1 else StartArguments()
         except ValueError:
             raise ApplicationError("A team takes one argument: its input, as JSON.", type=REFUSED) from None
         open_run = OpenRun(team=start.source or workflow.info().workflow_type, input=team_input, start=start)
-        if args and (snapshot := args[0].payload.metadata.get(SNAPSHOT_METADATA)):
-            open_run.input, open_run.input_snapshot = None, snapshot.decode(errors="replace")
+        open_run.input_snapshot = snapshot.decode(errors="replace") if snapshot else None
         try:
             plan = await self._shielded(run_local_activity("open", open_run, Plan))
         except ApplicationError:
             self._final_status = "failed"
             raise
         dispatcher = self._dispatcher = WorkflowDispatcher(plan)
+        if snapshot and plan.function:  # a team file's steps read a large input from Postgres, so only code needs it
+            team_input = _decode(args[0])
 
         close_run = await self._run_team(dispatcher, plan, team_input)
         closed = None if dispatcher.superseded else await self._shielded(self._close(dispatcher, close_run))
         if closed is None:  # reset in Temporal: start over as a rerun, which reuses what is done
-            workflow.continue_as_new(args=[team_input, start])
+            workflow.continue_as_new(args=[_decode(args[0]) if snapshot else team_input, start])
         self._final_status = closed.status
         await workflow.wait_condition(workflow.all_handlers_finished)
         if closed.status == "succeeded":
