@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Coroutine
 from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from rich.live import Live
 
@@ -19,6 +19,9 @@ from retinue.inspection.views import RunStatus, RunView
 from retinue.settings import Settings
 from retinue.types.errors import Conflict
 from retinue.types.specs import WRAP_QUEUE_PREFIX
+
+if TYPE_CHECKING:
+    from retinue.tools.terminal import Terminal
 
 _FINAL_ROWS = 200
 _DYING_SECONDS = 3
@@ -52,13 +55,11 @@ async def follow(client: Client, run: str, *, as_json: bool, timeout: float | No
     return 130 if follower.interrupted.is_set() else 3
 
 
-async def follow_wrapped(client: Client, project: Path, run_id: str, *, as_json: bool) -> int:
+async def follow_wrapped(client: Client, project: Path, run_id: str, terminal: "Terminal", *, as_json: bool) -> int:
     """Serves a wrapped command's run until it ends. Returns the command's exit status."""
-    from retinue.tools.terminal import Terminal
     from retinue.worker.worker import serve_wrapped
 
     name, was_over = shlex.quote(run_id), (await client.summary(run_id)).ended_at
-    terminal = Terminal(lambda message: print_stderr(f"Warning: {message}", "yellow"), shows_stdout=not as_json)
     print_stderr(f"Run {run_id} has succeeded before. Its output:" if was_over else f"Run {run_id}", "dim")
     async with _Follower(client, run_id, serve=False, shows_tasks=False) as follower:
         if not was_over:

@@ -25,8 +25,10 @@ async def wrap(
     import shutil
 
     from retinue.cli.follow import follow_wrapped
+    from retinue.cli.output import print_stderr
     from retinue.client import Client
     from retinue.settings import folder_for_wrap
+    from retinue.tools.terminal import Terminal
 
     if not command:
         raise user_error("Name the command after `--`, as in: retinue wrap -- python agent.py")
@@ -34,8 +36,16 @@ async def wrap(
         raise user_error(f"There is no program {command[0]!r} here or on the PATH, or it is not executable.")
     if (seconds := read_seconds(timeout)) == 0:
         raise user_error("--timeout must be more than 0.")
+    terminal = Terminal(lambda message: print_stderr(f"Warning: {message}", "yellow"), shows_stdout=not json)
     async with Client(folder := folder_for_wrap(), channel="cli") as client:
         run_id = await client.wrap(
-            command, id=id, budget=budget, approve=approve or (), read=read or (), resume=resume, timeout=seconds
+            command,
+            id=id,
+            budget=budget,
+            approve=approve or (),
+            read=read or (),
+            resume=resume,
+            timeout=seconds,
+            stdin_digest=terminal.stdin_digest(),
         )
-        return await follow_wrapped(client, folder, run_id, as_json=json)
+        return await follow_wrapped(client, folder, run_id, terminal, as_json=json)

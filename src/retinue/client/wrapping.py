@@ -14,6 +14,7 @@ from retinue.types.errors import Conflict
 from retinue.types.options import DEFAULT_MAX_OUTAGE, Budget, GatewayOptions
 from retinue.types.specs import StepSpec, SubagentSpec, TeamSpec, wrap_queue
 from retinue.types.status import OPEN
+from retinue.types.values import Json
 
 _DEFAULT_TIMEOUT = 24 * 3600
 
@@ -31,16 +32,19 @@ class WrapMethods(ControlMethods):
         read: Sequence[str] = (),
         resume: Literal["splice", "replay"] = "splice",
         timeout: float | None = None,
+        stdin_digest: str | None = None,
     ) -> str:
         """Gives the id of a command's run, which only `retinue wrap` serves.
 
-        It starts the run, or reruns one that has failed. One that is open only takes a higher budget.
+        It starts the run, or reruns one that has failed. One that is open only takes a higher budget. The id of
+        a run with another command or another `stdin_digest` is refused.
         """
         from retinue.client.launching import start_execution
         from retinue.definitions.project import Project
         from retinue.tasks.launch import Launch, prepare
 
-        run_id, given = id or f"wrap-{datetime.now():%m%d-%H%M%S}-{secrets.token_hex(3)}", {"command": list(command)}
+        run_id = id or f"wrap-{datetime.now():%m%d-%H%M%S}-{secrets.token_hex(3)}"
+        given: Json = {"command": list(command), "stdin_sha256": stdin_digest}
         gateway = GatewayOptions(effects=dict.fromkeys(read, "read"), approval=list(approve), resume=resume)
         team, options = _team(list(command), gateway, timeout), stored_options({"budget": budget})
         store = await self._store()
@@ -49,6 +53,9 @@ class WrapMethods(ControlMethods):
             if not before.is_wrapped or before.agents["command"].command != list(command):
                 what = shlex.join(before.agents["command"].command) if before.is_wrapped else f"team {before.name}"
                 raise Conflict(f"The id {run_id} belongs to a run of {store.masker.text(what)}. Choose another id.")
+            given = await store.snapshot_value(run.input)
+            if stdin_digest and given["stdin_sha256"] not in (None, stdin_digest):
+                raise Conflict(f"Run {run_id} had other input on its stdin. Give the same again, or choose another id.")
             if run.status in OPEN and before.agents != team.agents:
                 raise Conflict(
                     f"Run {run_id} is open, and keeps the options that it began with. Give the same again, or first "

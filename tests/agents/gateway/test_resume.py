@@ -54,9 +54,10 @@ def test_a_kill_inside_the_tools_of_two_conversations_opens_a_review_for_each(la
     assert (sorted(lab.marks("paid")), clerk.repeated()) == (["A1", "A2", "A3", "B1", "B2"], [])
 
 
-def test_order_18_does_not_get_the_turns_of_order_17(lab):
-    _, wrapped = killed(lab, {"prompts": ["Invoices A1 A2."], "instructions": "Order 17, at {now}."}, "A 2")
-    wrapped.stdin["instructions"] = "Order 18, at {now}."
+def test_order_18_does_not_get_the_turns_of_order_17(lab, monkeypatch):
+    monkeypatch.setitem(lab.env, "ORDER", "17")
+    _, wrapped = killed(lab, {"prompts": ["Invoices A1 A2."], "instructions": "Order {env[ORDER]}, at {now}."}, "A 2")
+    monkeypatch.setitem(lab.env, "ORDER", "18")
     [review] = wrapped.start().reviews()
     assert (lab.model.asks[-1].turn, review.earlier[0].arguments, lab.marks("paid")) == (1, {"invoice": "A1"}, ["A1"])
     assert "was not resumed" in wrapped.stderr

@@ -20,6 +20,8 @@ def test_its_streams_and_exit_status_are_the_commands_and_its_environment_is_not
     assert (wrapped.start().output(), "sent no request through the gateway" in wrapped.stderr) == ("given", True)
     assert (wrapped.start().output(), "oops" in wrapped.stderr) == ("given", False)
     assert "walrus" not in open(lab.do.export(wrapped.id, tmp_path).path).read()  # noqa: SIM115
+    wrapped.stdin = "another job"
+    assert (wrapped.start().output(status=2), "other input on its stdin" in wrapped.stderr) == ("", True)
     assert "belongs to a run of sh -c" in lab.cli("wrap", "--id", wrapped.id, "--", "true", status=2).stderr
     assert "only where it was wrapped" in lab.cli("fork", wrapped.id, status=2).stderr
     assert "no program 'nonesuch'" in lab.cli("wrap", "--", "nonesuch", status=2).stderr
@@ -38,7 +40,8 @@ def test_it_waits_for_a_person_and_then_gives_the_program_its_input_again(lab):
     Clerk(lab)
     wrapped = Wrapped(lab, program("bare"), "--approve", "pay", "--json", stdin={"prompts": ["Invoices A1."]}).start()
     [review] = wrapped.reviews()
-    second = lab.cli("wrap", "--id", wrapped.id, "--approve", "pay", "--", *program("bare"), status=2)
+    with (lab.project / f"{wrapped.id}.stdin").open() as stdin:
+        second = lab.cli(*wrapped.line, stdin=stdin, status=2)
     assert "Another `retinue wrap` is running" in second.stderr
     lab.do.decide(review.review_id, "approve")
     assert json.loads(wrapped.output())["output"] == "receipt-A1 came to 4817.25"

@@ -22,11 +22,12 @@ def supervise_servers(toolset: Any) -> None:
 
 
 def call_preparation(tool: ToolsetTool[Any] | None, toolset_id: str) -> Callable[[], Awaitable[None]] | None:
-    """The `ToolCall.prepare` for a tool of the toolset with that id, if that is an MCP server's."""
+    """The `ToolCall.prepare` for a tool of the toolset with that id, if that is a supervised MCP server's."""
     leaves: list[Any] = []
     if tool:
         tool.toolset.apply(leaves.append)
-    return next((leaf.client.prepare_call for leaf in leaves if leaf.id == toolset_id and is_mcp(leaf)), None)
+    client = next((leaf.client for leaf in leaves if leaf.id == toolset_id and is_mcp(leaf)), None)
+    return getattr(client, "prepare_call", None)
 
 
 @dataclass(frozen=True)

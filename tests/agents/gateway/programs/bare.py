@@ -18,7 +18,9 @@ from shop import pay
 SCHEMA = {"type": "object", "properties": {"invoice": {"type": "string"}}, "required": ["invoice"]}
 TOOLS = [{"type": "function", "function": {"name": name, "parameters": SCHEMA}} for name in ("pay", "submit")]
 given = json.load(sys.stdin)
-instructions = given.get("instructions", "Pay.").format(now=datetime.now(), pid=os.getpid(), tmp=tempfile.mktemp())
+instructions = given.get("instructions", "Pay.").format(
+    now=datetime.now(), pid=os.getpid(), env=os.environ, tmp=tempfile.mktemp()
+)
 
 
 def ask(messages):
