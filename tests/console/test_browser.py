@@ -4,6 +4,7 @@ import json
 import re
 import uuid
 
+import pytest
 from console.browsing import field, press
 from console.served import Console
 from playwright.sync_api import expect
@@ -246,6 +247,7 @@ def test_hostile_text_stays_text(lab, console, visit):
     assert page.title() != "hit" and not [url for url in requested if "tracker" in url]
 
 
+@pytest.mark.slow
 def test_a_wide_run_is_loaded_on_demand(lab, visit):
     run = lab.run("many", {"agent": "same", "inputs": list(range(130))}).run_id
     page = visit(f"/runs/{run}?task=same.125", width=390)
@@ -258,6 +260,7 @@ def test_a_wide_run_is_loaded_on_demand(lab, visit):
     assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
+@pytest.mark.slow
 def test_an_empty_record_and_a_lost_console_are_explained(new_lab, visit):
     with Console(new_lab()) as console:
         page = visit("/runs/absent", at=console)

@@ -71,6 +71,7 @@ def test_the_quickstart(new_lab, tmp_path):
     assert (lab.project / "board.txt").read_text() == "Good morning\n"
 
 
+@pytest.mark.slow
 def test_the_python_page(new_lab, tmp_path):
     lab = new_lab(source=tmp_path, files=files_of("python.md") | files_of("control.md"))
     lab.model.script = agreeable

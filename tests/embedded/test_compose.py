@@ -76,6 +76,7 @@ def test_worker_scales_and_gets_only_its_own_password(config):
     assert (worker["environment"]["RETINUE_MODEL"], worker["environment"]["RETINUE_KEY"]) == ("a:model", None)
 
 
+@pytest.mark.slow
 def test_its_commands_work_as_plain_processes_each_in_its_own_role(config, stack_at, tmp_path, new_lab):
     stack = stack_at(tmp_path)
     lab = new_lab(stack)

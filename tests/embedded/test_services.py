@@ -100,6 +100,7 @@ async def test_data_survives_kill_9(stack_at, tmp_path):
     assert not set(running(stack).values()) & set(killed.values())
 
 
+@pytest.mark.slow
 def test_a_port_that_is_let_go_late_is_kept(stack_at, tmp_path):
     """As a killed server's is, a moment after its process looks gone."""
     stack = stack_at(tmp_path)
@@ -110,6 +111,7 @@ def test_a_port_that_is_let_go_late_is_kept(stack_at, tmp_path):
     assert stack.postgres() == url
 
 
+@pytest.mark.slow
 async def test_two_homes_run_side_by_side(stack_at, tmp_path):
     one, two = stack_at(tmp_path / "one"), stack_at(tmp_path / "two, with a space")
     await write(one, "one")
@@ -153,6 +155,7 @@ def test_servers_listen_on_loopback_only(untouched):
     assert {one.laddr.ip for one in sockets if one.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
 
 
+@pytest.mark.slow
 async def test_project_in_a_closed_folder(stack_at, tmp_path):
     """As root, Postgres runs as a user who cannot enter that folder, and the folder stays closed."""
     closed = tmp_path / "closed"
@@ -164,6 +167,7 @@ async def test_project_in_a_closed_folder(stack_at, tmp_path):
     assert closed.stat().st_mode & 0o777 == 0o700
 
 
+@pytest.mark.slow
 async def test_ordinary_user(untouched):
     user = pwd.getpwuid(os.geteuid() or pwd.getpwnam("daemon").pw_uid)
     become = [] if os.geteuid() else [user.pw_uid, user.pw_gid]

@@ -123,6 +123,7 @@ def test_limits_by_the_minute_hold_calls_back(lab, model, most):
     assert lab.model.tokens <= 3000
 
 
+@pytest.mark.slow
 def test_waiting_for_a_limit_spends_no_timeout_and_a_big_run_starves_no_small_one(lab):
     hold = Hold()
     lab.model.script = lambda ask: hold() or "ok"

@@ -96,6 +96,7 @@ def test_an_agent_that_is_done_afresh_gets_its_recorded_result(lab):
     assert (len(lab.model.asks), lab.marks("mail")) == (4, ["a"])
 
 
+@pytest.mark.slow
 def test_a_frozen_worker_that_wakes_starts_no_tool(new_lab):
     lab, hold = new_lab(files={"retinue.yaml": "heartbeat_timeout: 4s"}), Hold()
 

@@ -171,6 +171,7 @@ def test_a_rejected_doubt_leaves_no_act(lab):
     assert lab.reviews(lab.do.fork(run, numbers("C")))[0].earlier_count == 1
 
 
+@pytest.mark.slow
 def test_a_fork_in_another_database_knows_of_its_relatives_acts(lab, new_lab, tmp_path):
     run = fails_to_post(lab)
     fork = lab.wait(lab.do.fork(run)).run_id

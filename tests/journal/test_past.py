@@ -209,6 +209,7 @@ def winding(ask):
     return script[ask.turn - 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["declared_reviewed", "own_reviewed"])
 def test_an_agent_does_the_same_whether_or_not_its_worker_kept_its_past(lab, agent):
     def observe(mark):

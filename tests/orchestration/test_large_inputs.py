@@ -61,6 +61,7 @@ def identities(lab, run):
     return lab.sql("SELECT key, identity, input FROM retinue.tasks WHERE run_id = $1 AND depth = 1 ORDER BY n", run)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("team", ["in_python", "in_steps"])
 def test_no_message_holds_much_more_than_a_batch(lab, team):
     run = lab.run(team, {"texts": TEXTS})

@@ -71,6 +71,7 @@ def test_a_failure_stops_later_shards_and_a_cancel_closes_them(lab, shard_size):
     lab.mark("slow")
 
 
+@pytest.mark.slow
 def test_five_shards_of_subtasks_at_once_are_windowed(lab, shard_size):
     inputs = list(range(5 * shard_size))
     team = lab.team(f"concurrency: {shard_size // 5}\ndelegation: {{max_tasks: {len(inputs)}}}\nagents: [caller]")
@@ -80,6 +81,7 @@ def test_five_shards_of_subtasks_at_once_are_windowed(lab, shard_size):
     assert (len(children(history)), len(history.events) < 400) == (5, True)
 
 
+@pytest.mark.slow
 def test_800_tool_calls_in_one_turn_are_windowed(new_lab):
     lab = new_lab(files={"activities/gauge.py": GAUGE})
     lab.start_worker()

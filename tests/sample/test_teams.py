@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import pytest
 from lab import by_key
 
 from retinue.testing import Answer, Call
@@ -26,6 +27,7 @@ def test_the_report_cites_what_holds_and_drops_the_rest(retinue):
     assert ("987" in kept, "555" in kept, "987" in dropped) == (False, False, True)
 
 
+@pytest.mark.slow
 def test_worker_py_serves_what_starter_py_starts(new_lab, request):
     lab = new_lab(source=request.config.rootpath)
     lab.model.script = reporter

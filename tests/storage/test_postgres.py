@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import psutil
+import pytest
 from lab import Hold, attempts, until
 
 from retinue.embedded import Stack, ports
@@ -73,6 +74,7 @@ def test_dropped_connections_and_a_restart_neither_repeat_a_call_nor_make_a_work
         servers.down()
 
 
+@pytest.mark.slow
 def test_behind_pgbouncer_teams_run_and_a_silent_worker_is_not_taken_for_dead(new_lab, pgbouncer):
     lab = new_lab(files=FILES)
     direct = urlsplit(lab.env["RETINUE_DATABASE_URL"])

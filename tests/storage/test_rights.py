@@ -72,6 +72,7 @@ def test_the_role_runs_teams_and_cannot_erase(new_lab):
     assert "Only the owner" in lab.cli("migrate", "--grant", role, status=2).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("owned", [True, False])
 def test_a_schema_that_an_administrator_made_is_used(new_lab, owned):
     lab, role = new_lab(), f"app_{uuid.uuid4().hex[:8]}"

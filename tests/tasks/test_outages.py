@@ -69,6 +69,7 @@ def test_faults_between_answers_never_add_up(lab, protocol):
     assert [retry["outage"]["failures"] for retry in retries(lab, run.run_id)] == [1, 1, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", MODELS)
 def test_a_rate_limit_that_outlasts_its_retry_after(lab, protocol):
     lab.model.script = lambda ask: Reply(429, headers={"retry-after-ms": "15"}) if len(lab.model.asks) < 7 else "done"
@@ -153,6 +154,7 @@ def test_past_a_limit_waits_keep_their_slots_and_add_no_history_and_temporal_nev
     assert (run.output, list(filter(None, tries))) == ("done", [1, 1, 4, 4])
 
 
+@pytest.mark.slow
 def test_many_tasks_get_through_faults_and_then_an_outage_with_no_finished_call_repeated(lab):
     answered, dice, outage = Counter(), random.Random(1), range(30, 90)
 

@@ -72,6 +72,7 @@ def test_approval_and_a_token_that_is_never_stored(lab):
     assert ("${CRM_TOKEN}" in stored, TOKEN in stored) == (True, False)
 
 
+@pytest.mark.slow
 def test_a_key_holds_until_the_server_is_another(lab):
     text = CRM.replace("delete_*", "none") + "steps: [{id: s, tool: crm.delete_user}]\n"
     text += "effect_keys: {crm.delete_*: '${{ args.name | lower }}'}"
@@ -112,6 +113,7 @@ def test_a_tool_step_over_http(lab, request):
     assert lab.run(lab.team(team), {"name": "bo"}).output == "deleted with a token of 0"
 
 
+@pytest.mark.slow
 def test_a_python_team_runs_on_a_worker_that_has_used_mcp(new_lab):
     """fastmcp's dependencies install an import hook, which Temporal's sandbox then meets."""
     lab = new_lab(files={"crm.py": SERVER}, env={"CRM_TOKEN": TOKEN})

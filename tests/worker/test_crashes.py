@@ -64,6 +64,7 @@ def test_kills_at_random_points_repeat_no_recorded_call(new_lab):
     assert "interrupted" in {status for task in ended.tasks for status in attempts(task)}
 
 
+@pytest.mark.slow
 def test_worker_temporal_and_postgres_are_all_killed(new_lab, tmp_path_factory, request):
     """One run is amid a model call, one waits for a review, and one is paused."""
     servers = Stack(tmp_path_factory.mktemp("servers"))
@@ -116,6 +117,7 @@ def test_sigterm_during_a_model_call_hands_the_task_on(new_lab, answers, turns):
     assert (worker.wait(), [ask.turn for ask in lab.model.asks], lab.marks("lookup")) == (0, turns, ["1", "2"])
 
 
+@pytest.mark.slow
 def test_a_task_that_keeps_killing_workers_fails(new_lab):
     lab = new_lab()
     run, worker = lab.start("one", {"agent": "killer"}), lab.start_worker()
@@ -125,6 +127,7 @@ def test_a_task_that_keeps_killing_workers_fails(new_lab):
     assert (task.error_type, attempts(task), len(lab.marks("killer"))) == ("worker_lost", ["interrupted"] * 5, 5)
 
 
+@pytest.mark.slow
 def test_a_blocking_tool_outlasts_the_heartbeat_timeout_and_blocks_no_one(new_lab):
     lab = new_lab(files={"retinue.yaml": "heartbeat_timeout: 3s"})
     lab.start_worker()
@@ -141,6 +144,7 @@ def test_a_blocking_tool_outlasts_the_heartbeat_timeout_and_blocks_no_one(new_la
     assert attempts(lab.wait(run).tasks[0]) == ["succeeded"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("timeout", "stall"), [(4, 7), (20, 10.5)])
 def test_a_worker_that_stood_still_goes_on_only_if_temporal_waited_for_it(new_lab, timeout, stall):
     lab, lapses = new_lab(files={"retinue.yaml": f"heartbeat_timeout: {timeout}s"}), stall > timeout

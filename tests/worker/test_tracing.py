@@ -133,6 +133,7 @@ def test_a_run_is_one_masked_trace_through_a_retry_a_kill_and_a_review(traced):
     assert b"@example.org" not in lab.receiver.raw
 
 
+@pytest.mark.slow
 def test_spans_wait_for_the_collector_and_a_rerun_adds_only_its_own(traced):
     lab = traced
     lab.receiver.status = 400
@@ -153,6 +154,7 @@ def test_spans_wait_for_the_collector_and_a_rerun_adds_only_its_own(traced):
     until(lambda: not lab.sql("SELECT FROM retinue.traces"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "imported"),
     [

@@ -1,5 +1,6 @@
 """What docs/operations.md says to do when a team's code has changed, or Temporal's data is lost, with runs open."""
 
+import pytest
 from lab import until
 
 TEAM = """
@@ -26,6 +27,7 @@ def deploy(lab, old_worker, addition):
     return lab.start_worker()
 
 
+@pytest.mark.slow
 def test_a_changed_python_team_goes_on_if_patched_and_is_rerun_if_not(new_lab):
     lab = new_lab()
     worker = deploy(lab, None, "")

@@ -98,6 +98,7 @@ def is_gone(pid):
         return True
 
 
+@pytest.mark.slow
 def test_processes_are_restarted_counted_together_and_drained(new_lab):
     lab = new_lab(files=FILES)
     worker, port = start(lab, "--processes", "2", "--log-json")
@@ -142,6 +143,7 @@ def test_processes_are_restarted_counted_together_and_drained(new_lab):
     assert "123456" not in logs
 
 
+@pytest.mark.slow
 def test_children_end_with_a_killed_parent(new_lab):
     lab = new_lab()
     lab.do.migrate()
@@ -152,6 +154,7 @@ def test_children_end_with_a_killed_parent(new_lab):
     until(lambda: all(map(is_gone, children)))
 
 
+@pytest.mark.slow
 def test_one_process_has_metrics_and_a_plain_log_and_is_unhealthy_without_postgres(new_lab):
     lab = new_lab(files=FILES)
     _, port = start(lab)

@@ -92,8 +92,8 @@ class ModelCalls:
         A task never pays twice for its own answer, even if the request has changed, as a date in it may have.
         An answer that was copied from an earlier execution holds only for the same request.
         """
-        entry = self.journal.entries.get(key)
-        entry = entry if entry and entry.row.attempt else self.journal.lookup(key, request_hash)
+        own = self.journal.entries.get(key)
+        entry = self.journal.lookup(key, own.row.request_hash if own and own.row.attempt else request_hash)
         self.answered += entry is not None
         return entry
 

@@ -47,6 +47,7 @@ def test_it_waits_for_a_person_and_then_gives_the_program_its_input_again(lab):
     assert json.loads(wrapped.output())["output"] == "receipt-A1 came to 4817.25"
 
 
+@pytest.mark.slow
 def test_the_same_line_with_a_higher_budget_goes_on(lab):
     Clerk(lab)
     first = Wrapped(lab, program("bare"), "--budget", "100", stdin=ONE).start()

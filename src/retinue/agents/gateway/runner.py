@@ -6,7 +6,7 @@ import aiohttp
 
 from retinue.agents.command import output_of, program_environment
 from retinue.agents.gateway.providers import PROVIDERS
-from retinue.agents.gateway.server import Server
+from retinue.agents.gateway.server import GatewayServer
 from retinue.agents.gateway.session import Session
 from retinue.agents.gateway.upstream import Upstream
 from retinue.agents.gateway.warnings import Warnings
@@ -38,7 +38,7 @@ class GatewayRunner(Runner):
             trust_env=True,
         ) as http:
             session = Session(self.calls, context, settings, Upstream(http, self.calls.tracker), warnings)
-            server = Server(session, self.calls)
+            server = GatewayServer(session, self.calls)
             try:
                 async with server.listening() as address:
                     done = await self._run_program(context, input, _environment(settings, address, server.token))

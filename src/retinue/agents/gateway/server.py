@@ -33,7 +33,7 @@ _CONNECTION_HEADERS = (
 )  # fmt: skip
 
 
-class Server:
+class GatewayServer:
     """Serves `/PROVIDER/v1/ROUTE`. The token comes as the request's key, or in front of that path."""
 
     def __init__(self, session: Session, calls: Calls) -> None:

@@ -71,7 +71,7 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class Turn:
+class NextTurn:
     """A turn that is about to be asked for, with the whole conversation up to it."""
 
     number: int
@@ -84,7 +84,7 @@ class Turn:
 class Compaction:
     """Fits the request of one turn into the context. Afterwards `summary` is the one for the next turn."""
 
-    def __init__(self, calls: ModelCalls, model: Model, turn: Turn, summary: Summary) -> None:
+    def __init__(self, calls: ModelCalls, model: Model, turn: NextTurn, summary: Summary) -> None:
         self.summary = summary
         self.keys: list[str] = []
         """Those of the compactions just before this turn."""

@@ -28,7 +28,7 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 
 from retinue.agents.pydantic_ai import transcript
-from retinue.agents.pydantic_ai.compaction import Compaction, Summary, Turn
+from retinue.agents.pydantic_ai.compaction import Compaction, NextTurn, Summary
 from retinue.agents.pydantic_ai.excerpts import Excerpts
 from retinue.agents.pydantic_ai.metered import MODEL_CALL
 from retinue.agents.pydantic_ai.reasons import REASON
@@ -180,7 +180,7 @@ class Conversation:
                 usage=response.usage,
             )
 
-        entry = await self._fit_and_ask(Turn(self._turns + 1, key, request_hash, messages, settings), ask)
+        entry = await self._fit_and_ask(NextTurn(self._turns + 1, key, request_hash, messages, settings), ask)
         result = codec.load(entry.value) if result is None else result
         response = _response(result)
         self._turns += 1
@@ -253,7 +253,7 @@ class Conversation:
         return codec.load((await self.calls.journal.run(key, "", work, kind="library", name=label)).value)
 
     async def _fit_and_ask(
-        self, turn: Turn, ask: Callable[[list[ModelMessage], ModelCall], Awaitable[ModelReply]]
+        self, turn: NextTurn, ask: Callable[[list[ModelMessage], ModelCall], Awaitable[ModelReply]]
     ) -> Entry:
         models = self.calls.models
 
