@@ -14,7 +14,7 @@ from retinue.testing import Call, Reply
 PARTS = """
 import re
 
-from activities.marks import is_set, note
+from activities.marks import in_worker, is_set, note
 from activities.subagents import QUICK
 from activities.tools import block, lookup, pay, repeat, send_mail
 from pydantic_ai import Agent, ModelRetry, RunContext
@@ -55,8 +55,9 @@ def take_unless_forgetful(pasts, task):
     return None if is_set("forgetful") else past
 
 
-Journal.lookup, Reader.execute, Pasts.take = counted_lookup, counted_execute, take_unless_forgetful
-Ledger.look_up = noted_look_up
+if in_worker():
+    Journal.lookup, Reader.execute, Pasts.take = counted_lookup, counted_execute, take_unless_forgetful
+    Ledger.look_up = noted_look_up
 
 
 @tool

@@ -4,7 +4,7 @@ import pytest
 from lab import open_lab
 
 PARTS = """
-    from activities.marks import note
+    from activities.marks import in_worker, note
 
     from retinue import subagent
     from retinue.worker.payloads import _JsonConverter
@@ -18,7 +18,8 @@ PARTS = """
         return payload
 
 
-    _JsonConverter.to_payload = measured
+    if in_worker():
+        _JsonConverter.to_payload = measured
 
 
     @subagent

@@ -12,6 +12,11 @@ def note(name, text="x"):
     return len(Path("marks", name).read_text().splitlines())
 
 
+def in_worker():
+    """The test's own process imports the project too, but from another folder. It must not be patched."""
+    return Path(__file__).resolve().parents[1] == Path.cwd()
+
+
 def is_set(name):
     return Path("marks", name).exists()
 
