@@ -83,6 +83,7 @@ def test_a_context_of_known_size_is_compacted_before_it_is_refused(lab):
     assert compactions(lab, run.run_id)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["declared", "reader"])
 def test_a_retry_a_wait_and_a_rerun_use_the_recorded_summary(lab, agent):
     read, failed = reading(9, words=800), []

@@ -48,6 +48,7 @@ def test_30_turns_read_over_80_percent_from_the_cache_across_a_kill(new_lab, age
     assert ended.usage.cached_tokens / ended.usage.input_tokens > 0.9
 
 
+@pytest.mark.slow
 @each_protocol
 def test_the_cached_share_is_shown_and_a_retry_sends_the_same_bytes(lab, model):
     read = reading(4, words=5000)

@@ -154,6 +154,7 @@ def test_reviews_are_cleared_by_keyboard_and_the_run_finishes(lab, console, visi
     assert decided == [("revise", console.names["reviewer"]), ("approve", console.names["reviewer"])]
 
 
+@pytest.mark.slow
 def test_a_tool_call_is_approved_and_an_unknown_effect_settled(lab, visit):
     calls = [{"tool": "pay", "amount": 5}, {"tool": "send_mail", "to": "desk", "then": "raise"}]
     run = lab.start("one", {"agent": "caller", "input": calls})
@@ -166,6 +167,7 @@ def test_a_tool_call_is_approved_and_an_unknown_effect_settled(lab, visit):
     assert (lab.wait(run).output, lab.marks("mail")) == (["paid 5", "it arrived"], ["desk"])
 
 
+@pytest.mark.slow
 def test_a_failed_task_is_rerun_then_forked_and_compared(lab, visit):
     run = lab.run("summed", {"names": ["good", "bad"]}, id=f"nightly/{uuid.uuid4().hex[:6]}").run_id
     page = visit("/runs")

@@ -46,6 +46,7 @@ def test_a_possible_repeat_is_shown_beside_the_earlier_call(lab, forked, button,
     assert lab.marks("mail") == mailed
 
 
+@pytest.mark.slow
 def test_the_same_act_is_not_done_again_and_is_shown_as_replayed(lab, forked):
     origin, fork, page = forked(["desk one"], "desk two")
     press(page, "It is the same act")

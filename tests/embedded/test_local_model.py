@@ -66,6 +66,7 @@ async def test_client_does_not_retry(refusing):
     assert paths == ["/v1/chat/completions"]
 
 
+@pytest.mark.slow
 def test_size_and_purpose_are_said_before_the_download(stack_at, tmp_path, monkeypatch):
     monkeypatch.setenv("RETINUE_CACHE", str(tmp_path / "cache"))
     said = []

@@ -89,6 +89,7 @@ async def test_down_stops_everything_and_keeps_the_data(stack_at, tmp_path):
     assert await read(stack_at(tmp_path)) == ("kept", "kept")
 
 
+@pytest.mark.slow
 async def test_data_survives_kill_9(stack_at, tmp_path):
     stack = stack_at(tmp_path)
     await write(stack, "kept")
@@ -123,6 +124,7 @@ async def test_two_homes_run_side_by_side(stack_at, tmp_path):
     assert await read(two) == ("two", "two")
 
 
+@pytest.mark.slow
 async def test_processes_that_start_at_once_share_one_server(stack_at, tmp_path):
     stack = stack_at(tmp_path)
     starters = [start_elsewhere(tmp_path) for _ in range(3)]

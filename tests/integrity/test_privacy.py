@@ -238,6 +238,7 @@ def test_an_encrypted_export_needs_its_key_to_be_checked_whole_or_imported(plant
     assert with_key(empty, NEW, lambda client: client.artifact(file.run_id, "customer.txt"))
 
 
+@pytest.mark.slow
 def test_old_keys_still_decrypt(planted):
     lab = planted(OLD)
     run = lab.start("signed_off", {"text": "rotated"})

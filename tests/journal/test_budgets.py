@@ -44,6 +44,7 @@ def workers_of(lab, run):
     return {event.payload["worker"] for event in lab.events(run, "task_started")}
 
 
+@pytest.mark.slow
 def test_50_subagents_on_two_workers_never_pass_a_token_budget(lab):
     lab.model.script = lambda ask: time.sleep(0.05) or "ok"
     run = lab.start(lab.team(WIDE % ""), FIFTY, budget=9000)

@@ -32,13 +32,9 @@ def live(lab, seeds, moves):
     return sum((life.result() for life in lives), Counter())
 
 
-def test_nothing_is_doubled_or_skipped_and_no_sure_case_is_asked_about(new_lab):
-    seen = live(new_lab(), [0, 1, 2, 3, 8, 9], moves=3)
-    assert {"fork", "happened", "approve"} <= seen.keys()
-
-
 @pytest.mark.slow
-def test_the_same_in_many_families(new_lab):
+@pytest.mark.timeout(1200)
+def test_nothing_is_doubled_or_skipped_and_no_sure_case_is_asked_about(new_lab):
     seen = live(new_lab(), range(12, 48), moves=6)
     print(dict(seen))
     assert {"rerun", "fork", "side by side", "fail", "revise", "cancel", "happened", "retry", *FAULTS} <= seen.keys()

@@ -69,6 +69,7 @@ def test_a_cancel_signal_ends_the_workflow_as_cancelled(lab):
     assert (lab.do.show(run).error, lab.do.reviews(run)) == ("Cancelled by ann.", [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("through", ["retinue", "temporal"])
 def test_a_cancel_that_races_with_completions_leaves_no_row_open(lab, through):
     for done in range(1, 16, 3):

@@ -61,7 +61,7 @@ def see_through(lab, run):
     return lab.do.show(run).ended_at
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 6))])
 def test_any_order_of_control_leaves_a_sound_record(lab, seed):
     dice = random.Random(seed)
     inputs = [random_work(dice) for _ in range(4)]

@@ -41,6 +41,7 @@ def children(history):
     return [one.workflow_execution.workflow_id for one in started if one.ByteSize()]
 
 
+@pytest.mark.slow
 def test_control_reaches_tasks_in_child_workflows(lab, shard_size):
     inputs, far = [[] for _ in range(shard_size + 10)], shard_size + 5
     inputs[3], inputs[far] = [{"tool": "pay", "amount": 1}], [{"tool": "pay", "amount": 2}]

@@ -179,6 +179,7 @@ def test_summary_reads_only_what_it_shows():
     assert len(masker.summary(value)) == 300
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "unit", ["a", "a@", "a.", "1", "1 ", "+1", "sk-", "eyJ", "://a:", 'salary:"', "salary:[", "token=", "Bearer ", "\\"]
 )

@@ -49,6 +49,7 @@ def assert_nothing_was_repeated(lab, run):
     assert "is lost" not in lab.worker_log()
 
 
+@pytest.mark.slow
 def test_dropped_connections_and_a_restart_neither_repeat_a_call_nor_make_a_worker_look_dead(new_lab, tmp_path):
     servers = Stack(tmp_path)
     with ports.reserve(5432):  # a usual port might be another stack's after the restart

@@ -45,6 +45,7 @@ def script(ask):
     return [Call("send_mail", to="ann"), Call("write_artifact", name="note.md", content="sent")]
 
 
+@pytest.mark.slow
 def test_the_role_runs_teams_and_cannot_erase(new_lab):
     lab, role = new_lab(files=FILES), f'Worker "{uuid.uuid4().hex[:8]}'
     lab.sql(f"""CREATE ROLE "{role.replace('"', '""')}" LOGIN PASSWORD 'secret'""")

@@ -137,6 +137,7 @@ def test_a_raised_delegation_limit_redoes_the_task_that_met_it(lab):
     assert lab.wait(lab.do.rerun(run, latest=True)).output == "x"
 
 
+@pytest.mark.slow
 def test_another_mcp_server_is_asked_anew(lab):
     (lab.project / "crm.py").write_text(
         "import sys\n"
@@ -327,6 +328,7 @@ steps:
 """
 
 
+@pytest.mark.slow
 def test_a_once_tool_with_new_code_is_neither_reused_nor_run_again_unasked(new_lab):
     lab = new_lab(files={"activities/edited.py": EFFECTS % {"rate": 1, "effect": "once"}})
     lab.model.script = lambda ask: Call("described") if ask.turn == 1 else ask.news[0]

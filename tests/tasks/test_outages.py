@@ -55,6 +55,7 @@ def retries(lab, run):
     return [event.payload for event in lab.events(run, "task_retrying")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", MODELS)
 def test_faults_between_answers_never_add_up(lab, protocol):
     def script(ask):

@@ -84,6 +84,7 @@ def test_another_input_under_a_used_id_is_refused(lab, team):
     assert lab.do.show(run).output == 'SUM ["A"]'
 
 
+@pytest.mark.slow
 def test_a_fork_that_changes_or_inserts_one_item_of_100(lab, team):
     items = [f"i{number:02}" for number in range(100)]
     source = lab.run(team, items)

@@ -33,6 +33,7 @@ def held_at_turn_two(lab):
     return run, hold
 
 
+@pytest.mark.slow
 def test_kills_at_random_points_repeat_no_recorded_call(new_lab):
     # A task that a worker has taken and not yet recorded when it dies comes back only after the heartbeat timeout.
     lab, dice = new_lab(files={"retinue.yaml": "heartbeat_timeout: 10s"}), random.Random(1)

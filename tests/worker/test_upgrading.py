@@ -48,6 +48,7 @@ def test_a_changed_python_team_goes_on_if_patched_and_is_rerun_if_not(new_lab):
     assert lab.marks("work") == ["a", "a", "b"]
 
 
+@pytest.mark.slow
 def test_a_run_that_temporal_has_lost_is_closed_and_can_be_rerun(new_lab):
     lab = new_lab()
     worker = deploy(lab, None, "")

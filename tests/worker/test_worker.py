@@ -188,6 +188,7 @@ def test_a_worker_is_unhealthy_while_temporal_is_silent_and_postgres_is_read_onl
         until(lambda: get(port, "/health")[0] == 200)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("processes", [1, 2])
 def test_wrong_settings_end_it_instead_of_restarting_for_ever(new_lab, processes):
     lab = new_lab()

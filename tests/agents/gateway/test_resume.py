@@ -28,6 +28,7 @@ def paused_and_resumed(lab, name, given, hold):
     return clerk, run
 
 
+@pytest.mark.slow
 def test_conversations_in_turn_resume_though_their_instructions_name_the_time(lab):
     given = {"prompts": ["Invoices A1.", "Invoices B1+B2 B3."], "instructions": "It is {now}, pid {pid}, in {tmp}/x."}
     clerk, wrapped = killed(lab, given, "B 2")
