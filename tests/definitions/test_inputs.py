@@ -126,7 +126,7 @@ def test_large_file_is_passed_by_path():
 
 @pytest.mark.parametrize(
     ("pair", "base", "message"),
-    [("k", None, "KEY=VALUE"), ("k=@x", None, "k=@@x"), ("k=@.", None, "Is a directory"), ("k=1", [], "not an object")],
+    [("k", None, "KEY=VALUE"), ("k=@x", None, "k=@@x"), ("k=1", [], "not an object")],
 )
 def test_bad_pairs(pair, base, message):
     with pytest.raises(RetinueError, match=message):

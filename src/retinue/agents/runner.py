@@ -9,6 +9,7 @@ from retinue.definitions.project import Project
 from retinue.journal.calls import Calls
 from retinue.journal.context import TaskContext
 from retinue.settings import Settings
+from retinue.tools.built_in import BuiltInTools
 from retinue.tools.terminal import Terminal
 from retinue.types.values import Json
 
@@ -59,6 +60,10 @@ class Runner(ABC):
     def __init__(self, calls: Calls, resources: Resources) -> None:
         self.calls = calls
         self.resources = resources
+
+    def built_in_tools(self, context: TaskContext) -> BuiltInTools:
+        """The built-in tools, with what the team allows."""
+        return BuiltInTools(self.calls, self.resources.settings.root, context.run.team.allow)
 
     @abstractmethod
     async def run(self, context: TaskContext, input: Json) -> Output:

@@ -32,6 +32,8 @@ class Task:
         self.key = context.task.key
         self.feedback = list(context.feedback)
         """The reasons of reviewers who sent its output back, oldest first."""
+        self.attachments = list(context.attached)
+        """The files that the task was given with `attach`. Pass them on to `ask` or `delegate`."""
 
     def _run(self, work: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
         return run_on_loop(self._calls.tracker.loop, work)  # type: ignore[no-any-return]
@@ -46,23 +48,31 @@ class Task:
             raise RetinueError(f"{getattr(tool, '__name__', tool)} is not a tool. Put @tool(effect=...) above it.")
         return self._run(call_function(self._calls, spec, spec.signature.name_arguments(args, kwargs)))
 
-    def ask(self, agent: "Agent[Any, T]", prompt: object, *, deps: Any = None) -> Coroutine[Any, Any, T]:
-        """Runs a pydantic-ai Agent within this task, with each of its model and tool calls in the journal."""
+    def ask(
+        self, agent: "Agent[Any, T]", prompt: object, *, attach: object = None, deps: Any = None
+    ) -> Coroutine[Any, Any, T]:
+        """Runs a pydantic-ai Agent within this task, with each of its model and tool calls in the journal.
+
+        `attach` is a file or a list of files, as in a team file's step. Images may also stand in the prompt.
+        """
         from retinue.agents.pydantic_ai.existing import AgentRunner
 
-        return self._run(AgentRunner(self._calls, self._resources).ask(self._context, agent, to_json(prompt), deps))
+        return self._run(AgentRunner(self._calls, self._resources).ask(self._context, agent, prompt, attach, deps))
 
     @overload
     def delegate(
-        self, subagent: Subagent[T], input: object, *, reason: str | None = None
+        self, subagent: Subagent[T], input: object, *, attach: object = None, reason: str | None = None
     ) -> Coroutine[Any, Any, T]: ...
     @overload
-    def delegate(self, subagent: str, input: object, *, reason: str | None = None) -> Coroutine[Any, Any, Any]: ...
-    def delegate(self, subagent: Any, input: object, *, reason: str | None = None) -> Any:
+    def delegate(
+        self, subagent: str, input: object, *, attach: object = None, reason: str | None = None
+    ) -> Coroutine[Any, Any, Any]: ...
+    def delegate(self, subagent: Any, input: object, *, attach: object = None, reason: str | None = None) -> Any:
         """Runs a child task and returns its output, or raises `TaskFailed`. Use `asyncio.gather` for several."""
 
         async def work() -> Any:
-            output = await self._calls.delegations.delegate(getattr(subagent, "name", subagent), to_json(input), reason)
+            name = getattr(subagent, "name", subagent)
+            output = await self._calls.delegations.delegate(name, to_json(input), reason, attach)
             return from_json(subagent._output_type, output) if isinstance(subagent, Subagent) else output
 
         return self._run(work())

@@ -12,6 +12,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from retinue.types.inline import with_labels
+
 if TYPE_CHECKING:
     from retinue.inspection.views import EarlierCall, ReviewView, Usage
 
@@ -43,7 +45,7 @@ def readable(value: Any) -> str:
 
 def one_line(value: Any, limit: int = 200) -> str:
     """Any value on one line of at most `limit` characters, safe to print."""
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = value if isinstance(value, str) else json.dumps(with_labels(value), ensure_ascii=False)
     short = " ".join(text[: limit * 4].split())
     return safe(short[: limit - 1] + "…" if len(short) > limit or len(text) > limit * 4 else short)
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from retinue.cli import output
 from retinue.inspection.formatting import own_frames
 from retinue.inspection.views import CallView, ReviewView, TaskDetail
+from retinue.types.inline import with_labels
 from retinue.types.values import Json, as_text
 
 _MAX_VALUE_CHARS = 2000
@@ -25,6 +26,7 @@ class _TaskPrinter:
     def _print_field(self, label: str, value: Json, indent: int = 2, style: str = "") -> None:
         if value is None:
             return
+        value = with_labels(value)
         text = short if len(short := as_text(value)) <= 100 else output.readable(value)
         if len(text) > _MAX_VALUE_CHARS and not self._full:
             text = f"{text[:_MAX_VALUE_CHARS]}… ({len(text) - _MAX_VALUE_CHARS:,} more characters with --full)"

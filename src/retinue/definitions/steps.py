@@ -67,7 +67,7 @@ def _step(document: Document, index: int, entry: StepEntry, ids: list[str]) -> S
         raise document.error((*at, "for_each"), "`for_each` takes a list, or one expression like ${{ input.posts }}")
 
     needs = set(entry.after)
-    for field in ("when", "for_each", "key", "prompt", "input"):
+    for field in ("when", "for_each", "key", "prompt", "input", "attach"):
         names = _ITEM_NAMES if fans_out and field not in ("when", "for_each") else RUN_NAMES
         for step in mentioned_steps(document, (*at, field), getattr(entry, field), names, ids):
             needs.update(ids[:index] if step is None else [step])
@@ -87,6 +87,7 @@ def _step(document: Document, index: int, entry: StepEntry, ids: list[str]) -> S
         for_each=entry.for_each,
         key=entry.key,
         input=given,
+        attach=entry.attach,
         as_text=entry.prompt is not None,
         on_failure=entry.on_failure,
         review=entry.review,
@@ -113,7 +114,7 @@ def mentioned_steps(
             if name not in names:
                 hint = suggest(name, names)
                 if name in _ITEM_NAMES[-2:] and "steps" in names:
-                    hint = " It exists only in the `prompt`, `input` and `key` of a step with `for_each`."
+                    hint = " It exists only in the `prompt`, `input`, `attach` and `key` of a step with `for_each`."
                 elif name in ids:
                     hint = f" Did you mean 'steps.{name}'?"
                 raise document.error(place, f"unknown name '{name}' in `${{{{ {expression.source} }}}}`.{hint}")

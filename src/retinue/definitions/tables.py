@@ -1,21 +1,34 @@
-"""CSV and TSV as spreadsheets save them. Cells stay text: only the team knows whether 007 is a number."""
+"""CSV, TSV and workbooks as spreadsheets save them.
+
+A cell is text unless the input's schema gives its column a type: only the team knows whether 007 is a number.
+"""
 
 import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
+from retinue.definitions.cell_text import POINT, plain
+from retinue.definitions.cells import Column, typed_columns
+from retinue.definitions.shapes import Shape
+from retinue.formats.office import office_kind
+from retinue.formats.workbooks import Cell, cell_text, read_sheets
 from retinue.types.errors import RetinueError
-from retinue.types.values import MAX_VALUE_BYTES
+from retinue.types.values import MAX_VALUE_BYTES, Json
 
 _SEPARATORS = ",;\t|"
-_Rows: TypeAlias = list[tuple[int, list[str]]]
+_HEADER_WITHIN = 30
+"""So many rows are searched for the names that the schema has."""
+_TOTAL = re.compile(r"((grand |sub-?)?totals?|sum|summe|gesamt(summe)?|totale|totaal|[合总總][计計]):?", re.IGNORECASE)
+
+_Rows: TypeAlias = Sequence[tuple[int, Sequence[Cell]]]
 """The line on which each row starts, and its cells."""
 
 
-def read_table(text: str, name: str, *, default_separator: str = ",") -> list[dict[str, str]]:
-    """Returns the rows below the header, by column name.
+def read_table(text: str, name: str, row: Shape, *, default_separator: str = ",") -> list[dict[str, Json]]:
+    """Returns the rows below the header, by column name. `row` is what the schema asks of each.
 
     The separator is detected from the header. `default_separator` is the one that the file's suffix implies.
     """
@@ -23,27 +36,80 @@ def read_table(text: str, name: str, *, default_separator: str = ",") -> list[di
     if text.startswith("```"):
         raise RetinueError(f"{name}:1: remove the Markdown fence, ```, above and below the table")
     if declared := re.match(r'"?sep=(.)"?[,;\t]*$', text, re.IGNORECASE | re.MULTILINE):
-        return _records(_rows(text[declared.end() :], declared[1], name), name)
+        separator = declared[1]
+        rows = _rows(_without_title(text[declared.end() :], separator, row), separator, name)
+    else:
+        separator, rows = _detect(_without_title(text, _SEPARATORS, row), name, default_separator)
+    # A spreadsheet separates with `;` where the comma is the decimal mark.
+    return _records(rows, name, row, None if separator == ";" else POINT)
+
+
+def read_workbook(content: bytes, name: str, row: Shape, sheet: str | None = None) -> list[dict[str, Json]]:
+    """Returns the rows of that sheet, or else of the only one that has the schema's columns."""
+    if len(content) > MAX_VALUE_BYTES:
+        raise RetinueError(f"{name}: the file is larger than {MAX_VALUE_BYTES // 2**20} MiB, the limit for its kind")
+    if office_kind(name, content) != "workbook":
+        raise RetinueError(f"{name}: this is no workbook, whatever its name says. If it is text, name it .csv")
+    sheets = [found for found in read_sheets(name, content, sheet) if sheet or not found.is_hidden]
+    if not sheets:
+        raise RetinueError(f"{name}: the sheet is empty. Its first row should name the columns")
+    headers = {
+        found.name: _find_header((map(cell_text, cells) for _, cells in found.rows[:_HEADER_WITHIN]), row)
+        for found in sheets
+    }
+    required = set(map(_comparable, row.required))
+    fitting = [found for found in sheets if (names := headers[found.name][1]) and names >= required]
+    chosen, *others = fitting or sheets
+    if others:
+        titles = ", ".join(repr(found.name) for found in [chosen, *others][:10])
+        raise RetinueError(f"{name}: the sheets {titles} all have rows. Name one, as in '{name}#{chosen.name}'")
+    return _records(chosen.rows[headers[chosen.name][0] :], f"{name}#{chosen.name}", row, None)
+
+
+def _comparable(title: str) -> str:
+    """`Invoice No.`, `invoice_no` and `InvoiceNo` are one name."""
+    return re.sub(r"[\s_.-]", "", plain(title[:200])).casefold()
+
+
+def _find_header(rows: Iterable[Iterable[str]], row: Shape) -> tuple[int, set[str]]:
+    """The index of the first row that has the most of the schema's names, and those names."""
+    names = set(map(_comparable, row.names))
+    found = (names.intersection(map(_comparable, cells)) for cells in rows if names)
+    return max(enumerate(found), key=lambda pair: len(pair[1]), default=(0, set()))
+
+
+def _without_title(text: str, separators: str, row: Shape) -> str:
+    """The text with the lines above its header made empty, so that the others keep their numbers."""
+    lines = text[:100_000].replace('"', "").split("\n")[:_HEADER_WITHIN]
+    index, _ = _find_header((re.split(f"[{re.escape(separators)}]", line) for line in lines), row)
+    *above, rest = text.split("\n", index)
+    is_within_header = "".join(above).count('"') % 2  # a column's name may have a line break
+    return text if is_within_header else "\n" * index + rest
+
+
+def _detect(text: str, name: str, default_separator: str) -> tuple[str, _Rows]:
+    """The one separator that makes a table of the text, and that table."""
     # Quoted names are left out, since they may hold any separator.
     header = re.sub(r'"[^"]*"', "", text.lstrip(f"{_SEPARATORS} \n")[:100_000]).partition("\n")[0]
     tables, errors = {}, []
     for separator in sorted(filter(header.count, _SEPARATORS), key=header.count, reverse=True):
         try:
-            tables[separator] = _records(_rows(text, separator, name), name)
+            _header(rows := _rows(text, separator, name), name)
+            tables[separator] = rows
         except RetinueError as error:
             errors.append(error)
     if "\t" in tables:  # nobody types a tab into a column's name
-        return tables["\t"]
+        return "\t", tables["\t"]
     if len(tables) > 1:
         first, second, *_ = tables
         raise RetinueError(
             f"{name}:1: both {first!r} and {second!r} could separate the columns. Add a first line like sep={first}"
         )
     if tables:
-        return tables.popitem()[1]
+        return tables.popitem()
     if errors:
         raise errors[0]
-    return _records(_one_column(text, default_separator, name), name)
+    return default_separator, _one_column(text, default_separator, name)
 
 
 def _one_column(text: str, default_separator: str, name: str) -> _Rows:
@@ -64,7 +130,8 @@ def _one_column(text: str, default_separator: str, name: str) -> _Rows:
 def _rows(text: str, separator: str, name: str) -> _Rows:
     spaced = f"{separator} " in text.lstrip().partition("\n")[0]  # typed by hand: `id, "text"`
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=spaced, strict=True)
-    rows, line = [], 1
+    rows: list[tuple[int, list[str]]] = []
+    line = 1
     try:
         for cells in reader:
             if any(map(str.strip, cells)):
@@ -75,26 +142,63 @@ def _rows(text: str, separator: str, name: str) -> _Rows:
     return rows
 
 
-def _records(rows: _Rows, name: str) -> list[dict[str, str]]:
+def _has_value(cell: Cell) -> bool:
+    return not isinstance(cell, str) or bool(cell.strip())
+
+
+def _header(rows: _Rows, name: str) -> list[str]:
+    """The columns' names, after checking that every row fits them."""
     if not rows:
         raise RetinueError(f"{name}: the file is empty. Its first line should name the columns")
-    (top, header), *body = rows
-    header = [cell.strip() for cell in header]
+    (top, titles), *body = rows
+    header = [cell_text(cell).strip() for cell in titles]
     for column, count in Counter(filter(None, header)).items():
         if count > 1:
             raise RetinueError(f"{name}:{top}: two columns are named {column[:40]!r}. Rename one")
     width = max(index for index, column in enumerate(header) if column) + 1
     unnamed = [index for index, column in enumerate(header) if not column]
     for line, cells in body:
-        if len(cells) < width or any(map(str.strip, cells[len(header) :])):
+        if len(cells) < width or any(map(_has_value, cells[len(header) :])):
             raise RetinueError(
                 f"{name}:{line}: this row has {len(cells)} cells, and the header on line {top} has {len(header)}. "
                 "Give each row every column, quote cells that hold the separator, and put nothing above the header"
             )
         for index in unnamed:
-            if index < len(cells) and cells[index].strip():
+            if index < len(cells) and _has_value(cells[index]):
                 raise RetinueError(
                     f"{name}:{top}: column {index + 1} has no name, but has a value on line {line}. "
                     "Name it, or remove what is above the header"
                 )
-    return [{column: cell for column, cell in zip(header, cells, strict=False) if column} for _, cells in body]
+    return header
+
+
+def _records(rows: _Rows, name: str, row: Shape, usual_mark: str | None) -> list[dict[str, Json]]:
+    header, ((top, _), *body) = _header(rows, name), rows
+    keys = _keys(header, row, f"{name}:{top}")
+    if row.names and body:
+        line, cells = body[-1]
+        first = cell_text(next(filter(_has_value, cells))).strip()
+        # The word alone proves nothing: it is also the name of a company.
+        if _TOTAL.fullmatch(first) and sum(map(_has_value, cells)) < len(keys):
+            raise RetinueError(f"{name}:{line}: this row, {first!r}, looks like the sum of the others. Remove it")
+    columns = {
+        key: Column(header[index], row.field(key), key in row.required, [cells[index] for _, cells in body])
+        for key, index in keys.items()
+    }
+    return typed_columns(name, [line for line, _ in body], columns, usual_mark)
+
+
+def _keys(header: list[str], row: Shape, where: str) -> dict[str, int]:
+    """The index of each named column, by the schema's spelling of its name if it has one."""
+    spellings = {_comparable(key): key for key in row.names if key not in header}
+    keys: dict[str, int] = {}
+    for index, title in enumerate(header):
+        key = title if title in row.names else spellings.get(_comparable(title), title)
+        if key in keys:
+            raise RetinueError(f"{where}: both {header[keys[key]]!r} and {title!r} could be {key!r}. Rename one")
+        if title:
+            keys[key] = index
+    if missing := [key for key in row.names if key in row.required and key not in keys]:
+        found = ", ".join(repr(title[:40]) for title in header[:20] if title)
+        raise RetinueError(f"{where}: the team needs a column {missing[0]!r}, and the header has only {found}")
+    return keys

@@ -200,6 +200,8 @@ class _Loader:
         for index, step in enumerate(file.steps):
             if step.tool is None:
                 self._check_agent(("steps", index, "agent"), step.agent or "")
+                if step.attach is not None and (agent := self._agents.get(step.agent or "")) and agent.command:
+                    raise self._error(("steps", index, "attach"), "a command takes no `attach`. Pass it a path")
             elif set(step.tool) & set("*?["):
                 raise self._error(("steps", index, "tool"), "a step calls one tool. Name it in full, with no pattern")
             else:

@@ -74,6 +74,8 @@ class StepEntry(Strict):
     """Text for the subagent, which may hold ${{ }} expressions."""
     input: Json = None
     """In place of `prompt`: any value. With neither, the run's input, or the item of a `for_each`."""
+    attach: Json = None
+    """A file or a list of files that the agent's model gets with the prompt: images, PDFs, .xlsx, .docx or text."""
     for_each: Json = None
     """A list, or an expression that gives one. The step has one task an item."""
     key: Json = None
@@ -94,6 +96,8 @@ class StepEntry(Strict):
             raise ValueError(f"give '{self.id}' either `prompt` or `input`, not both")
         if self.prompt is not None and self.tool:
             raise ValueError(f"a tool takes no `prompt`. Give '{self.id}' the tool's arguments as `input`")
+        if self.attach is not None and self.agent is None:
+            raise ValueError(f"`attach` gives files to an `agent`. Pass them in the `input` of '{self.id}'")
         if self.key is not None and self.for_each is None:
             raise ValueError(f"`key` labels the items of a `for_each`, and '{self.id}' has none. Remove it")
         if self.for_each is None and "for_each" in self.model_fields_set:

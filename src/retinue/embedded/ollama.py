@@ -16,7 +16,7 @@ from filelock import FileLock
 from retinue.embedded import programs
 from retinue.embedded.daemon import Daemon
 from retinue.embedded.ports import LOOPBACK
-from retinue.embedded.weights import ModelSource
+from retinue.embedded.weights import DEFAULT_MODEL, ModelSource
 from retinue.types.errors import RetinueError
 
 # A small model can ramble until its context is full, which takes minutes on a CPU.
@@ -30,6 +30,8 @@ class LocalModel:
     base_url: str
     """The address of an OpenAI-compatible API. It ends in /v1."""
     name: str
+    is_text_only: bool = False
+    """Whether it is known to take no images."""
     context_tokens: ClassVar[int] = 8192
 
 
@@ -53,7 +55,7 @@ class Ollama(Daemon):
                     if not source.folder:
                         shutil.rmtree(downloads)
         (port,) = self.ensure()
-        return LocalModel(f"http://{LOOPBACK}:{port}/v1", name)
+        return LocalModel(f"http://{LOOPBACK}:{port}/v1", name, is_text_only=source.reference == DEFAULT_MODEL)
 
     def launch(self, program: Path, port_numbers: list[int]) -> subprocess.Popen[bytes]:
         """Starts the server, with its cloud features off."""

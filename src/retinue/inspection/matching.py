@@ -17,6 +17,7 @@ from retinue.inspection.figures import (
     searchable,
 )
 from retinue.types.errors import RetinueError
+from retinue.types.inline import inline_file
 from retinue.types.text import normalize
 from retinue.types.values import Json
 
@@ -42,6 +43,8 @@ def leaves(value: Json, *, keys: bool = True) -> Iterator[tuple[str, str, Json]]
     while stack:
         where, item, holder = stack.pop()
         if isinstance(item, dict):
+            if inline_file(item):  # any figure can be found in enough Base64
+                continue
             for name, inner in reversed(item.items()):
                 place = f"{where}.{name}" if where else name
                 stack += [(place, inner, item), (place, name, item)] if keys else [(place, inner, item)]

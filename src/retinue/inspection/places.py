@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
+from retinue.formats.files import office_text
 from retinue.inspection import messages
 from retinue.inspection.answers import Hop, HopKind, Origin
 from retinue.inspection.execution import ExecutionReader
@@ -15,6 +16,7 @@ from retinue.storage.queries.questions import EffectCall
 from retinue.storage.queries.views import NumberedCall, TaskOutline
 from retinue.storage.rows import ArtifactRow
 from retinue.types.content import is_pdf
+from retinue.types.errors import ToolError
 from retinue.types.values import Json, as_text
 
 Row = TypeVar("Row")
@@ -134,7 +136,7 @@ class PlaceFinder:
         if not (digest and (body := self._snapshots.raw(digest))):
             return None
         if digest not in self._pages:
-            self._pages[digest] = _pdf_pages(body) if is_pdf(body) else [(None, messages.artifact_text(body))]
+            self._pages[digest] = _pdf_pages(body) if is_pdf(body) else [(None, _text(body))]
         return next(
             (Hit(hit.excerpt, page) for page, text in self._pages[digest] if (hit := self.find(needle, text))), None
         )
@@ -183,6 +185,13 @@ def _bare_answer(content: Json) -> Json:
     if "output" in content and content.keys() <= {"reasoning", "output", "confidence"}:
         return content["output"]
     return {name: item for name, item in content.items() if name != "call_reason"}
+
+
+def _text(body: bytes) -> str | None:
+    try:
+        return office_text("", body) or messages.artifact_text(body)
+    except ToolError:
+        return None
 
 
 def _pdf_pages(body: bytes) -> list[tuple[str | None, str | None]]:

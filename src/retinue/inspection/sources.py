@@ -249,8 +249,11 @@ class SourceFinder:
                 elif message.role == "user" and turn["conversation"]:  # a prompt that the subagent's code wrote
                     sources += await self._of_subagent_value(task, model_call, hit)
                 elif message.role == "user":
-                    is_first = model_call is conversation[0]
-                    sources += self._in_input(task) if is_first else await self._in_feedback(task, edits=True)
+                    if model_call is conversation[0]:  # the only calls before it are those that read attachments
+                        attached = [other for other in before if other.n < model_call.n]
+                        sources += self._in_calls(task, attached, "read", "tool") + self._in_input(task)
+                    else:
+                        sources += await self._in_feedback(task, edits=True)
                 elif read := _artifact_read(before, arguments):
                     reason = self._snapshots.unmasked(read.reasoning)
                     sources.append(

@@ -1,5 +1,6 @@
 """The facts that do not change during an attempt."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from retinue.storage import queries
@@ -10,6 +11,7 @@ from retinue.types.config import ProjectConfig
 from retinue.types.messages import RunOptions
 from retinue.types.options import Budget
 from retinue.types.specs import SubagentSpec, TeamSpec
+from retinue.types.values import Json
 
 
 @dataclass(frozen=True)
@@ -57,5 +59,7 @@ class TaskContext:
     run_budget: Budget
     config: ProjectConfig
     """The worker's `retinue.yaml`."""
+    attached: Sequence[Json] = ()
+    """The files that the task was given with `attach`."""
     feedback: tuple[str, ...] = ()
     """The reasons of the reviewers who have sent the task's output back, oldest first."""

@@ -12,6 +12,7 @@ from retinue.journal.past import Past
 from retinue.journal.tracker import CallTracker
 from retinue.storage.change import check_size
 from retinue.storage.rows import TaskRow
+from retinue.types.attachments import with_attachments
 from retinue.types.errors import TaskFailed, ToolError
 from retinue.types.messages import TaskRequest, TaskResult
 from retinue.types.status import OPEN
@@ -41,8 +42,9 @@ class Delegations:
         self._journal, self._fence, self._tracker, self._check_subagent = journal, fence, tracker, check_subagent
         self._ledger = ledger
 
-    async def delegate(self, agent: str, input: Json, reason: str | None) -> Json:
+    async def delegate(self, agent: str, input: Json, reason: str | None, attach: object = None) -> Json:
         """Gives the child's output. Raises `TaskFailed` if it has none, and `ToolError` past a limit of the team."""
+        input = with_attachments(input, attach)
         request_hash = fingerprint(agent, input)
         occurrence = self._journal.next_occurrence("delegate", request_hash)
         key = f"delegate:{agent}:{request_hash[:12]}.{occurrence}"

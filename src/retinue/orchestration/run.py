@@ -9,6 +9,7 @@ from retinue.definitions.signatures import json_schema
 from retinue.definitions.subagents import Subagent
 from retinue.definitions.tools import tool_of
 from retinue.orchestration.submitter import Dispatcher, TaskSubmitter
+from retinue.types.attachments import with_attachments
 from retinue.types.errors import RetinueError, field_errors
 from retinue.types.messages import TaskRequest
 from retinue.types.options import ReviewPolicy
@@ -26,21 +27,27 @@ class Run:
         self._submitter = TaskSubmitter(dispatcher)
 
     @overload
-    async def call(self, subagent: Subagent[Out], input: object = None, *, key: str | None = None) -> Out: ...
+    async def call(
+        self, subagent: Subagent[Out], input: object = None, *, key: str | None = None, attach: object = None
+    ) -> Out: ...
     @overload
-    async def call(self, subagent: Callable[..., Any], input: object = None, *, key: str | None = None) -> Any: ...
-    async def call(self, subagent: Any, input: object = None, *, key: str | None = None) -> Any:
+    async def call(
+        self, subagent: Callable[..., Any], input: object = None, *, key: str | None = None, attach: object = None
+    ) -> Any: ...
+    async def call(self, subagent: Any, input: object = None, *, key: str | None = None, attach: object = None) -> Any:
         """Runs one task and returns its output. Raises `TaskFailed` once its retries are used up.
 
-        In place of a subagent it takes a `@tool`, whose arguments `input` gives by name.
+        In place of a subagent it takes a `@tool`, whose arguments `input` gives by name. `attach` is a file or a list
+        of files that the subagent's model gets with the input.
         """
         if tool := tool_of(subagent):
+            if attach is not None:
+                raise RetinueError(f"run.call: `attach` is for a subagent. Give {tool.name} its files as arguments.")
             request = TaskRequest(key=key or tool.name, agent=tool.name, kind="tool", input=to_json(input or {}))
             output_type = tool.signature.returns
         else:
-            request = TaskRequest(
-                key=key or _subagent_name(subagent), agent=_subagent_name(subagent), input=to_json(input)
-            )
+            name, given = _subagent_name(subagent), with_attachments(to_json(input), attach)
+            request = TaskRequest(key=key or name, agent=name, input=given)
             output_type = subagent._output_type
         [result] = await self._submitter.submit([request])
         return None if tool and result.output is None else from_json(output_type, result.output)
@@ -53,6 +60,7 @@ class Run:
         *,
         concurrency: int | None = None,
         key: str | Callable[[In], object] | None = None,
+        attach: Callable[[In], object] | None = None,
         on_failure: Literal["fail"] = "fail",
     ) -> list[Out]: ...
     @overload
@@ -63,6 +71,7 @@ class Run:
         *,
         concurrency: int | None = None,
         key: str | Callable[[In], object] | None = None,
+        attach: Callable[[In], object] | None = None,
         on_failure: Literal["continue"],
     ) -> list[Out | None]: ...
     async def map(
@@ -72,6 +81,7 @@ class Run:
         *,
         concurrency: int | None = None,
         key: str | Callable[[In], object] | None = None,
+        attach: Callable[[In], object] | None = None,
         on_failure: str = "fail",
     ) -> list[Any]:
         """Runs one task for each input, and returns their outputs in the order of the inputs.
@@ -79,6 +89,7 @@ class Run:
         Args:
             concurrency: At most this many at once, within the team's own limit.
             key: Tasks are labelled `NAME.INDEX`. A string replaces the name; a function of the input, the index.
+            attach: A function of the input that gives the files of its task, as for `call`.
             on_failure: `fail` lets started tasks finish, skips the rest and raises `TaskFailed`. With `continue`
                 a failed task gives `None`.
         """
@@ -91,7 +102,11 @@ class Run:
         name = _subagent_name(subagent)
         prefix = self._submitter.reserve_key(f"{key if isinstance(key, str) else name}.")[:-1]
         requests = [
-            TaskRequest(key=f"{prefix}.{key(item) if callable(key) else index}", agent=name, input=to_json(item))
+            TaskRequest(
+                key=f"{prefix}.{key(item) if callable(key) else index}",
+                agent=name,
+                input=with_attachments(to_json(item), attach(item) if callable(attach) else attach),
+            )
             for index, item in enumerate(inputs)
         ]
         results = await self._submitter.submit(requests, concurrency, on_failure == "fail")

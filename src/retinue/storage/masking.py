@@ -8,6 +8,7 @@ from functools import lru_cache
 from retinue.storage.sensitive_fields import SensitiveFields
 from retinue.storage.sensitive_patterns import LOOKAHEAD, PHONE_WORDS, Span, find_sensitive
 from retinue.types.config import MaskConfig
+from retinue.types.inline import inline_file
 from retinue.types.text import NormalizedText, normalize
 from retinue.types.values import Json, storable
 
@@ -23,6 +24,7 @@ class Masker:
 
     def __init__(self, config: MaskConfig) -> None:
         self._enabled = config.enabled
+        self._hides_files = config.images
         self._fields = SensitiveFields(config.fields)
         self._patterns = []
         if config.patterns:
@@ -47,6 +49,8 @@ class Masker:
             return list(map(self.value, value))
         if not isinstance(value, dict):
             return value
+        if file := inline_file(value):
+            return file.label if self._hides_files else self._around(file.data, value)
         masked: dict[str, Json] = {}
         for key, item in value.items():
             name = self.text(key) if isinstance(key, str) else key
@@ -54,6 +58,16 @@ class Masker:
                 name = f"{name} {len(masked) + 1}"
             masked[name] = self._replacement_by_key(str(key), item) or self.value(item)
         return masked
+
+    def _around(self, data: str, value: Json) -> Json:
+        """Masks all of an inline file but its Base64, where a pattern that matched would only do damage."""
+        if isinstance(value, dict):
+            return {
+                self.text(key): self._replacement_by_key(key, item) or self._around(data, item)
+                for key, item in value.items()
+            }
+        is_data = isinstance(value, str) and value.rpartition(";base64,")[2] == data
+        return value if is_data else self.value(value)
 
     def summary(self, value: Json, limit: int = 300) -> str:
         """Returns the value as one masked line of at most `limit` characters. `…` marks a cut.
@@ -74,6 +88,8 @@ class Masker:
         """Yields masked JSON text piece by piece, so that summarising a large value masks only its beginning."""
         if isinstance(value, str):
             yield _quote(self._excerpt(value, limit))
+        elif file := inline_file(value):
+            yield _quote(file.label)
         elif isinstance(value, dict):
             yield "{"
             for index, (key, item) in enumerate(value.items()):

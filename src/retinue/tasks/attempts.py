@@ -21,6 +21,7 @@ from retinue.tasks.earlier_work import change_since_act
 from retinue.tasks.heartbeat import Heartbeat
 from retinue.tasks.outcomes import recorded_outcome, retry_at_once
 from retinue.tasks.runtime import Runtime
+from retinue.types.attachments import split_attachments
 from retinue.types.messages import AttemptOutcome, TaskRequest
 from retinue.types.options import Budget
 from retinue.types.specs import SubagentSpec
@@ -74,11 +75,13 @@ async def begin_attempt(runtime: Runtime, task_id: str, heartbeat: Heartbeat) ->
 
     found.attempt, found.status = state.attempt, "running"
     budget = Budget.model_construct(tokens=found.run_budget_tokens, usd=found.run_budget_usd)
-    context = TaskContext(task=found, definition=definition, run=run, run_budget=budget, config=runtime.settings.config)
+    input, attached = split_attachments(decode(store.keyring.decrypt(found.input_key_id, found.input_body)))
+    context = TaskContext(
+        task=found, definition=definition, run=run, run_budget=budget, config=runtime.settings.config, attached=attached
+    )
     past = runtime.pasts.take(found) or Past(size=len(found.input_body))  # an agent's checkpoint holds the input
     if found.attempt > 1 or found.has_calls:
         await past.catch_up(store, found)
-    input = decode(store.keyring.decrypt(found.input_key_id, found.input_body))
     return _assemble(runtime, context, conditions, input, past, heartbeat)
 
 

@@ -6,6 +6,7 @@ from retinue.storage import queries
 from retinue.storage.runs import existing_run
 from retinue.storage.store import Reader
 from retinue.tools.threads import in_thread
+from retinue.types.attachments import with_attachments
 from retinue.types.errors import RetinueError
 from retinue.types.messages import EvaluatedStep, EvaluateStep, StepResult, TaskRequest
 from retinue.types.specs import StepSpec, TeamSpec
@@ -41,7 +42,7 @@ async def evaluate(reader: Reader, config: RunConfig, request: EvaluateStep) -> 
 
 def _variables(team: TeamSpec, step_id: str | None) -> set[str]:
     step = next((step for step in team.steps if step.id == step_id), None)
-    return variables([step.when, step.for_each, step.key, step.input] if step else team.output)
+    return variables([step.when, step.for_each, step.key, step.input, step.attach] if step else team.output)
 
 
 def _evaluate(team: TeamSpec, request: EvaluateStep, scope: dict[str, Json]) -> EvaluatedStep:
@@ -61,7 +62,7 @@ def _evaluate(team: TeamSpec, request: EvaluateStep, scope: dict[str, Json]) -> 
     if not holds(step.when, scope, where=where):
         return EvaluatedStep(requests=[_request(step, step.id, None, skipped=True)])
     if step.for_each is None:
-        return EvaluatedStep(requests=[_request(step, step.id, render(step.input, scope, where=where))])
+        return EvaluatedStep(requests=[_request(step, step.id, _given(step, scope, where))])
     items = render(step.for_each, scope, where=where)
     if not isinstance(items, list):
         raise RetinueError(f"{where}: `for_each` needs a list, and got {as_text(items)[:60]!r}.")
@@ -71,7 +72,7 @@ def _evaluate(team: TeamSpec, request: EvaluateStep, scope: dict[str, Json]) -> 
     for index, item in enumerate(items):
         inner, at = {**scope, "item": item, "index": index}, f"{where}, item {index}"
         label = index if step.key is None else as_text(render(step.key, inner, where=at))
-        requests.append(_request(step, f"{step.id}.{label}", render(step.input, inner, where=at)))
+        requests.append(_request(step, f"{step.id}.{label}", _given(step, inner, at)))
     return EvaluatedStep(requests=requests, items=items)
 
 
@@ -79,11 +80,17 @@ def _task(result: StepResult) -> dict[str, Json]:
     return {name: getattr(result, name) for name in _TASK_FIELDS}
 
 
+def _given(step: StepSpec, scope: dict[str, Json], where: str) -> Json:
+    """The input of a step's task, with its attachments."""
+    value = render(step.input, scope, where=where)
+    return with_attachments(as_text(value) if step.as_text else value, render(step.attach, scope, where=where))
+
+
 def _request(step: StepSpec, key: str, given: Json, skipped: bool = False) -> TaskRequest:
     return TaskRequest(
         key=key,
         agent=step.agent,
-        input=as_text(given) if step.as_text and not skipped else given,
+        input=given,
         kind="tool" if step.tool else "subagent",
         step=step.id,
         review=step.review,

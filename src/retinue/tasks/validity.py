@@ -16,6 +16,7 @@ from retinue.storage.store import Transaction
 from retinue.tasks.approvals import answer_stands
 from retinue.tasks.conditions import Conditions, Dependency, is_effect
 from retinue.tasks.earlier_work import EarlierWork, EarlierWorkReader
+from retinue.types.attachments import split_attachments
 from retinue.types.config import ProjectConfig
 from retinue.types.errors import RetinueError
 from retinue.types.messages import TaskRequest
@@ -135,8 +136,9 @@ class Validity:
         if task.review and answer_stands(await self._tx.snapshot_value(task.review), policy.deadline, policy.otherwise):
             return False
         values = await self._tx.snapshot_values([task.input, task.output])
+        input, _ = split_attachments(values[task.input])
         try:
-            return bool(policy_question(spec, values[task.input], Output(values[task.output], None, task.confidence)))
+            return bool(policy_question(spec, input, Output(values[task.output], None, task.confidence)))
         except RetinueError:  # the task then fails with that error, and the others are not held up
             return True
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import takewhile
 
 from retinue.testing.protocols import DIALECTS
-from retinue.testing.protocols.base import Said
+from retinue.testing.protocols.base import Said, images_in
 from retinue.types.values import Json, to_json
 
 OUTPUT_TOOL = "final_result"
@@ -52,6 +52,11 @@ class Ask:
         """What has come since the model last spoke: tool results, in the order of the calls, or feedback."""
         latest = takewhile(lambda said: said.role != "assistant", reversed(self._conversation))
         return [said.text for said in latest if said.role in ("tool", "user")][::-1]
+
+    @property
+    def images(self) -> list[bytes]:
+        """The images in the whole conversation, in order."""
+        return images_in(self.body)
 
     @property
     def tools(self) -> list[str]:

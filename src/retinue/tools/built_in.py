@@ -38,22 +38,29 @@ class BuiltInTools:
         """Calls the tool of that name. Raises `BadInput` if the arguments do not fit."""
         return await getattr(self, name)(**parse(_arguments_type(name), arguments, f"The call of {name}"))
 
-    async def read(self, path: str, pages: str | None = None, offset: int = 0, limit: int | None = None) -> str:
-        """Reads an artifact of the shared workspace, or else a file, as text.
+    async def read(
+        self, path: str, pages: str | None = None, offset: int = 0, limit: int | None = None, sheet: str | None = None
+    ) -> Json:
+        """Reads an artifact of the shared workspace, or else a file: text, an image, a PDF, .xlsx or .docx.
 
         Args:
             path: The artifact's name or the file's path.
             pages: For a PDF, which pages, like 3 or 2-5.
             offset: How many characters to skip.
             limit: The most characters to return.
+            sheet: For a workbook, the name of one sheet.
         """
+        return await self.read_content(path, pages=pages, offset=offset, limit=limit, sheet=sheet)
+
+    async def read_content(self, path: str, **part: Any) -> Json:
+        """Serves `read` and `attach`. `part` holds the options of `readable_text`."""
         content = None if os.path.isabs(path) else await self._calls.artifacts.find(path)
         if content is None:
             if not self._allow.folders:
                 raise ToolError(f"There is no artifact {path!r}, and this team may read no files.")
-            return str(await self._on_files("read", path=path, pages=pages, offset=offset, limit=limit))
+            return await self._on_files("read", path=path, **part)
         body = content.encode(errors="replace") if isinstance(content, str) else content
-        return await in_thread(lambda: readable_text(path, body, pages=pages, offset=offset, limit=limit))
+        return await in_thread(lambda: readable_text(path, body, **part))
 
     async def glob(self, pattern: str, path: str | None = None) -> list[str]:
         """Lists the files whose names match a pattern like **/*.md.
@@ -77,9 +84,9 @@ class BuiltInTools:
         """
         return list(await self._on_files("grep", pattern=pattern, path=path, glob=glob, ignore_case=ignore_case))
 
-    async def fetch(self, url: str) -> str:
+    async def fetch(self, url: str) -> Json:
         """Gets a web page as text."""
-        return str(await self._journaled("fetch", partial(web.fetch, allowed_hosts=self._allow.hosts), {"url": url}))
+        return await self._journaled("fetch", partial(web.fetch, allowed_hosts=self._allow.hosts), {"url": url})
 
     async def write_artifact(self, name: str, content: str) -> str:
         """Saves text in the shared workspace, where other subagents can read it by name."""

@@ -7,9 +7,10 @@ from contextlib import suppress
 
 import httpx2
 
-from retinue.tools.readable import pdf_text
-from retinue.types.content import is_binary, is_pdf
+from retinue.formats.files import file_parts, parts_json
+from retinue.types.content import image_type, is_binary, is_pdf, is_zip
 from retinue.types.errors import ToolError
+from retinue.types.values import Json
 
 MAX_BYTES = 5 * 2**20
 MAX_REDIRECTS = 10
@@ -17,8 +18,8 @@ TIMEOUT_SECONDS = 30.0
 _PORTS = {"http": 80, "https": 443}
 
 
-async def fetch(url: str, allowed_hosts: Sequence[str]) -> str:
-    """Gets a page. HTML comes back as Markdown, a PDF as its text, and other text as it is."""
+async def fetch(url: str, allowed_hosts: Sequence[str]) -> Json:
+    """Gets a page. HTML comes back as Markdown, an image or a document as `read` gives it, and text as it is."""
     try:
         async with asyncio.timeout(TIMEOUT_SECONDS):
             response, body = await _get(httpx2.URL(url.strip()), allowed_hosts)
@@ -77,14 +78,14 @@ async def _body(response: httpx2.Response) -> bytes:
     return bytes(body)
 
 
-def _text(response: httpx2.Response, body: bytes) -> str:
+def _text(response: httpx2.Response, body: bytes) -> Json:
     kind = response.headers.get("content-type", "").partition(";")[0].lower()
-    if is_pdf(body):
-        return pdf_text(str(response.url), body)
+    if is_pdf(body) or is_zip(body) or image_type(body):
+        return parts_json(file_parts(str(response.url), body))
     if "html" in kind:
         return _markdown(response, body)
     if not kind.startswith("text/") and is_binary(body):
-        raise ToolError(f"{response.url} is {kind or 'binary'}, and only text, HTML and PDF can be read")
+        raise ToolError(f"{response.url} is {kind or 'binary'}, and only text, HTML, images and documents can be read")
     return body.decode(response.encoding or "utf-8", errors="replace")
 
 

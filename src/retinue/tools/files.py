@@ -14,7 +14,7 @@ from pathlib import Path
 from retinue.tools.readable import readable_text
 from retinue.types.content import HEAD_BYTES, is_binary
 from retinue.types.errors import ToolError
-from retinue.types.values import MAX_VALUE_BYTES
+from retinue.types.values import MAX_VALUE_BYTES, Json
 
 MAX_FILES = 500
 MAX_MATCHES = 200
@@ -37,8 +37,8 @@ class Folders:
         self._names = ", ".join(allowed)
         self._allowed = [Path(os.path.realpath(self._root / os.path.expanduser(folder))) for folder in allowed]
 
-    def read(self, path: str, *, pages: str | None = None, offset: int = 0, limit: int | None = None) -> str:
-        """A part of a file's text."""
+    def read(self, path: str, **part: Json) -> Json:
+        """A part of a file's content. `part` holds the options of `readable_text`."""
         real = self._resolve(path)
         if not real.is_file():  # opening a named pipe would block for good
             raise ToolError(f"{path} is not a regular file. If it is a folder, list it with glob")
@@ -48,7 +48,7 @@ class Folders:
             content = real.read_bytes()
         except OSError as error:
             raise ToolError(f"{path} cannot be read: {error.strerror}") from None
-        return readable_text(path, content, pages=pages, offset=offset, limit=limit)
+        return readable_text(path, content, **part)
 
     def glob(self, pattern: str, path: str | None = None) -> list[str]:
         """The files that match, by name. `**` spans folders, and `{a,b}` gives a choice."""

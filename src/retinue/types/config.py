@@ -65,6 +65,8 @@ class MaskConfig(Strict):
     fields: list[str] = []
     before_model: bool = False
     """Whether it is also masked in what is sent to a model."""
+    images: bool = False
+    """Whether people see the images in a conversation only by revealing them. A model gets them in any case."""
 
 
 class ProjectConfig(Strict):

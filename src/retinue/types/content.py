@@ -1,9 +1,29 @@
 """Tells text from other content, for everything that reads files, artifacts or web pages."""
 
+import re
 from contextlib import suppress
 
 HEAD_BYTES = 1024
 """How much of the content `is_pdf` and `is_binary` look at."""
+
+_IMAGE_STARTS = {
+    "image/png": rb"\x89PNG\r\n\x1a\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a.{0,800}?\0",
+    "image/webp": rb"RIFF....WEBP",
+    "image/tiff": rb"II\*\0|MM\0\*",
+    "image/bmp": rb"BM....\0\0\0\0",
+}
+
+
+def image_type(content: bytes) -> str | None:
+    """The media type of the image that the content begins as, or None."""
+    return next((name for name, start in _IMAGE_STARTS.items() if re.match(start, content, re.DOTALL)), None)
+
+
+def is_zip(content: bytes) -> bool:
+    """Whether the content begins as a zip archive does, which .xlsx and .docx files are."""
+    return content.startswith(b"PK\x03\x04")
 
 
 def is_pdf(content: bytes) -> bool:

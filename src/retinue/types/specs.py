@@ -68,6 +68,8 @@ class StepSpec(Strict):
     input: Json = None
     as_text: bool = False
     """Whether `input` was written as `prompt:`."""
+    attach: Json = None
+    """A template for the files that the subagent gets with its input."""
     on_failure: Literal["fail", "continue"] = "fail"
     review: ReviewPolicy | None = None
 

@@ -1,6 +1,7 @@
 """How Python values become JSON, bytes and digests, and come back."""
 
 import hashlib
+import io
 import json
 import re
 from collections import UserString
@@ -13,6 +14,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from typing_extensions import TypeAliasType
 
 from retinue.types.errors import RetinueError
+from retinue.types.inline import InlineFile
 
 Json: TypeAlias = Any
 
@@ -31,6 +33,9 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 def plain_form(value: Any) -> object:
     """For a value that pydantic does not know, such as numpy's or pandas', one that it may know."""
+    if type(value).__module__.startswith("PIL.") and hasattr(value, "save"):
+        (value.convert("RGB") if value.mode == "CMYK" else value).save(png := io.BytesIO(), "PNG")
+        return InlineFile.of(png.getvalue(), "image/png").as_json()
     if getattr(getattr(value, "dtype", None), "kind", None) == "M" and not hasattr(value, "to_dict"):
         value = value.astype(str)  # numpy would give a time in nanoseconds as a bare number
     for method in ("to_dict", "tolist"):

@@ -1,17 +1,17 @@
 """What the gateway makes of a request's body: the record of it, its size, and its form for the provider."""
 
+import base64
 import re
 from collections.abc import Collection, Iterator
 
 from retinue.agents.gateway.history import History
 from retinue.agents.gateway.protocols.base import Fields, Part, WireProtocol
-from retinue.journal.tokens import most_tokens
+from retinue.journal.tokens import file_tokens, most_tokens
 from retinue.storage.masking import Masker
 from retinue.types.values import Json, as_text, digest, encode
 
 _ATTACHMENT = re.compile(rb"[A-Za-z0-9+/]{2000}[A-Za-z0-9+/]*")
-_ATTACHMENT_TOKENS = 5000
-"""Stands for an image or a file, whose Base64 would count as many times that."""
+"""An image or a file, whose Base64 would count as many times what it costs."""
 _FRAMING_TOKENS = 600
 _TEXT_FIELDS = ("content", "text", "output", "instructions", "system", "input")
 
@@ -43,13 +43,17 @@ def offered_tools(tools: Json) -> Iterator[tuple[str, Fields | None]]:
             yield described["name"], described.get("parameters") or described.get("input_schema")
 
 
-def most_input_tokens(body: bytes, known_tokens: int = 0, known_bytes: int = 0) -> int:
+def most_input_tokens(model: str, body: bytes, known_tokens: int = 0, known_bytes: int = 0) -> int:
     """An estimate that errs high. The request before it had `known_bytes`, and with its reply `known_tokens`."""
-    text, attachments = _ATTACHMENT.subn(b"", body)
-    whole = most_tokens(text) + attachments * _ATTACHMENT_TOKENS + _FRAMING_TOKENS
+    files = sum(file_tokens(model, _decoded(found)) for found in _ATTACHMENT.findall(body))
+    whole = most_tokens(_ATTACHMENT.sub(b"", body)) + files + _FRAMING_TOKENS
     if not known_tokens or len(body) < known_bytes:
         return whole
     return min(whole, known_tokens + len(body) - known_bytes + _FRAMING_TOKENS)
+
+
+def _decoded(text: bytes) -> bytes:
+    return base64.b64decode(text[: -1 if len(text) % 4 == 1 else None] + b"==")
 
 
 def masked(masker: Masker, protocol: WireProtocol, body: Fields) -> Fields:

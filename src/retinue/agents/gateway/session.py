@@ -148,7 +148,7 @@ class Session:
         async def ask(call: ModelCall) -> ModelReply:
             nonlocal reply
             is_counted = self._calls.budgets.apply_to(outgoing.target.name)
-            tokens = _most_input_tokens(history, parent, sent) if is_counted else 0
+            tokens = _most_input_tokens(outgoing.target.name, history, parent, sent) if is_counted else 0
             if relay and relay.sent is None:
                 relay.key = key
             reply = await self.upstream.ask_model(call, protocol, outgoing, tokens, relay)
@@ -248,9 +248,9 @@ class Session:
             await self._warnings.no_request()
 
 
-def _most_input_tokens(history: History, parent: Turn | None, sent: bytes) -> int:
+def _most_input_tokens(model: str, history: History, parent: Turn | None, sent: bytes) -> int:
     counted = history.protocol.tokens(parent.reply) if parent else Tokens()
     known = counted.input_tokens + counted.output_tokens
     if history.previous_reply:
-        return known + requests.most_input_tokens(sent)
-    return requests.most_input_tokens(sent, known, parent.origin.request_bytes if parent else 0)
+        return known + requests.most_input_tokens(model, sent)
+    return requests.most_input_tokens(model, sent, known, parent.origin.request_bytes if parent else 0)

@@ -21,6 +21,7 @@ from pydantic_ai.models import Model
 from pydantic_ai.tool_manager import ToolManager
 
 from retinue.agents.pydantic_ai.conversation import SCOPE, Conversation
+from retinue.agents.pydantic_ai.media import Prompt
 from retinue.definitions import pydantic_ai_internals as internals
 from retinue.definitions.existing_agents import is_mcp
 
@@ -73,7 +74,7 @@ def _is_known_toolset(toolset: Any) -> bool:
 
 
 async def run_with_checkpoints(
-    conversation: Conversation, checkpoint: _RunState | None, agent: Agent[Any, Any], prompt: str, **options: Any
+    conversation: Conversation, checkpoint: _RunState | None, agent: Agent[Any, Any], prompt: Prompt, **options: Any
 ) -> Any:
     """Does what `Agent.run` does, from `checkpoint` if there is one, and saves a checkpoint before each turn."""
     scope = SCOPE.get()

@@ -140,7 +140,7 @@ class Compaction:
 
     def _is_nearly_full(self) -> bool:
         window = _context_tokens(self._model, self._calls.context.config)
-        if not window or transcript.likely_input_tokens(self._turn.messages) < _FULL * window:
+        if not window or transcript.likely_input_tokens(self._turn.messages, self._model.model_name) < _FULL * window:
             return False
         # If it is the instructions or the last result that fill the context, a summary would free little.
         older = self._split()[2][:-1]

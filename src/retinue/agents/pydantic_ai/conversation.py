@@ -30,6 +30,7 @@ from pydantic_ai.settings import ModelSettings
 from retinue.agents.pydantic_ai import transcript
 from retinue.agents.pydantic_ai.compaction import Compaction, NextTurn, Summary
 from retinue.agents.pydantic_ai.excerpts import Excerpts
+from retinue.agents.pydantic_ai.media import Prompt, result_for_model
 from retinue.agents.pydantic_ai.metered import MODEL_CALL
 from retinue.agents.pydantic_ai.reasons import REASON
 from retinue.agents.pydantic_ai.stored import LIBRARY_FORMAT
@@ -127,20 +128,20 @@ class Conversation:
             self.calls.journal.unconfirmed_keys = self._unconfirmed_keys
             SCOPE.reset(token)
 
-    def rounds(self, input: Json, feedback: Sequence[str]) -> Iterator[tuple[str, Any]]:
+    def rounds(self, opening: Prompt, feedback: Sequence[str]) -> Iterator[tuple[Prompt, Any]]:
         """The prompts that the model is to answer in turn: the task's input, and then each reviewer's feedback.
 
         If this worker has a checkpoint, they begin with the one that it was made under, which comes with its
         `loop_state`. All others come with None.
         """
-        prompts = [as_text(input), *map(FEEDBACK_PROMPT.format, feedback)]
+        prompts = [opening, *(well_formed(FEEDBACK_PROMPT.format(reason)) for reason in feedback)]
         first, own_state, loop_state = self.calls.restore_checkpoint() or (0, {}, None)
         vars(self).update({name: copy(value) for name, value in own_state.items()})
         for number in range(first, len(prompts)):
             self._round = number
             if number > first:
                 self.calls.ledger.start_pass()
-            yield well_formed(prompts[number]), loop_state if number == first else None
+            yield prompts[number], loop_state if number == first else None
 
     def save_checkpoint(self, loop_state: object) -> None:
         """Is called between two turns of one of the `rounds`. After a wait, the next attempt may go on from here."""
@@ -212,7 +213,7 @@ class Conversation:
             CALL_REASON.reset(reason_token)
         if is_own:
             self._unconfirmed_keys, result = [], well_formed(result)
-        return result if tool.name == "read_more" else self.excerpts.shorten(key, result)
+        return result if tool.name == "read_more" else self.excerpts.shorten(key, await result_for_model(result))
 
     async def tool_call(self, call: ToolCall, invoke: Invoke) -> ToolResult:
         """Journals a call of a user's tool or an MCP server's."""

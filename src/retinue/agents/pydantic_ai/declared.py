@@ -34,6 +34,7 @@ from retinue.agents.pydantic_ai.checkpoints import ToolRetries
 from retinue.agents.pydantic_ai.conversation import Conversation
 from retinue.agents.pydantic_ai.declared_answers import OUTPUT_TOOL, Answers
 from retinue.agents.pydantic_ai.declared_tools import TOOL_RETRIES, DeclaredTools
+from retinue.agents.pydantic_ai.media import Prompt, prompt_of
 from retinue.agents.pydantic_ai.models import Models
 from retinue.agents.pydantic_ai.providers import for_request
 from retinue.agents.pydantic_ai.stored import TypeCodec
@@ -57,9 +58,10 @@ class DeclaredRunner(Runner):
         model = await self.resources.shared(Models).get(self.calls.tracker, context.task.model)
         conversation.summarizer = model
         loop = _AgentLoop(context.definition, conversation, model, tools)
+        opening = await prompt_of(input, context.attached, self.built_in_tools(context))
         with conversation.active():
             async with tools:
-                for prompt, checkpoint in conversation.rounds(input, context.feedback):
+                for prompt, checkpoint in conversation.rounds(opening, context.feedback):
                     answer = await loop.answer(prompt, checkpoint)
         return envelope.unpack(answer, conversation.reasoning)
 
@@ -85,7 +87,7 @@ class _AgentLoop:
         self._unsent: list[ModelRequestPart] = []
         self._announced_tools: set[str] = set()
 
-    async def answer(self, prompt: str, checkpoint: _TurnStart | None) -> dict[str, Json]:
+    async def answer(self, prompt: Prompt, checkpoint: _TurnStart | None) -> dict[str, Json]:
         """Goes on with the conversation, from a checkpoint if it has one, until the model gives an answer that fits."""
         answers, limits = Answers(self._spec.output), UsageLimits(request_limit=self._spec.max_turns)
         run = RunContext(deps=None, model=self._model, usage=RunUsage(), prompt=prompt, messages=self._history)

@@ -13,6 +13,7 @@ from retinue.agents.pydantic_ai.capability import Durability
 from retinue.agents.pydantic_ai.checkpoints import can_checkpoint, run_with_checkpoints
 from retinue.agents.pydantic_ai.conversation import Conversation
 from retinue.agents.pydantic_ai.existing_mcp import supervise_servers
+from retinue.agents.pydantic_ai.media import Prompt, prompt_of
 from retinue.agents.pydantic_ai.models import Models
 from retinue.agents.pydantic_ai.own_tools import delegate_toolset
 from retinue.agents.pydantic_ai.providers import for_request
@@ -22,8 +23,9 @@ from retinue.definitions.provider_settings import inherited_settings
 from retinue.definitions.pydantic_ai_internals import compacts_itself
 from retinue.journal.context import TaskContext
 from retinue.journal.tracker import inside_call
+from retinue.types.attachments import split_attachments, with_attachments
 from retinue.types.errors import RetinueError
-from retinue.types.values import Json, as_text, fingerprint, to_json, well_formed
+from retinue.types.values import Json, fingerprint, to_json
 
 _COPY_ATTRIBUTE = "__retinue_copy__"
 
@@ -47,7 +49,8 @@ class AgentRunner(Runner):
             options["output_type"] = marker(answer) if marker in (NativeOutput, PromptedOutput) else answer
 
         conversation = Conversation(self.calls, explain=explain)
-        for prompt, checkpoint in conversation.rounds(input, context.feedback):
+        opening = await prompt_of(input, context.attached, self.built_in_tools(context))
+        for prompt, checkpoint in conversation.rounds(opening, context.feedback):
             run = partial(run_with_checkpoints, conversation, checkpoint) if can_checkpoint(agent) else _run
             result = await self._prompt(context, conversation, agent, model, prompt, run, **options)
             options["message_history"] = result.all_messages()
@@ -55,17 +58,18 @@ class AgentRunner(Runner):
             return envelope.unpack(result.output, conversation.reasoning)
         return Output(to_json(result.output), conversation.reasoning)
 
-    async def ask(self, context: TaskContext, agent: Agent[Any, Any], prompt: Json, deps: Any) -> Any:
+    async def ask(self, context: TaskContext, agent: Agent[Any, Any], prompt: object, attach: object, deps: Any) -> Any:
         """Serves `Task.ask`. An Agent's own model gives way only to one that was chosen for the subagent or the run."""
         if inside_call():
             raise RetinueError("task.ask cannot be used inside a tool. Call it from the subagent's own code.")
-        spec, options, label = context.definition, context.run.options, fingerprint(agent.name, prompt)[:12]
+        plain = with_attachments(to_json(prompt), attach)
+        spec, options, label = context.definition, context.run.options, fingerprint(agent.name, plain)[:12]
         conversation = Conversation(self.calls, f"ask:{label}.{self.calls.journal.next_occurrence('ask', label)}:")
         is_chosen = options.model or spec.name in options.agent_models or spec.model or not agent.model
         model = context.task.model if is_chosen else str(getattr(agent.model, "model_id", agent.model))
         check_agent(agent.name or spec.name, agent, explain=False)
-        text = well_formed(as_text(prompt))
-        return (await self._prompt(context, conversation, agent, model, text, _run, deps=deps)).output
+        content = await prompt_of(prompt, split_attachments(plain)[1], self.built_in_tools(context))
+        return (await self._prompt(context, conversation, agent, model, content, _run, deps=deps)).output
 
     async def _prompt(
         self,
@@ -73,7 +77,7 @@ class AgentRunner(Runner):
         conversation: Conversation,
         agent: Agent[Any, Any],
         model_name: str,
-        prompt: str,
+        prompt: Prompt,
         run: Callable[..., Awaitable[Any]],
         **options: Any,
     ) -> Any:
@@ -98,7 +102,7 @@ class AgentRunner(Runner):
             )
 
 
-async def _run(agent: Agent[Any, Any], prompt: str, **options: Any) -> Any:
+async def _run(agent: Agent[Any, Any], prompt: Prompt, **options: Any) -> Any:
     return await agent.run(prompt, **options)
 
 

@@ -31,6 +31,7 @@ def local_chat_model(local: "LocalModel") -> Model:
         # A small model seldom calls an output tool, while Ollama holds native output to the schema as it decodes.
         profile=ModelProfile(
             default_structured_output_mode="native",
+            supports_image_input=not local.is_text_only,
             json_schema_transformer=_Tenths,
             context_window=local.context_tokens,  # Ollama refuses no request for its length, but drops the start
         ),

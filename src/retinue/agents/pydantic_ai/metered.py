@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from typing import Any, Self
 
-from pydantic_ai import ModelAPIError, ModelMessage, ModelResponse, TextPart, ThinkingPart
+from pydantic_ai import ModelAPIError, ModelMessage, ModelRequestRejectedError, ModelResponse, TextPart, ThinkingPart
 from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
@@ -85,10 +85,14 @@ class MeteredModel(WrapperModel):
     def _new_request(
         self, messages: list[ModelMessage], settings: ModelSettings | None, parameters: ModelRequestParameters
     ) -> tuple[ModelRequest, AnswerLength]:
+        if not self.wrapped.profile.get("supports_image_input", True) and transcript.prompts_have_images(messages):
+            raise ModelRequestRejectedError(
+                self._name, f"The model {self._name} cannot see images. Choose one that can."
+            )
         call, settings = MODEL_CALL.get(), self._with_caching(settings, parameters)
         length = AnswerLength(self.wrapped, self._server, settings, self.context_tokens(call.calls.context.config))
         request = ModelRequest(
-            call, self._name, lambda: length.size(transcript.most_input_tokens(messages, parameters))
+            call, self._name, lambda: length.size(transcript.most_input_tokens(messages, parameters, self._name))
         )
         return request, length
 

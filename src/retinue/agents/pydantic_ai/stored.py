@@ -10,6 +10,7 @@ from pydantic_ai import ModelRetry, ToolFailed
 from pydantic_ai.durable_exec import JSON_CODEC, CallToolResult
 
 from retinue.journal.tool_calls import ToolResult
+from retinue.types.attachments import with_inline_files
 from retinue.types.returns import UNUSABLE, returned_json
 from retinue.types.status import Effect
 from retinue.types.values import Json, well_formed
@@ -49,7 +50,7 @@ def from_outcome(outcome: Any, effect: Effect) -> ToolResult:
         return _OUTCOME.dump_python(replace(outcome, result=value), mode="json", fallback=fallback)
 
     if hasattr(outcome, "result"):
-        return _from_payload(returned_json(outcome.result, effect, dump))
+        return _from_payload(returned_json(with_inline_files(outcome.result), effect, dump))
     return _from_payload(_OUTCOME.dump_python(outcome, mode="json"))
 
 

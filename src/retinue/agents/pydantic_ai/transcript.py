@@ -1,14 +1,14 @@
 """What Retinue reads in pydantic-ai's messages and tool definitions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from pydantic_ai import ModelMessage, ModelRequest, ModelResponse, TextPart, ThinkingPart, ToolDefinition
+from pydantic_ai import BinaryContent, ModelMessage, ModelRequest, ModelResponse, TextPart, ThinkingPart, ToolDefinition
 from pydantic_ai.messages import is_multi_modal_content
 from pydantic_ai.models import ModelRequestParameters
 
-from retinue.journal.tokens import most_tokens
+from retinue.journal.tokens import UNSEEN_FILE_TOKENS, file_tokens, most_tokens
 from retinue.storage.masking import Masker
 from retinue.types.status import Effect
 from retinue.types.values import Json, as_text, to_json
@@ -65,7 +65,7 @@ def reasoning(response: ModelResponse) -> str | None:
     return "\n\n".join(part.content for part in response.parts if isinstance(part, kinds) and part.content) or None
 
 
-def most_input_tokens(messages: Sequence[ModelMessage], parameters: ModelRequestParameters) -> int:
+def most_input_tokens(messages: Sequence[ModelMessage], parameters: ModelRequestParameters, model: str) -> int:
     """An estimate of a request's tokens that errs high.
 
     What the provider counted last time is known.
@@ -73,8 +73,9 @@ def most_input_tokens(messages: Sequence[ModelMessage], parameters: ModelRequest
     fresh = _since_answer(messages)
     last = messages[-len(fresh) - 1] if len(fresh) < len(messages) else None
     known = last.usage.total_tokens if isinstance(last, ModelResponse) else 0
-    texts = [as_text(_content(part)) for message in (fresh if known else messages) for part in message.parts]
-    framing = _FRAMING * len(texts)
+    parts = [part for message in (fresh if known else messages) for part in message.parts]
+    texts = [as_text(_without_files(part)) for part in parts]
+    framing = _FRAMING * len(texts) + _file_tokens(parts, model)
     if not known:
         tools = [*parameters.function_tools, *parameters.output_tools]
         texts += [as_text([tool.name, tool.description, tool.parameters_json_schema]) for tool in tools]
@@ -84,11 +85,32 @@ def most_input_tokens(messages: Sequence[ModelMessage], parameters: ModelRequest
     return known + framing + most_tokens("".join(texts).encode(errors="replace"))
 
 
-def likely_input_tokens(messages: Sequence[ModelMessage]) -> int:
+def files_in(part: Any) -> list[Any]:
+    """The images and other files of a message's part."""
+    content = getattr(part, "content", None)
+    return list(filter(is_multi_modal_content, content if isinstance(content, list | tuple) else [content]))
+
+
+def prompts_have_images(messages: Sequence[ModelMessage]) -> bool:
+    """Tool results do not count: for a model that cannot see, pydantic-ai puts a note in the place of their images."""
+    prompts = (part for message in messages for part in message.parts if part.part_kind == "user-prompt")
+    return any(isinstance(file, BinaryContent) and file.is_image for part in prompts for file in files_in(part))
+
+
+def _file_tokens(parts: Iterable[Any], model: str) -> int:
+    return sum(
+        _FRAMING + (file_tokens(model, file.data) if isinstance(file, BinaryContent) else UNSEEN_FILE_TOKENS)
+        for part in parts
+        for file in files_in(part)
+    )
+
+
+def likely_input_tokens(messages: Sequence[ModelMessage], model: str) -> int:
     """What the provider counted for the last turn, and a token for each three characters that have come since."""
     fresh = _since_answer(messages)
     last = messages[-len(fresh) - 1] if len(fresh) < len(messages) else None
-    return (last.usage.total_tokens if isinstance(last, ModelResponse) else 0) + len(as_prose(fresh)) // 3
+    files = _file_tokens((part for request in fresh for part in request.parts), model)
+    return (last.usage.total_tokens if isinstance(last, ModelResponse) else 0) + len(as_prose(fresh)) // 3 + files
 
 
 def as_prose(messages: Sequence[ModelMessage], most_chars: int | None = None) -> str:
@@ -104,9 +126,8 @@ def as_prose(messages: Sequence[ModelMessage], most_chars: int | None = None) ->
 
 
 def _without_files(part: Any) -> Json:
-    content = getattr(part, "content", None)
-    items = content if isinstance(content, list | tuple) else [content]
-    if any(map(is_multi_modal_content, items)):
+    if files_in(part):
+        items = part.content if isinstance(part.content, list | tuple) else [part.content]
         return ["[a file]" if is_multi_modal_content(item) else to_json(item) for item in items]
     return _content(part)
 
@@ -129,6 +150,9 @@ def masked(
         content = getattr(part, "content", None)
         if isinstance(content, list) and part.part_kind == "user-prompt":
             return replace(part, content=[masker.text(item) if isinstance(item, str) else item for item in content])
+        if isinstance(content, list | tuple) and files_in(part):
+            items = [item if is_multi_modal_content(item) else masker.value(to_json(item)) for item in content]
+            return replace(part, content=items)
         return replace(part, content=masker.value(to_json(content))) if isinstance(content, str | list | dict) else part
 
     hidden: list[ModelMessage] = [

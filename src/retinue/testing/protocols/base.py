@@ -1,6 +1,7 @@
 """A request and its answer in terms that all protocols share."""
 
 import json
+import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -8,10 +9,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar
 
+from retinue.formats.images import image_size
 from retinue.testing.protocols.cache import PromptCache
+from retinue.types.inline import InlineFile, replace_files, with_labels
 from retinue.types.values import Json, as_text
 
 CHARACTERS_A_TOKEN = 4
+_PIXELS_A_TOKEN = 750
 
 
 class Refusal(Exception):
@@ -58,14 +62,24 @@ class Completion:
 
 
 def count_tokens(value: Json) -> int:
-    """The scripted model has no tokenizer, and goes by length."""
-    return len(json.dumps(value)) // CHARACTERS_A_TOKEN
+    """The scripted model has no tokenizer, and goes by length. An image costs a token for each 750 pixels."""
+    if ";base64," not in (text := json.dumps(value)) and '"base64"' not in text:
+        return len(text) // CHARACTERS_A_TOKEN
+    pixels = sum(math.prod(image_size(image) or (0,)) for image in images_in(value))
+    return len(json.dumps(with_labels(value))) // CHARACTERS_A_TOKEN + pixels // _PIXELS_A_TOKEN
+
+
+def images_in(value: Json) -> list[bytes]:
+    """The images in a request, or in a part of one."""
+    files: list[InlineFile] = []
+    replace_files(value, files.append)
+    return [file.content for file in files if file.is_image]
 
 
 def text_of(content: Json) -> str:
     """The text of a message's content, which is text or a list of parts."""
     if isinstance(content, list):
-        return "\n".join(part["text"] if "text" in part else as_text(part) for part in content)
+        return "\n".join(part["text"] if "text" in part else as_text(with_labels(part)) for part in content)
     return as_text(content or "")
 
 

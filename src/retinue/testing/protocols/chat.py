@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
-from retinue.testing.protocols.base import Completion, Offered, Refusal, Said, pieces
+from retinue.testing.protocols.base import Completion, Offered, Refusal, Said, pieces, text_of
 from retinue.testing.protocols.openai import OpenAIDialect, offered
-from retinue.types.values import Json, as_text
+from retinue.types.values import Json
 
 _MOST_TOOLS = 128
 
@@ -20,7 +20,7 @@ class ChatCompletions(OpenAIDialect):
             role = "system" if message["role"] == "developer" else message["role"]
             calls = [message] if role == "tool" else message.get("tool_calls") or ()
             ids = tuple(call.get("tool_call_id") or call.get("id", "") for call in calls)
-            yield Said(role, as_text(message.get("content") or ""), ids)
+            yield Said(role, text_of(message.get("content")), ids)
 
     def tools(self) -> list[Offered]:
         """The functions on offer."""

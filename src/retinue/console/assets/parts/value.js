@@ -6,8 +6,10 @@ import { post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { isObject, number, oneLine, pluralize } from "../lib/format.js";
 import { button } from "./controls.js";
+import { hasImage, imageView, isImage } from "./image.js";
 
 const FIRST_ROWS = 50;
+const MAX_PARTS = 200;
 const FIRST_CHARACTERS = 3000;
 const MAX_MARKDOWN_LENGTH = 100_000;
 const plain = (text) => text;
@@ -26,7 +28,7 @@ function rows(value, decorate, depth) {
   const [entries, node] = [Object.entries(value), h(".entries")];
   const unfolded = depth < 2 && entries.length <= 12;
   function entry([name, item]) {
-    if (!isNested(item)) return h(".entry", h("span.name", name), valueView(item, decorate));
+    if (!isNested(item) || hasImage(item)) return h(".entry", h("span.name", name), valueView(item, decorate));
     const size = pluralize(Object.keys(item).length, Array.isArray(item) ? "item" : "field");
     const unfold = () => fold.children.length === 1 && fold.append(rows(item, decorate, depth + 1));
     const head = h("summary", h("span.name", name), h("span.size", size), h("span.preview", oneLine(item)));
@@ -49,6 +51,13 @@ function rows(value, decorate, depth) {
 
 /** Any JSON value. Objects and arrays become rows that fold. */
 export function valueView(value, decorate = plain) {
+  if (isImage(value)) return imageView(value);
+  if (hasImage(value) && value.length <= MAX_PARTS) {
+    return h(
+      ".parts",
+      value.map((part) => valueView(part?.trim?.() || part, decorate)),
+    );
+  }
   if (isNested(value)) return rows(value, decorate, 0);
   return typeof value === "string" && value
     ? longText(value, decorate)

@@ -4,6 +4,7 @@ import { withQuery } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { cachedShare, compact, dollars, elapsed, humanize, oneLine, pluralize } from "../lib/format.js";
 import { icon } from "../parts/icons.js";
+import { hasImage } from "../parts/image.js";
 import { notice, section, statusPill } from "../parts/labels.js";
 import { longText, valueView } from "../parts/value.js";
 import { replayNotice } from "../reviews/earlier.js";
@@ -38,7 +39,8 @@ const reasoningView = (text) => text && h(".reasoning", h("h4", "Reasoning"), lo
 function message({ role, content, tool }) {
   const label = [ROLES[role] ?? humanize(role), tool && " ", tool && h("code", tool)];
   if (role === "thinking") return h(".reasoning", h("h4", label), valueView(content));
-  if (!FOLDED_ROLES.includes(role)) return h(".message", { "data-role": role }, h("h4", label), valueView(content));
+  if (!FOLDED_ROLES.includes(role) || hasImage(content))
+    return h(".message", { "data-role": role }, h("h4", label), valueView(content));
   return h("details.message", h("summary", h("h4", label), h("span.preview", oneLine(content))), valueView(content));
 }
 
