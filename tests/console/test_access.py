@@ -21,6 +21,7 @@ NEEDS = {
         for part in ("children", "tasks", "task", "events", "artifacts", "artifact", "why", "explain", "verify")
     },
     "POST /api/reviews/{review}/decision": "reviewer",
+    "POST /api/runs/{run}/messages": "operator",  # and a sender, which `test_messages.py` covers
     **dict.fromkeys(["GET /api/teams", "POST /api/runs", "POST /codec/decode", "POST /codec/encode"], "operator"),
     **{f"POST /api/runs/{{run}}/{verb}": "operator" for verb in ("rerun", "fork", "pause", "resume", "cancel", "fail")},
 }

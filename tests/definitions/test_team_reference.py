@@ -37,7 +37,8 @@ def test_agent_file_example(tmp_path):
 
 
 def test_every_key_is_described():
-    keys = {key for model in (TeamFile, AgentEntry, StepEntry, McpServer) for key in model.model_fields}
+    models = (TeamFile, AgentEntry, StepEntry, McpServer)
+    keys = {field.alias or key for model in models for key, field in model.model_fields.items()}
     assert keys <= set(re.findall(r"`(\w+)`", " ".join(re.findall(r"(?m)^\|(.*?)\|", PAGE))))
 
 

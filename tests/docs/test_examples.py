@@ -86,6 +86,13 @@ def test_the_python_page(new_lab, tmp_path):
     assert "1 passed" in python("-m", "pytest", "-q", "--basetemp", tmp_path / "inner").stdout
 
 
+@pytest.mark.slow
+def test_the_messages_page(new_lab, tmp_path):
+    lab = new_lab(source=tmp_path, files=files_of("messages.md"))
+    lab.start_ready_worker()
+    assert [lab.cli(*words).stdout for words in commands_of("messages.md")] == ["quote-17\n", "", "true\n"]
+
+
 @pytest.fixture(scope="module")
 def shared_lab(retinue_servers, tmp_path_factory):
     [agent_file] = re.findall(r"```markdown\n(.*?)```", read("team-files.md"), re.DOTALL)

@@ -3,7 +3,7 @@
 from retinue.agents.command import CommandRunner
 from retinue.agents.function import FunctionRunner
 from retinue.agents.runner import Runner
-from retinue.agents.steps import ReviewStepRunner, ToolStepRunner
+from retinue.agents.steps import ReviewStepRunner, SleepStepRunner, ToolStepRunner, WaitStepRunner
 from retinue.definitions.project import Project
 from retinue.types.specs import SubagentSpec
 
@@ -12,6 +12,8 @@ _RUNNERS: dict[str, type[Runner]] = {
     "command": CommandRunner,
     "tool": ToolStepRunner,
     "review": ReviewStepRunner,
+    "wait": WaitStepRunner,
+    "sleep": SleepStepRunner,
 }
 
 

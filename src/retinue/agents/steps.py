@@ -1,13 +1,14 @@
-"""Runs the tasks that have no subagent of their own: one tool call, or one review."""
+"""Runs the tasks that have no subagent of their own: one tool call, one review, or one wait."""
 
 from retinue.agents.runner import Output, Runner
-from retinue.definitions.signatures import BadInput
+from retinue.definitions.signatures import BadInput, parse
 from retinue.definitions.tools import tool_of
 from retinue.journal.context import TaskContext
 from retinue.tools.built_in import BuiltInTools
 from retinue.tools.functions import call_function
-from retinue.types.specs import BUILT_IN_TOOLS
+from retinue.types.specs import BUILT_IN_TOOLS, WAITING_TOOLS
 from retinue.types.values import Json, to_json
+from retinue.types.waits import MessageWait, Sleep
 
 
 class ToolStepRunner(Runner):
@@ -21,7 +22,7 @@ class ToolStepRunner(Runner):
             raise BadInput(f"A step that calls {name} needs an `input:` with its arguments by name.")
         if tool := tool_of(project.tools.get(name)):
             return Output(to_json(await call_function(self.calls, tool, input)))
-        if name in BUILT_IN_TOOLS:
+        if name in (*BUILT_IN_TOOLS, *WAITING_TOOLS):
             return Output(await BuiltInTools(self.calls, root, team.allow).call(name, input))
         if (server := team.mcp.get(name.partition(".")[0])) is None:
             raise project.missing("tool", name, project.tools)
@@ -36,3 +37,20 @@ class ReviewStepRunner(Runner):
     async def run(self, context: TaskContext, input: Json) -> Output:
         """Gives the value that is to be reviewed."""
         return Output(input["value"])
+
+
+class WaitStepRunner(Runner):
+    """Waits for a message to the run."""
+
+    async def run(self, context: TaskContext, input: Json) -> Output:
+        """Gives the message's value."""
+        return Output(await self.calls.mailbox.receive(parse(MessageWait, input, "The wait")))
+
+
+class SleepStepRunner(Runner):
+    """Lets time pass."""
+
+    async def run(self, context: TaskContext, input: Json) -> Output:
+        """Gives null."""
+        await self.calls.mailbox.sleep(parse(Sleep, input, "The sleep").duration)
+        return Output(None)

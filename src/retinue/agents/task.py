@@ -1,9 +1,11 @@
 """`Task`: what a Python subagent works through."""
 
 from collections.abc import Awaitable, Callable, Coroutine
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
 from retinue.agents.runner import Resources
+from retinue.definitions.signatures import json_schema, parse
 from retinue.definitions.subagents import Subagent
 from retinue.definitions.tools import tool_of
 from retinue.journal.calls import Calls
@@ -11,7 +13,9 @@ from retinue.journal.context import TaskContext
 from retinue.tools.functions import call_function
 from retinue.tools.threads import run_on_loop
 from retinue.types.errors import RetinueError
+from retinue.types.options import Seconds
 from retinue.types.values import from_json, to_json
+from retinue.types.waits import NO_DEFAULT, MessageWait
 
 if TYPE_CHECKING:
     from pydantic_ai import Agent
@@ -84,6 +88,37 @@ class Task:
         if confidence is not None and not 0 <= confidence <= 1:
             raise RetinueError(f"task.decide: confidence must be between 0 and 1, not {confidence}.")
         return self._run(self._calls.decisions.record(action, reasoning, confidence))
+
+    def receive(
+        self,
+        name: str,
+        type: Any = Any,
+        *,
+        deadline: str | float | timedelta | None = None,
+        otherwise: Any = NO_DEFAULT,
+    ) -> Coroutine[Any, Any, Any]:
+        """Waits for the next message of that name, as `Run.receive` does. The task holds no slot meanwhile."""
+        fields = {"name": name, "deadline": deadline, "schema": json_schema(type)}
+        asked = parse(MessageWait, fields, "The call of task.receive")
+        if otherwise is not NO_DEFAULT:
+            asked = asked.model_copy(update={"otherwise": NO_DEFAULT})
+
+        async def work() -> Any:
+            value = await self._calls.mailbox.receive(asked, keep_silence=otherwise is not NO_DEFAULT)
+            return otherwise if value is NO_DEFAULT else parse(type, value, f"The message {name!r}")
+
+        return self._run(work())
+
+    def ask_person(
+        self, question: str, type: Any = str, *, deadline: str | float | timedelta | None = None
+    ) -> Coroutine[Any, Any, Any]:
+        """Puts a question into the inbox, and returns the answer. Raises `ToolError` if nobody gives one."""
+        seconds = None if deadline is None else parse(Seconds, deadline, "The deadline of task.ask_person")
+
+        async def work() -> Any:
+            return parse(type, await self._calls.mailbox.ask_person(question, json_schema(type), seconds), "The answer")
+
+        return self._run(work())
 
     def read(self, name: str, version: int | None = None) -> Coroutine[Any, Any, str | bytes]:
         """An artifact as it was written, by default its latest version. Raises `ToolError` if there is none."""

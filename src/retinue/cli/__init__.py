@@ -8,15 +8,27 @@ from typing import Any
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from retinue.cli import analysis, console, control, inspecting, integrity, project, running, schedule, services, wrap
+from retinue.cli import (
+    analysis,
+    console,
+    control,
+    inspecting,
+    integrity,
+    messages,
+    project,
+    running,
+    schedule,
+    services,
+    wrap,
+)
 
 _COMMANDS: dict[str, Sequence[Any]] = {
     "Project": [project.init, project.check],
     "Run": [wrap.wrap, running.run, running.wait, running.rerun, running.fork, control.fail, schedule.app],
     "Inspect": [*inspecting.COMMANDS, *console.COMMANDS],
     "Ask": analysis.COMMANDS,
-    "Review": [control.reviews, control.approve, control.reject, control.decide],
-    "Control": [control.pause, control.resume, control.cancel],
+    "Review": [control.reviews, control.approve, control.reject, control.decide, messages.answer],
+    "Control": [control.pause, control.resume, control.cancel, messages.send],
     "Keep": integrity.COMMANDS,
     "Operate": services.COMMANDS,
 }

@@ -22,6 +22,8 @@ def _origin(trail: Trail) -> str:
         "tool": f"the tool {end.name}{where}",
         "review": f"a person{where}: {end.description}",
         "file": end.description,
+        "message": f"{end.description}{where}",
+        "memory": f"earlier in the thread: {end.description}",
         "definition": f"the definition of {end.agent}",
     }.get(end.kind, "the run's input")
 

@@ -51,9 +51,11 @@ async def create(
     /,
     *,
     role: Annotated[
-        Literal["viewer", "reviewer", "operator"],
+        Literal["sender", "viewer", "reviewer", "operator"],
         Parameter(
-            help="A viewer reads, a reviewer also decides, an operator also acts and reveals.", show_default=True
+            help="A viewer reads, a reviewer also decides, an operator also acts and reveals. "
+            "A sender only sends messages.",
+            show_default=True,
         ),
     ] = "viewer",
 ) -> None:
@@ -66,7 +68,9 @@ async def create(
         secret = await client.create_token(name, role)
     address = console_address(Settings())
     print(secret, flush=True)
-    print_stderr(
+    if role == "sender":
+        return print_stderr(f"Send with it as a bearer token: POST {address or ''}/api/runs/RUN/messages")
+    return print_stderr(
         f"Sign in as {name} ({role}): {address}/sign-in#{secret}" if address else "Paste it into the console's sign-in."
     )
 

@@ -59,17 +59,16 @@ def _print_review(review: "ReviewView") -> None:
     facts = {
         "question": review.question,
         "input": review.input is not None and output.one_line(review.input, 1000),
-        "arguments" if review.tool else "proposal": output.readable(review.proposal),
+        "arguments" if review.tool else "proposal": review.kind != "question" and output.readable(review.proposal),
+        "takes": output.answer_form(review),
         "earlier": "\n".join(_describe_earlier(review)),
         "reasoning": review.reasoning,
         "confidence": None if review.confidence is None else f"{review.confidence:g}",
         "deadline": review.deadline_at and f"{output.moment(review.deadline_at)}, then {review.otherwise}",
         "decided": decided,
-        "edited to" if review.decision == "approve" else "result": (
-            review.output is not None and (output.readable(review.output) or '""')
-        ),
+        output.given_label(review): review.output is not None and (output.readable(review.output) or '""'),
         "reason": review.reason,
-        "decide": not decided and f"retinue decide {review.review_id} {' | '.join(review.decisions)}",
+        "decide": not decided and output.decide_command(review),
     }
     for name, text in facts.items():
         if text:

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 from rich.live import Live
 
-from retinue.cli.output import err, one_line, print_json, print_stderr, readable, show
+from retinue.cli.output import answer_form, decide_command, err, one_line, print_json, print_stderr, readable, show
 from retinue.cli.tree import run_tree
 from retinue.client import Client
 from retinue.inspection.formatting import NOT_TAKEN_UP
 from retinue.inspection.views import RunStatus, RunView
+from retinue.inspection.waits import describe_wait
 from retinue.settings import Settings
 from retinue.types.errors import Conflict
 from retinue.types.specs import WRAP_QUEUE_PREFIX
@@ -152,6 +153,7 @@ class _Follower:
                 if "needs_review" in view.counts:
                     await self._report_reviews()
                 self._report_pause(status)
+                self._report_waits(view, status)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self.interrupted.wait(), 0.2 if sum(view.counts.values()) < 1000 else 1)
 
@@ -190,8 +192,17 @@ class _Follower:
     async def _report_reviews(self) -> None:
         for review in await self._client.reviews(self.run_id, limit=20):
             text = f"{review.task_key} waits for a review. {review.question}\n  {one_line(review.proposal)}"
-            command = f"retinue decide {review.review_id} {' | '.join(review.decisions)}"
-            self._say_if_new(review.review_id, f"{text}\n  {command}", "magenta")
+            if review.kind == "question":
+                text = "\n  ".join(filter(None, [f"{review.task_key} asks: {review.question}", answer_form(review)]))
+            self._say_if_new(review.review_id, f"{text}\n  {decide_command(review)}", "magenta")
+
+    def _report_waits(self, view: RunView, status: RunStatus) -> None:
+        ahead = status.queued_behind
+        self._say_if_new("thread", f"It waits for run {ahead} of its thread to end." if ahead else "", "yellow")
+        waits = [(task, wait) for task in view.tasks for wait in task.waits]
+        for task, wait in waits[:20]:
+            command = f"\n  retinue send {shlex.join([self.run_id, wait.message])} JSON" if wait.message else ""
+            self._say_if_new(f"{task.task_id} {wait.since}", f"{task.key} {describe_wait(wait)}.{command}", "magenta")
 
     def _report_pause(self, status: RunStatus) -> None:
         command = f"retinue resume {shlex.quote(self.run_id)}{' --budget AMOUNT' if status.paused_by_budget else ''}"

@@ -52,12 +52,17 @@ class FilterFlags:
 _NO_FILTERS = FilterFlags()
 
 
-async def runs(*, filters: FilterFlags = _NO_FILTERS, json: AsJson = False) -> None:
+async def runs(
+    *,
+    thread: Annotated[str | None, Parameter(help="Only this thread.")] = None,
+    filters: FilterFlags = _NO_FILTERS,
+    json: AsJson = False,
+) -> None:
     """List runs, the newest first."""
     from retinue.cli import output
 
     async with open_client() as client:
-        found = await client.runs(**vars(filters))
+        found = await client.runs(thread=thread, **vars(filters))
     if json:
         output.print_json(found)
         return
@@ -69,7 +74,7 @@ async def runs(*, filters: FilterFlags = _NO_FILTERS, json: AsJson = False) -> N
     headings = ("run", "team", "status", "created", "time", "tokens", "cost")
     if rows:
         output.show(output.out, output.table(headings, rows, right=headings[4:]))
-    filters.print_footer(len(found), "runs")
+    filters.print_footer(len(found), "runs in that thread" if thread and filters == _NO_FILTERS else "runs")
 
 
 async def tasks(

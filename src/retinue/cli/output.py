@@ -166,6 +166,28 @@ def review_outcome(review: "ReviewView") -> str:
     return f"{review.decision}{' with an edit' * edited} by {review.by or review.channel}{when}"
 
 
+def given_label(review: "ReviewView") -> str:
+    """What to call the value that the reviewer gave."""
+    return {"approve": "edited to", "answer": "answer"}.get(review.decision or "", "result")
+
+
+def answer_form(review: "ReviewView") -> str:
+    """Says what form a question's answer must have. It is empty for plain text, and for any other review."""
+    schema = review.answer_schema or {"type": "string"}
+    if "enum" in schema:
+        return " | ".join(one_line(choice, 100) for choice in schema["enum"])
+    if schema.get("type") == "boolean":
+        return "yes | no"
+    return "" if schema == {"type": "string"} else f"JSON that fits {one_line(schema, 2000)}"
+
+
+def decide_command(review: "ReviewView") -> str:
+    """The command that decides an open review."""
+    if review.kind == "question":
+        return f"retinue answer {review.review_id} ANSWER"
+    return f"retinue decide {review.review_id} {' | '.join(review.decisions)}"
+
+
 def confirm(question: str) -> bool:
     """Asks a question on the terminal. Any answer but yes is a no."""
     print_stderr(f"{question} [y/N]")

@@ -39,6 +39,9 @@ async def run(
     *,
     inputs: InputFlags = NO_INPUT_FLAGS,
     id: RunId = None,
+    thread: Annotated[
+        str | None, Parameter(help="Follow the earlier runs of this name: wait for them, and see the last good one.")
+    ] = None,
     flags: StartFlags = NO_START_FLAGS,
     following: FollowFlags = _NO_FOLLOW_FLAGS,
 ) -> int:
@@ -50,9 +53,11 @@ async def run(
         view = await client.team(team)
         for warning in view.warnings:
             print_stderr(f"Warning: {warning}", "yellow")
+        if view.uses_thread and thread is None:
+            print_stderr("Warning: this team builds on its earlier runs. Without --thread NAME it has none.", "yellow")
         given = inputs.read(view.input)
         await client.check_input(team, given.value)  # before any server is fetched or started
-        run_id = await client.start(team, given.value, id=id, files=given.artifacts, **flags.options())
+        run_id = await client.start(team, given.value, id=id, thread=thread, files=given.artifacts, **flags.options())
         return await _after_start(client, run_id, following, timeout)
 
 

@@ -1,4 +1,4 @@
-"""The commands under `schedule`: `create`, `list`, `pause`, `resume` and `remove`."""
+"""The commands under `schedule`: `create`, `list`, `trigger`, `pause`, `resume` and `remove`."""
 
 from typing import Annotated, Literal
 
@@ -24,6 +24,7 @@ async def create(
         Parameter(help="What a firing does while the last run is open.", show_default=True),
     ] = "allow",
     id: Annotated[str | None, Parameter(help="By default the team's name.")] = None,
+    thread: Annotated[str | None, Parameter(help="The thread of its runs. By default its id.")] = None,
     inputs: InputFlags = NO_INPUT_FLAGS,
     flags: StartFlags = NO_START_FLAGS,
 ) -> None:
@@ -32,7 +33,7 @@ async def create(
 
     async with open_client() as client:
         given = inputs.read((await client.team(team)).input)
-        options = flags.options() | {"id": id, "files": given.artifacts}
+        options = flags.options() | {"id": id, "thread": thread, "files": given.artifacts}
         name = await client.create_schedule(team, cron, given.value, timezone=timezone, overlap=overlap, **options)
         print(name, flush=True)
         firings = await client.schedule_firings(name)
@@ -63,6 +64,19 @@ async def list_all(*, json: AsJson = False) -> None:
                 output.print_stderr(f"{schedule.schedule_id}: {schedule.warning}", "yellow")
     else:
         output.print_stderr("There are no schedules.")
+
+
+@app.command
+async def trigger(schedule: Name, /) -> None:
+    """Fire a schedule now, and print the run's id. A worker must serve it."""
+    from retinue.cli.output import print_stderr
+
+    async with open_client() as client:
+        run_id = await client.trigger_schedule(schedule)
+    if run_id:
+        print(run_id)
+    else:
+        print_stderr("The firing is queued until the schedule's last run has ended.")
 
 
 @app.command

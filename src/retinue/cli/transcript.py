@@ -5,6 +5,7 @@ from collections import defaultdict
 from retinue.cli import output
 from retinue.inspection.formatting import own_frames
 from retinue.inspection.views import CallView, ReviewView, TaskDetail
+from retinue.inspection.waits import describe_wait
 from retinue.types.inline import with_labels
 from retinue.types.values import Json, as_text
 
@@ -59,6 +60,8 @@ class _TaskPrinter:
             self._calls(calls[attempt.number])
             if attempt.error not in (task.error, *(call.error for call in calls[attempt.number][-1:])):
                 self._print_field("error", attempt.error, style="red")
+        for wait in task.waits:
+            self._print_field("now", describe_wait(wait), style="magenta")
         for review in task.reviews:
             self._review(review)
 
@@ -112,7 +115,7 @@ class _TaskPrinter:
         output.print_line("\n", (f"Review {review.review_id}", "bold"), f"  {output.review_outcome(review)}")
         self._print_field("question", review.question)
         self._print_field("proposal", review.proposal)
-        self._print_field("edited to" if review.decision == "approve" else "result", review.output)
+        self._print_field(output.given_label(review), review.output)
         for call in review.earlier:
             self._print_field("earlier", output.earlier_call(call))
             self._print_field("", call.arguments)

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from retinue.cli.output import counted, dollars, elapsed, one_line, safe, spend, status_text, table, tokens
 from retinue.inspection.views import RunView, TaskView
+from retinue.inspection.waits import describe_wait
 
 _HEADINGS = ("task", "status", "attempts", "time", "tokens", "cost", "")
 
@@ -16,6 +17,7 @@ def run_tree(run: RunView) -> RenderableType:
     """A title line and a table of the run's tasks, each indented below its parent."""
     facts = [elapsed(run.started_at, run.ended_at), spend(run.usage)]
     facts += [f"revision {run.revision}" * (run.revision > 1), f"forked from {run.forked_from}" * bool(run.forked_from)]
+    facts += [f"thread {run.thread}" * bool(run.thread)]
     title = Text.assemble(
         (safe(run.run_id), "bold"), "  ", status_text(run.status), "  ", safe("  ".join(filter(None, facts)))
     )
@@ -56,6 +58,8 @@ def _rows(tasks: list[TaskView]) -> Iterator[list[str | Text]]:
 def _note(task: TaskView) -> str:
     if task.reused and task.status == "succeeded":
         return "reused"
+    if task.waits:
+        return "\n".join(one_line(describe_wait(wait), 200) for wait in task.waits)
     earlier_errors = [
         f"attempt {a.number} {a.status}: {one_line(a.error, 90)}"
         for a in task.attempts

@@ -5,8 +5,8 @@
 
 from retinue.client.administration import AdministrationMethods
 from retinue.client.analysis import AnalysisMethods
-from retinue.client.control import ControlMethods
 from retinue.client.integrity import IntegrityMethods
+from retinue.client.messages import MessageMethods
 from retinue.client.schedules import ScheduleMethods
 from retinue.client.start import StartMethods
 from retinue.client.teams import TeamMethods
@@ -16,7 +16,7 @@ from retinue.client.wrapping import WrapMethods
 class Client(
     StartMethods,
     WrapMethods,
-    ControlMethods,
+    MessageMethods,
     AnalysisMethods,
     IntegrityMethods,
     ScheduleMethods,

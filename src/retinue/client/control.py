@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from retinue.client.options import BudgetLike, parse_budget
 from retinue.client.reading import ReadMethods
-from retinue.inspection.edits import restore_masked
+from retinue.inspection.edits import restore_choice, restore_masked
 from retinue.inspection.runs import find_run
 from retinue.storage import control, reviews
 from retinue.storage.rows import TaskRow
@@ -76,9 +76,9 @@ class ControlMethods(ReadMethods):
     ) -> None:
         """Decides a review. The first decision wins.
 
-        `output` is the edit for `approve`, or the call's result for `happened`. Only `None` means that there is none:
-        an empty value is an edit like any other. Pass `from_masked=True` if it is an edit of the masked proposal:
-        masked values that it leaves as they were are then restored.
+        `output` is the edit for `approve`, the call's result for `happened`, or the answer for `answer`. Only `None`
+        means that there is none: an empty value is an edit like any other. Pass `from_masked=True` if it is an edit of
+        the masked proposal: masked values that it leaves as they were are then restored.
         """
         review, store = await self._find_review(review_id), await self._store()
         run_id, request_id = review.run_id, uuid.uuid4().hex
@@ -90,6 +90,8 @@ class ControlMethods(ReadMethods):
             if from_masked:
                 subject = await store.snapshot_value(review.subject) or {}
                 value = restore_masked(value, subject.get("proposal"), store.masker)
+        if from_masked and review.kind == "question":
+            value = restore_choice(value, (await store.snapshot_value(review.subject))["schema"], store.masker)
         who = self._actor(by).by
         try:
             given = reviews.Decision(review_id=review_id, decision=decision, by=who, reason=reason, output=value)

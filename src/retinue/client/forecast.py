@@ -11,6 +11,7 @@ from retinue.orchestration.team import run_team
 from retinue.settings import Settings
 from retinue.storage.runs import add_execution, existing_run
 from retinue.storage.store import Store, Transaction
+from retinue.storage.threads import previous_output
 from retinue.tasks.creation import TaskCreator
 from retinue.tasks.evaluate import evaluate
 from retinue.tasks.launch import Launch, plan_of, prepare
@@ -55,7 +56,9 @@ async def forecast(store: Store, project: Project, settings: Settings, launch: L
         root = await add_execution(tx, new, settings.config.max_open_runs)
         config = await RunConfig.read(tx, root.task_id)
         dispatcher = _DryRunDispatcher(tx, TaskCreator(tx, project, settings.config, config), config)
-        team = asyncio.create_task(run_team(new.run_id, dispatcher, plan_of(new.team, root.task_id, 0), new.input))
+        plan = plan_of(new.team, root.task_id, 0)
+        plan.previous = await previous_output(tx, root)
+        team = asyncio.create_task(run_team(new.run_id, dispatcher, plan, new.input))
         # The team has gone as far as it can once it makes no further request.
         seen = -1
         while seen != dispatcher.requests_served:

@@ -30,6 +30,8 @@ class StartOptions(TypedDict, total=False):
     """Tokens, `"2usd"`, or `{"tokens": 50000, "usd": 2}`."""
     files: Mapping[str, bytes]
     """Artifacts that the run starts with."""
+    thread: str | None
+    """The run follows the earlier ones of this name, and sees the last good output. Not for a rerun or a fork."""
     by: str | None
     """Who starts it, for the record. By default your user name."""
 

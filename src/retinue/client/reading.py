@@ -37,6 +37,7 @@ class ReadMethods(BaseClient):
     async def runs(
         self,
         *,
+        thread: str | None = None,
         team: str | None = None,
         agent: str | None = None,
         status: str | None = None,
@@ -50,7 +51,7 @@ class ReadMethods(BaseClient):
     ) -> list[RunSummary]:
         """Lists runs, the newest first. `text` is looked for in a run's id, input, output and error."""
         filters = ListFilters.parse(team, agent, status, since, until, text, limit, offset)
-        rows = await find_runs(await self._store(), filters, reveal)
+        rows = await find_runs(await self._store(), filters, reveal, storable(thread) if thread else None)
         if reveal and filters.needle:  # no content is returned, but a match tells what the content holds
             await self._record_reveal([row.run_id for row in rows], "search", by)
         return [run_summary(row) for row in rows]

@@ -1,8 +1,9 @@
 """The client's methods for Temporal Schedules that start a team. Each firing is a run of its own."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from datetime import UTC
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Literal, Unpack
 from zoneinfo import ZoneInfo
 
@@ -11,6 +12,7 @@ from retinue.client.cron import line_warnings, split_zone, temporal_lines
 from retinue.client.options import StartOptions, stored_options
 from retinue.inspection.views import FiringsView, ScheduleView
 from retinue.storage.runs import check_run_id
+from retinue.storage.threads import check_thread_name
 from retinue.types.errors import Conflict, NotFound, RetinueError
 from retinue.types.messages import StartArguments
 from retinue.types.values import to_json
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 Overlap = Literal["allow", "skip", "queue", "cancel"]
 _POLICIES = {"allow": "ALLOW_ALL", "skip": "SKIP", "queue": "BUFFER_ALL", "cancel": "CANCEL_OTHER"}
 _FIRINGS_SHOWN = 5
+_TRIGGER_SECONDS = 30
 _OLD_MEANING = "It fires only where its day of the month and its weekday meet. Create it anew to fire on either."
 
 
@@ -40,7 +43,8 @@ class ScheduleMethods(BaseClient):
         """Creates a schedule and returns its id, which is by default the team's name.
 
         If `cron` gives both a day of the month and a weekday, it fires on either, as in cron.
-        `overlap` says what a firing does while the last run is open, as it is during a review.
+        `overlap` says what a firing does while the last run is open, as it is during a review. Its runs are a
+        thread, whose name is the schedule's id unless `thread` is given.
         """
         from temporalio import client as sdk
 
@@ -48,12 +52,14 @@ class ScheduleMethods(BaseClient):
         self._project.check_input(spec, given)
         name, store = options.get("id") or spec.name, await self._store()
         check_run_id(name)
+        check_thread_name(options.get("thread"))
         line, timezone = split_zone(cron, timezone)
         files = {
             file: await store.store_bytes(f"schedule:{name}", body) for file, body in options.get("files", {}).items()
         }
         source = None if team == spec.name else spec.source
         start = StartArguments(source=source, schedule=name, options=stored_options(options), files=files)
+        start.thread = options.get("thread")
         action = sdk.ScheduleActionStartWorkflow(
             spec.name, args=[given, start], id=name, task_queue=self._settings.task_queue
         )
@@ -108,6 +114,34 @@ class ScheduleMethods(BaseClient):
                 warnings += await clock_change_warnings(await self.temporal(), schedule, spec.calendars, zone)
         times = [time.astimezone(zone) for time in current.info.next_action_times[:_FIRINGS_SHOWN]]
         return FiringsView(times=times, warnings=warnings)
+
+    async def trigger_schedule(self, schedule: str) -> str | None:
+        """Fires a schedule now, even if it is paused, and returns the run's id.
+
+        It returns None if the schedule's `overlap` has queued the firing, and raises `Conflict` if that skips it.
+        """
+        from temporalio.client import ScheduleActionExecutionStartWorkflow, ScheduleOverlapPolicy
+
+        async with self._schedule_handle(schedule) as handle:
+            before = await handle.describe()
+            for action in before.info.recent_actions[-1:]:  # a run's id holds its second, so that must have passed
+                await asyncio.sleep(min(1.05 - (datetime.now(UTC) - action.started_at).total_seconds(), 1.05))
+            await handle.trigger()
+            for _ in range(10 * _TRIGGER_SECONDS):
+                now = await handle.describe()
+                if now.info.num_actions_skipped_overlap > before.info.num_actions_skipped_overlap:
+                    raise Conflict(f"Schedule {schedule} skipped the firing, because its last run is still open.")
+                if (
+                    now.schedule.policy.overlap == ScheduleOverlapPolicy.BUFFER_ALL
+                    and now.raw_description.info.buffer_size
+                ):
+                    return None
+                if now.info.num_actions > before.info.num_actions:
+                    started = now.info.recent_actions[-1].action
+                    assert isinstance(started, ScheduleActionExecutionStartWorkflow)
+                    return started.workflow_id
+                await asyncio.sleep(0.1)
+        return None  # with `cancel`, the last run has yet to end
 
     async def pause_schedule(self, schedule: str) -> None:
         """Stops a schedule from firing."""

@@ -93,6 +93,7 @@ def _new_launch(team: str, input: object, options: RerunOptions, forked_from: st
         options=stored_options(options),
         artifacts=dict(options.get("files", {})),
         forked_from=forked_from,
+        thread=options.get("thread"),
         latest=options.get("latest", False),
         instructions=dict(options.get("instructions", {})),
     )

@@ -12,6 +12,7 @@ from retinue.storage.queries.tokens import Role
 from retinue.storage.tokens import token_digest
 
 _BEARER = HTTPBearer(auto_error=False, description="A token from `retinue token create`.")
+SENDERS_ONLY = "This token has the sender role. It may only POST to /api/runs/RUN/messages."
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,16 @@ def _user_with(role: Role) -> Any:
 Viewer = Annotated[User, _user_with("viewer")]
 Reviewer = Annotated[User, _user_with("reviewer")]
 Operator = Annotated[User, _user_with("operator")]
+
+
+async def _sender(request: Request, _: Annotated[object, Depends(_BEARER)]) -> User:
+    user: User = request.state.user
+    if user.role != "sender":
+        _require_role(user, "operator", "Without the sender role, this")
+    return user
+
+
+Sender = Annotated[User, Depends(_sender)]
 
 
 async def _reveal_options(

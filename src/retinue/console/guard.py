@@ -1,5 +1,6 @@
 """Checks every request's host, origin and token, and sets every response's security headers."""
 
+import re
 from collections.abc import Callable, Collection
 from urllib.parse import urlsplit
 
@@ -9,7 +10,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from retinue.console import pages
-from retinue.console.access import user_of
+from retinue.console.access import SENDERS_ONLY, user_of
 from retinue.console.responses import error_response
 from retinue.types.errors import RetinueError
 
@@ -32,6 +33,7 @@ _CORS_FOR_TEMPORAL_WEB = {
     "Vary": "Origin",
 }
 _NO_TOKEN_NEEDED = {"/health", "/api/sign-in", *pages.PUBLIC}
+_SENDERS_ROUTE = re.compile("POST /api/runs/[^/]+/messages")
 
 
 class Guard:
@@ -93,8 +95,9 @@ async def _refuse_unauthenticated(request: Request) -> Response | None:
     if request.scope["path"] in _NO_TOKEN_NEEDED:
         return None
     request.state.user = await user_of(request)
-    if request.state.user:
-        return None
+    if user := request.state.user:
+        is_allowed = user.role != "sender" or _SENDERS_ROUTE.fullmatch(f"{request.method} {request.scope['path']}")
+        return None if is_allowed else error_response(403, SENDERS_ONLY)
     if request.method == "GET" and pages.is_page(request.scope["path"]):
         return pages.sign_in_page(401)
     return error_response(

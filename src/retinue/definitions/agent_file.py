@@ -15,7 +15,7 @@ from retinue.definitions.team_format import validate_name
 from retinue.definitions.text_files import read_text
 from retinue.types.errors import RetinueError, suggest
 from retinue.types.options import DEFAULT_MAX_OUTAGE
-from retinue.types.specs import BUILT_IN_TOOLS, SubagentSpec
+from retinue.types.specs import BUILT_IN_TOOLS, WAITING_TOOLS, SubagentSpec
 
 MODEL_ALIASES = {
     "haiku": "anthropic:claude-haiku-5-5",
@@ -116,7 +116,7 @@ def _map_tools(front: _FrontMatter, tools: Collection[str], servers: Collection[
     def translate(name: str) -> str | None:
         if mcp := re.fullmatch(r"mcp__(.+?)(?:__(.+))?", name):
             return f"{mcp[1]}.{mcp[2] or '*'}" if mcp[1] in servers else None
-        return name if name in tools or name in BUILT_IN_TOOLS else _TOOLS.get(name)
+        return name if name in (*tools, *BUILT_IN_TOOLS, *WAITING_TOOLS) else _TOOLS.get(name)
 
     asked = BUILT_IN_TOOLS if front.tools in (None, ["*"]) else front.tools or []
     # A rule about arguments, like Read(.env), cannot be enforced. So it grants nothing, and it denies the whole tool.

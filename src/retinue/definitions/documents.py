@@ -115,4 +115,5 @@ def _keys(annotation: Any, path: KeyPath) -> list[str]:
     if get_origin(annotation) in (list, dict):
         return _keys(get_args(annotation)[-1], path[1:])
     fields = getattr(annotation, "model_fields", {})
+    fields = {field.alias or name: field for name, field in fields.items()}
     return _keys(fields[path[0]].annotation, path[1:]) if fields and path else list(fields)

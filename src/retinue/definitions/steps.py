@@ -7,6 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 from retinue.definitions.documents import Document, KeyPath
 from retinue.definitions.expressions import Expression, parse
 from retinue.definitions.team_format import StepEntry
+from retinue.definitions.wait_steps import as_waiting_step, check_wait_keys
 from retinue.types.errors import suggest
 from retinue.types.options import ReviewPolicy
 from retinue.types.specs import StepSpec
@@ -58,6 +59,7 @@ def _step(document: Document, index: int, entry: StepEntry, ids: list[str]) -> S
             raise document.error((*at, "after", position), f"unknown step '{name}'.{suggest(name, ids)}")
     _check_condition(document, (*at, "when"), entry.when)
     check_review(document, (*at, "review"), entry.review)
+    check_wait_keys(document, at, entry)
     fans_out = entry.for_each is not None
     if (
         fans_out
@@ -67,7 +69,7 @@ def _step(document: Document, index: int, entry: StepEntry, ids: list[str]) -> S
         raise document.error((*at, "for_each"), "`for_each` takes a list, or one expression like ${{ input.posts }}")
 
     needs = set(entry.after)
-    for field in ("when", "for_each", "key", "prompt", "input", "attach"):
+    for field in ("when", "for_each", "key", "prompt", "input", "attach", "wait", "deadline", "otherwise", "sleep"):
         names = _ITEM_NAMES if fans_out and field not in ("when", "for_each") else RUN_NAMES
         for step in mentioned_steps(document, (*at, field), getattr(entry, field), names, ids):
             needs.update(ids[:index] if step is None else [step])
@@ -78,7 +80,7 @@ def _step(document: Document, index: int, entry: StepEntry, ids: list[str]) -> S
         given = entry.input
     else:
         given = "${{ item }}" if fans_out else "${{ input }}"
-    return StepSpec(
+    step_spec = StepSpec(
         id=entry.id,
         agent=entry.agent or entry.tool or "",
         tool=entry.tool is not None,
@@ -92,6 +94,7 @@ def _step(document: Document, index: int, entry: StepEntry, ids: list[str]) -> S
         on_failure=entry.on_failure,
         review=entry.review,
     )
+    return as_waiting_step(step_spec, entry)
 
 
 def check_review(document: Document, at: KeyPath, review: ReviewPolicy | None) -> None:

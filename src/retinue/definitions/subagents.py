@@ -13,7 +13,7 @@ from retinue.definitions.provider_settings import find_unknown_setting
 from retinue.definitions.signatures import Signature, json_schema, source_digest
 from retinue.types.errors import RetinueError, field_errors
 from retinue.types.options import SubagentOptions
-from retinue.types.specs import SubagentSpec
+from retinue.types.specs import WAITING_TOOLS, SubagentSpec
 from retinue.types.values import fingerprint
 
 if TYPE_CHECKING:
@@ -48,6 +48,8 @@ class SubagentKeywords(TypedDict, total=False):
     max_turns: int
     review: str | dict[str, Any]
     delegates: "Sequence[str | Subagent[Any]]"
+    remember: bool
+    tools: Sequence[str]
 
 
 class Subagent(Generic[Out_co]):
@@ -67,6 +69,14 @@ class Subagent(Generic[Out_co]):
         self._agent: Any = None if is_function else target
         if is_function and self._explain:
             raise RetinueError(f"subagent {self.name}: explain=True is for an Agent. A function calls task.decide().")
+        self._tools = list(rest.pop("tools", ()))
+        if is_function and (self._tools or rest.get("remember")):
+            raise RetinueError(f"subagent {self.name}: tools= and remember= are for an Agent, not a function.")
+        if any(name not in WAITING_TOOLS for name in self._tools):
+            raise RetinueError(
+                f"subagent {self.name}: tools= takes a list of {' and '.join(map(repr, WAITING_TOOLS))}. "
+                "Give other tools to the Agent itself."
+            )
         described = inspect.getdoc(target) if is_function else target.description
         rest.setdefault("description", described.split("\n\n")[0] if isinstance(described, str) else "")
         rest["delegates"] = [getattr(other, "name", other) for other in rest.get("delegates", ())]
@@ -111,6 +121,7 @@ class Subagent(Generic[Out_co]):
             **dict(self._options.model_copy(update={"max_outage": self._options.outage_allowed()})),
             name=self.name,
             kind="function" if self._signature else "agent",
+            tools=self._tools,
             output=json_schema(self._output_type),
             code=fingerprint(code, self._version, self._explain),
         )
@@ -138,5 +149,6 @@ def subagent(target: Any = None, /, **options: Unpack[SubagentKeywords]) -> Any:
         version: Change it so that no rerun reuses its tasks, as after an upgrade of a package that it uses.
         explain: Asks an Agent for its reasoning and confidence, as a declared agent is asked.
         deps: An Agent's dependencies.
+        tools: Gives an Agent the built-in tools `"ask_person"` and `"receive"`.
     """
     return (lambda decorated: Subagent(decorated, options)) if target is None else Subagent(target, options)

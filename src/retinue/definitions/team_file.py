@@ -22,12 +22,12 @@ from retinue.definitions.steps import (
 from retinue.definitions.team_format import AgentEntry, Name, TeamFile, team_json_schema, validate_name
 from retinue.types.errors import RetinueError, suggest
 from retinue.types.options import Allow, TeamOptions
-from retinue.types.specs import BUILT_IN_TOOLS, StepSpec, SubagentSpec, TeamSpec
+from retinue.types.specs import BUILT_IN_TOOLS, WAITING_TOOLS, StepSpec, SubagentSpec, TeamSpec
 from retinue.types.values import Json
 
 __all__ = ["LoadedTeam", "ProjectNames", "load_team", "team_json_schema", "team_name"]
 
-_MODEL_ONLY_KEYS = ("instructions", "tools", "model", "settings", "max_outage", "max_turns", "delegates")
+_MODEL_ONLY_KEYS = ("instructions", "tools", "model", "settings", "max_outage", "max_turns", "delegates", "remember")
 
 
 @dataclass(frozen=True)
@@ -198,7 +198,9 @@ class _Loader:
                 raise self._error((), "the team has nothing to run. Give it `agents` or `steps`")
             return sequential_steps(self._members)
         for index, step in enumerate(file.steps):
-            if step.tool is None:
+            if step.wait is not None or step.sleep is not None:
+                self._check_schema(("steps", index, "schema"), step.message_schema)
+            elif step.tool is None:
                 self._check_agent(("steps", index, "agent"), step.agent or "")
                 if step.attach is not None and (agent := self._agents.get(step.agent or "")) and agent.command:
                     raise self._error(("steps", index, "attach"), "a command takes no `attach`. Pass it a path")
@@ -216,8 +218,8 @@ class _Loader:
         server, _, pattern = name.partition(".")
         if name in self._known.tools or (pattern and server in self._file.mcp):
             return
-        if name not in BUILT_IN_TOOLS:
-            names = {*self._known.tools, *BUILT_IN_TOOLS, *(f"{each}.{pattern or '*'}" for each in self._file.mcp)}
+        if name not in (built_in := (*BUILT_IN_TOOLS, *WAITING_TOOLS)):
+            names = {*self._known.tools, *built_in, *(f"{each}.{pattern or '*'}" for each in self._file.mcp)}
             raise self._error(at, f"unknown tool '{name}'.{suggest(name, names)}")
         setting = {"glob": "folders", "grep": "folders", "fetch": "hosts"}.get(name)
         if setting and not getattr(self._file.allow, setting):

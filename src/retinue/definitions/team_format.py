@@ -38,6 +38,8 @@ def _split(command: object) -> object:
 Name = Annotated[str, AfterValidator(validate_name)]
 _TEXT_OR_LIST = WithJsonSchema({"type": ["string", "array"], "items": {"type": ["string", "number", "boolean"]}})
 _OneOrMore = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v), _TEXT_OR_LIST]
+_Duration = Annotated[Json, WithJsonSchema({"type": ["string", "number"]})]
+"""A duration, or an expression that gives one."""
 
 
 def _switch(value: Any) -> Any:
@@ -70,6 +72,16 @@ class StepEntry(Strict):
     """The subagent that does it."""
     tool: str | None = None
     """In place of `agent`: one tool call, with no model."""
+    wait: str | None = None
+    """In place of `agent`: waits for a message of this name, and gives its value."""
+    deadline: _Duration = None
+    """The longest that `wait` waits."""
+    otherwise: Json = None
+    """What `wait` gives at its deadline. Without it, the task fails then."""
+    message_schema: dict[str, Json] | None = Field(default=None, alias="schema")
+    """A JSON Schema that the message of `wait` must fit."""
+    sleep: _Duration = None
+    """In place of `agent`: lets this long pass."""
     prompt: str | None = None
     """Text for the subagent, which may hold ${{ }} expressions."""
     input: Json = None
@@ -90,8 +102,8 @@ class StepEntry(Strict):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if (self.agent is None) == (self.tool is None):
-            raise ValueError(f"give '{self.id}' either `agent` or `tool`")
+        if sum(kind is not None for kind in (self.agent, self.tool, self.wait, self.sleep)) != 1:
+            raise ValueError(f"give '{self.id}' either `agent` or `tool`, or else `wait` or `sleep`")
         if self.prompt is not None and "input" in self.model_fields_set:
             raise ValueError(f"give '{self.id}' either `prompt` or `input`, not both")
         if self.prompt is not None and self.tool:

@@ -10,12 +10,13 @@ from retinue.types.values import Json
 Origin: TypeAlias = Literal["tool", "input", "model", "code", "reviewer"]
 
 HopKind: TypeAlias = Literal[
-    "output", "input", "delegation", "artifact", "file", "tool", "model", "review", "definition", "code"
+    "output", "input", "delegation", "artifact", "file", "tool", "model", "review", "definition", "code",
+    "message", "memory",
 ]  # fmt: skip
 
 Topic: TypeAlias = Literal[
     "input", "tool", "output", "retries", "model", "code", "person",
-    "review", "limit", "budget", "pause", "worker", "work",
+    "review", "limit", "budget", "pause", "worker", "work", "message", "sleep", "thread",
 ]  # fmt: skip
 
 DifferenceKind: TypeAlias = Literal["definition", "model", "input", "calls", "status", "output", "error"]

@@ -25,6 +25,14 @@ def restore_masked(edit: Json, original: Json, masker: Masker) -> Json:
     return _restore(edit, shown, original, labels, "the text") if shown != original else edit
 
 
+def restore_choice(answer: Json, schema: dict[str, Json], masker: Masker) -> Json:
+    """The one of a question's choices that was shown as `answer`, or else the answer as it is."""
+    meant = [choice for choice in schema.get("enum", ()) if choice != answer and masker.value(choice) == answer]
+    if len(meant) > 1:
+        raise RetinueError(f"Several choices are shown as {as_text(answer)!r}. Reveal them, and answer with one.")
+    return meant[0] if meant else answer
+
+
 async def restore_masked_outputs(reader: Reader, run: RunRow, edits: Mapping[str, Json]) -> dict[str, Json]:
     """Applies `restore_masked` to edits of the outputs of a run's tasks, by task key."""
     outputs = dict(edits)

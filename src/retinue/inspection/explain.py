@@ -31,6 +31,7 @@ _REMEDIES: dict[str, tuple[Topic, str, list[str]]] = {
     "UnexpectedModelBehavior|.*RetriesExceeded|ModelRetry":
         ("output", "The model gave no answer that fits.", [_OTHER_MODEL, _REPLACE]),
     "timeout": ("retries", "Raise its `timeout`; `stats` suggests one.", ["stats --agent {agent}", _LATEST]),
+    "DeadlinePassed": ("input", "Rerun to wait again, or give the step an `otherwise`.", ["rerun {run}", _REPLACE]),
     "max_turns": ("model", "It ran out of turns.", [_LATEST]),
     "ModelContextWindowExceededError": ("input", "It was given more than its model takes.", [_OTHER_MODEL]),
     "UnusableAnswer|ContentFilterError|OutputTokenLimitExceeded|IncompleteToolCall":

@@ -163,6 +163,8 @@ class PlaceFinder:
             response = messages.response_messages(snapshots, call)
             answers = [_bare_answer(message.content) for message in response if message.role != "thinking"]
             hit = next(filter(None, (self.find(needle, answer) for answer in answers)), None)
+        elif call.kind == "tool" and call.effect is None and call.name in ("receive", "remember"):
+            return self._in_arrival(needle, task, call)
         elif call.kind == "tool":
             result, arguments = snapshots.unmasked(call.result), snapshots.unmasked(call.arguments)
             failed = result and call.format == "error"
@@ -176,6 +178,17 @@ class PlaceFinder:
         return ValueLocation(
             kind, task, hit, description, call, name=call.name, arguments=arguments, reasoning=reasoning
         )
+
+    def _in_arrival(self, needle: Needle, task: TaskOutline, call: NumberedCall) -> ValueLocation | None:
+        """For what came from outside the run: a message, or the conversation of an earlier run of its thread."""
+        result = self._snapshots.unmasked(call.result)
+        if not (result and (hit := self.find(needle, result if call.name == "remember" else result["value"]))):
+            return None
+        if call.name == "remember":
+            earlier = self._snapshots.unmasked(call.arguments)["run_id"]
+            return ValueLocation("memory", task, hit, "its conversation in run {name}", call, name=earlier)
+        sender = {"by": result["by"]} if result["by"] else None
+        return ValueLocation("message", task, hit, "the message {name}", call, name=result["name"], arguments=sender)
 
 
 def _bare_answer(content: Json) -> Json:

@@ -22,7 +22,8 @@ async def review_views(snapshots: SnapshotReader, rows: Sequence[ShownReview]) -
 async def review_detail(snapshots: SnapshotReader, row: ShownReview) -> ReviewDetail:
     """One review, with the schema that an edit must fit."""
     [view] = await review_views(snapshots, [row])
-    return ReviewDetail(**dict(view), edit_schema=(snapshots.unmasked(row.subject) or {}).get("schema"))
+    schema = view.answer_schema or (snapshots.unmasked(row.subject) or {}).get("schema")
+    return ReviewDetail(**dict(view), edit_schema=schema)
 
 
 def earlier_call(snapshots: SnapshotReader, act: dict[str, Json]) -> EarlierCall:
@@ -32,6 +33,7 @@ def earlier_call(snapshots: SnapshotReader, act: dict[str, Json]) -> EarlierCall
 
 def _review_view(snapshots: SnapshotReader, row: ShownReview) -> ReviewView:
     subject, answer = snapshots.shown(row.subject) or {"question": ""}, snapshots.unmasked(row.answer) or {}
+    asks = row.kind == "question" and subject["question"]
     fields = copied_fields(
         ReviewView,
         row,
@@ -44,6 +46,14 @@ def _review_view(snapshots: SnapshotReader, row: ShownReview) -> ReviewView:
         channel=answer.get("channel"),
         reused_from=None if answer.get("review_id") == row.review_id else answer.get("review_id"),
         earlier=[earlier_call(snapshots, act) for act in (snapshots.unmasked(row.subject) or {}).get("earlier", ())],
+        answer_schema=_shown_schema(snapshots, snapshots.unmasked(row.subject)["schema"]) if asks else None,
         earlier_count=subject.get("earlier_count", 0),
     )
     return ReviewView(**fields)
+
+
+def _shown_schema(snapshots: SnapshotReader, schema: Json) -> Json:
+    """A model wrote it, so its texts are masked. Its keys are not taken for the names of sensitive fields."""
+    if isinstance(schema, dict):
+        return {key: _shown_schema(snapshots, part) for key, part in schema.items()}
+    return [_shown_schema(snapshots, part) for part in schema] if isinstance(schema, list) else snapshots.mask(schema)

@@ -18,12 +18,14 @@ from retinue.inspection.views import (
     Usage,
     View,
 )
+from retinue.inspection.waits import waits_by_task
 from retinue.storage import queries
 from retinue.storage.erasures import whereabouts
 from retinue.storage.queries.artifacts import LatestArtifact
 from retinue.storage.queries.views import ShownEvent, ShownTask
 from retinue.storage.rows import RunRow
 from retinue.storage.store import Reader
+from retinue.storage.threads import run_ahead
 from retinue.types.errors import NotFound, RetinueError
 from retinue.types.values import storable
 
@@ -105,6 +107,7 @@ async def run_status(reader: Reader, run: RunRow) -> RunStatus:
         warning=warning or None,
         paused_by_budget=by_budget,
         pause_reason=reason,
+        queued_behind=ahead.run_id if (ahead := await run_ahead(reader, run)) else None,
     )
     return RunStatus(**fields)
 
@@ -131,6 +134,7 @@ async def task_summaries(snapshots: SnapshotReader, rows: Sequence[ShownTask]) -
     """For each task the fields of `TaskSummary`, from which its subclasses are built."""
     attempts = await queries.views.attempts(snapshots.reader, [row.task_id for row in rows if row.attempt])
     await snapshots.load([*(row.error for row in rows), *(attempt.error for attempt in attempts)])
+    waits = await waits_by_task(snapshots, [row.task_id for row in rows if row.attempt and not row.ended_at])
     by_task = defaultdict(list)
     for attempt in attempts:
         error = snapshots.error_message(attempt.error)
@@ -144,6 +148,7 @@ async def task_summaries(snapshots: SnapshotReader, rows: Sequence[ShownTask]) -
             error=snapshots.error_message(row.error),
             usage=usage_of(row),
             attempts=by_task[row.task_id],
+            waits=waits[row.task_id],
         )
         for row in rows
     ]

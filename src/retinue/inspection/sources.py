@@ -8,6 +8,7 @@ from retinue.inspection.matching import Hit, Needle
 from retinue.inspection.places import PlaceFinder, ValueLocation
 from retinue.inspection.views import Message
 from retinue.storage.queries.views import NumberedCall, TaskOutline
+from retinue.storage.threads import place_of
 from retinue.types.specs import MODEL_LED_KINDS
 from retinue.types.values import Json, as_text
 
@@ -127,6 +128,8 @@ class SourceFinder:
         sources = [output for output in earlier if is_output or output.task.agent != task.agent]
         sources[:_MAX_RANKED] = sorted(sources[:_MAX_RANKED], key=lambda output: -place.hit.shared_words(output.hit))
         sources += run_input if uses_input else []
+        if template is None or re.search(r"\bprevious\b", as_text(template)):
+            sources += await self._in_previous_run()
         if hit := self._find(template):
             sources.append(ValueLocation("definition", root, Hit(hit.excerpt), "written in the team's file"))
         fields = (team.get("input") or {}).get("properties", {}).values()
@@ -136,6 +139,13 @@ class SourceFinder:
         return (
             sources or run_input or earlier or [ValueLocation("code", root, place.hit, "put in by the team's own code")]
         )
+
+    async def _in_previous_run(self) -> list[ValueLocation]:
+        root = self._execution.root
+        place = await place_of(self._execution.reader, root.task_id)
+        if not (place and (hit := self._find(await self._execution.unmasked(place.output)))):
+            return []
+        return [ValueLocation("memory", root, hit, "the output of run {name}", name=place.previous_run)]
 
     async def _of_child_input(self, child: TaskOutline, hit: Hit) -> list[ValueLocation]:
         assert child.parent_id
@@ -191,7 +201,8 @@ class SourceFinder:
             supplied = answer["edited"] and answer["output"] == (arguments if review.kind == "tool" else result)
             is_new = review.tool == call.name and supplied and not self._find(review.proposal)
             if is_new and (hit := self._find(answer["output"])):
-                return [_reviewer_place(task, hit, "edited in by {name}", answer)]
+                how = "answered by {name}" if review.kind == "question" else "edited in by {name}"
+                return [_reviewer_place(task, hit, how, answer)]
         if hit := self._find(arguments):
             return await self._of_subagent_value(task, call, hit)
         for effect, hit in await self._finder.in_effect_calls(self._needle):
@@ -268,6 +279,7 @@ class SourceFinder:
         if in_a_result:
             children = [place for place, _ in await self._in_delegations(task, before)]
             sources[:0] = children + self._in_calls(task, before, "tool")
+        sources += [place for place in self._in_calls(task, before[:1], "tool") if place.kind == "memory"]
         for message in messages.response_messages(self._snapshots, call):
             if message.role == "tool" and (hit := self._find(message.content)):
                 return [

@@ -8,7 +8,7 @@ from retinue.types.values import Json
 
 
 class StepView(View):
-    """A step of a team file. It runs either a subagent or a tool."""
+    """A step of a team file. It runs a subagent or a tool, or it waits."""
 
     id: str
     agent: str | None
@@ -30,6 +30,8 @@ class TeamView(View):
     """The JSON Schema of its input."""
     steps: list[StepView] = []
     """Empty for a team in Python."""
+    uses_thread: bool = False
+    """Whether its file mentions `run.previous`, or declares an agent with `remember`."""
     warnings: list[str] = []
     error: str | None = None
     """Why it cannot be started."""
@@ -66,7 +68,7 @@ def team_view(team: TeamSpec, warnings: list[str]) -> TeamView:
     steps = [
         StepView(
             id=step.id,
-            agent=None if step.tool else step.agent,
+            agent=None if step.tool or step.waits else step.agent,
             tool=step.agent if step.tool else None,
             needs=step.needs,
             summary=_step_summary(team, step),
@@ -79,8 +81,23 @@ def team_view(team: TeamSpec, warnings: list[str]) -> TeamView:
         description=team.description,
         input=team.input,
         steps=steps,
+        uses_thread=_uses_thread(team),
         warnings=warnings,
     )
+
+
+def _uses_thread(team: TeamSpec) -> bool:
+    templates = team.model_dump_json(exclude={"description", "agents"})
+    return "run.previous" in templates or any(agent.remember for agent in team.agents.values())
+
+
+def _action(step: StepSpec) -> str:
+    if step.waits == "sleep":
+        return f"sleep {step.input['duration']}"
+    if step.waits == "wait":
+        deadline = f", at most {step.input['deadline']}" if "deadline" in step.input else ""
+        return f"wait for the message {step.input['name']}{deadline}"
+    return f"tool {step.agent}" if step.tool else step.agent
 
 
 def _step_summary(team: TeamSpec, step: StepSpec) -> str:
@@ -93,4 +110,4 @@ def _step_summary(team: TeamSpec, step: StepSpec) -> str:
         "with review": step.review or (agent and agent.review),
         f"delegating to {', '.join(delegates)}": delegates,
     }
-    return ", ".join([f"tool {step.agent}" if step.tool else step.agent, *filter(facts.get, facts)])
+    return ", ".join([_action(step), *filter(facts.get, facts)])

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from retinue.storage.mailbox import Delivery
 from retinue.storage.queries.tokens import Role
 from retinue.types.status import AttemptStatus, CallKind, Effect, ReviewKind, Status
 from retinue.types.values import Json
@@ -38,6 +39,25 @@ class AttemptView(View):
     ended_at: datetime | None
 
 
+class WaitView(View):
+    """What a task waits for: a message, or with none a time."""
+
+    message: str | None
+    """The name of the message."""
+    json_schema: dict[str, Json] | None
+    """What the message must fit."""
+    since: datetime
+    until: datetime | None
+
+
+class SentMessage(View):
+    """What became of a message."""
+
+    id: str
+    delivery: Delivery
+    """`delivered` to a task that was waiting, `kept` until one does, or `repeated` and so ignored."""
+
+
 class TaskSummary(View):
     """A task without its input and output."""
 
@@ -63,6 +83,8 @@ class TaskSummary(View):
     started_at: datetime | None
     ended_at: datetime | None
     attempts: list[AttemptView]
+    waits: list[WaitView] = []
+    """What it is waiting for from outside. Its status is `running` meanwhile, though it holds no slot."""
 
 
 class TaskView(TaskSummary):
@@ -103,6 +125,7 @@ class RunSummary(View):
     """1, and one more for each rerun."""
     forked_from: str | None
     schedule: str | None
+    thread: str | None = None
     error_type: str | None
     created_at: datetime
     started_at: datetime | None
@@ -119,6 +142,8 @@ class RunStatus(RunSummary):
     """From the worker that took it up, if that worker's Python files are out of date."""
     paused_by_budget: bool
     pause_reason: str | None
+    queued_behind: str | None = None
+    """The open run of its thread that must end before it begins."""
     forgotten_at: datetime | None
 
 
@@ -207,7 +232,7 @@ class ReviewView(View):
     decision: str | None
     output: Json
     """What the reviewer gave: with `approve` the edit that took the proposal's place, with `happened` the call's
-    result. Null if they gave none."""
+    result, with `answer` the answer. Null if they gave none."""
     by: str | None
     reason: str | None
     channel: str | None
@@ -218,6 +243,8 @@ class ReviewView(View):
     """The calls that this one may repeat, the likeliest first."""
     earlier_count: int = 0
     """How many of those there are. At most five are listed."""
+    answer_schema: dict[str, Json] | None = None
+    """For a question, the JSON Schema that its answer must fit."""
 
 
 class ReviewDetail(ReviewView):

@@ -1,14 +1,18 @@
 """The part of `explain` that says what an open run waits for."""
 
+import shlex
 from collections import defaultdict
 
-from retinue.inspection.answers import Finding
+from retinue.inspection.answers import Finding, Topic
 from retinue.inspection.execution import ExecutionReader
 from retinue.inspection.findings import finding, name_tasks
 from retinue.inspection.formatting import NOT_TAKEN_UP
 from retinue.inspection.runs import pause_reason
+from retinue.inspection.views import WaitView
+from retinue.inspection.waits import describe_wait, waits_by_task
 from retinue.storage import queries
 from retinue.storage.queries.views import TaskOutline
+from retinue.storage.threads import run_ahead
 from retinue.types.specs import WRAP_QUEUE_PREFIX
 
 _MAX_REVIEWS = 10
@@ -17,7 +21,11 @@ _MAX_REVIEWS = 10
 async def waiting_for(execution: ExecutionReader) -> list[Finding]:
     """Everything that holds the run up. What needs a person comes first."""
     run, root = execution.run, execution.root
-    findings = [*await _pauses(execution), *await _open_reviews(execution)]
+    waits = await waits_by_task(execution.snapshots, [task.task_id for task in execution.tasks if not task.ended_at])
+    findings = [*await _pauses(execution), *await _open_reviews(execution), *_open_waits(execution, waits)]
+    if ahead := await run_ahead(execution.reader, run):
+        message = f"It waits for run {ahead.run_id} of its thread to end."
+        findings.append(finding(execution, "thread", root, message, None, [f"explain {_word(ahead.run_id)}"]))
     if not await queries.workers.alive(execution.reader, run.task_queue):
         message, commands = f"No worker is alive on the task queue {run.task_queue}.", ["worker", "wait {run} --serve"]
         if run.task_queue.startswith(WRAP_QUEUE_PREFIX):
@@ -41,7 +49,8 @@ async def waiting_for(execution: ExecutionReader) -> list[Finding]:
     busy = [
         task
         for task in sorted(by_status["running"], key=lambda task: task.started_at or task.created_at)
-        if task.task_id not in rate_limited and all(child.ended_at for child in execution.children[task.task_id])
+        if task.task_id not in rate_limited and task.task_id not in waits
+        if all(child.ended_at for child in execution.children[task.task_id])
     ]
     if busy:
         message = f"At work, the longest first: {name_tasks(busy)}."
@@ -73,10 +82,33 @@ async def _open_reviews(execution: ExecutionReader) -> list[Finding]:
             f"decide {review.review_id} {decision}" + " --reason TEXT" * (decision == "revise")
             for decision in review.decisions
         ]
-        findings.append(finding(execution, "review", task, f"{task.key} waits for a review.", question, commands))
+        message = f"{task.key} waits for a review."
+        if review.kind == "question":
+            message, commands = f"{task.key} asks a question.", [f"answer {review.review_id} ANSWER"]
+        findings.append(finding(execution, "review", task, message, question, commands))
     if reviews[_MAX_REVIEWS:]:
         findings.append(finding(execution, "review", execution.root, "More reviews are open.", None, ["reviews {run}"]))
     return findings
+
+
+def _open_waits(execution: ExecutionReader, waits: dict[str, list[WaitView]]) -> list[Finding]:
+    """One finding for each name that is waited for, and one for all that sleep."""
+    alike: dict[str | None, list[tuple[TaskOutline, WaitView]]] = defaultdict(list)
+    for task_id, of_task in waits.items():
+        for wait in of_task:
+            alike[wait.message].append((execution.by_id[task_id], wait))
+    findings = []
+    for name, ((task, wait), *others) in list(alike.items())[:_MAX_REVIEWS]:
+        topic: Topic = "message" if name else "sleep"
+        message = f"{task.key} {describe_wait(wait)}{f', as do {len(others):,} more' * bool(others)}."
+        commands = [f"send {{run}} {_word(name)} JSON"] if name else []
+        findings.append(finding(execution, topic, task, message, None, commands))
+    return findings
+
+
+def _word(text: str) -> str:
+    """Text as one word in the template of a command."""
+    return shlex.quote(text).replace("{", "{{").replace("}", "}}")
 
 
 def _why_idle(root: TaskOutline, pending: list[TaskOutline]) -> str:

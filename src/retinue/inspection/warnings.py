@@ -1,7 +1,7 @@
 """The part of `explain` that says what deserves a look, whether or not anything failed."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterable
 from itertools import groupby
 
@@ -21,6 +21,7 @@ _LOW_CONFIDENCE = 0.5
 _MAX_TASKS = 200
 """How many tasks have their content read. Those that failed or are unsure come first."""
 _MAX_FIGURES = 100
+_MAX_MESSAGES = 200
 _MAX_PER_TOPIC = 10
 """Without a limit, a thousand tasks with one fault would bury the other findings."""
 _EMPTY = set(map(digest, (b"null", b'""', b"[]", b"{}")))
@@ -47,6 +48,7 @@ async def find_warnings(execution: ExecutionReader, failed: list[TaskOutline]) -
         _empty_results(execution, examined),
         _changed_replays(execution, examined),
         _recorded_warnings(execution),
+        _untaken_messages(execution),
     )
     warnings = [warning for check in checks async for warning in check]
     by_topic = groupby(sorted(warnings, key=lambda warning: warning.topic), key=lambda warning: warning.topic)
@@ -189,3 +191,12 @@ async def _recorded_warnings(execution: ExecutionReader) -> AsyncIterator[Findin
     for task in [task for task in execution.tasks if task.kind == "gateway"][:_MAX_TASKS]:
         for event in await queries.views.task_events(execution.reader, task.task_id, ["task_warned"]):
             yield finding(execution, "code", task, f"{task.key}: {execution.reader.event_body(event)[0]}")
+
+
+async def _untaken_messages(execution: ExecutionReader) -> AsyncIterator[Finding]:
+    """A message may have come early, or else it has a misspelt name, does not fit, or came too late."""
+    rows = await queries.mailbox.free_messages(execution.reader, execution.run.run_id, None, _MAX_MESSAGES)
+    await execution.snapshots.load(row.body for row in rows)
+    for name, count in Counter(execution.snapshots.shown(row.body)["name"] for row in rows).items():
+        which = f"the message {name!r}" if count == 1 else f"{count:,} messages named {name!r}"
+        yield finding(execution, "input", execution.root, f"No task has taken {which}.")

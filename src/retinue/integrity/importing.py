@@ -10,7 +10,7 @@ from retinue.integrity.streaming import PAGE_BYTES
 from retinue.integrity.verification import verify_export
 from retinue.integrity.verifier import RunVerifier
 from retinue.integrity.views import Imported
-from retinue.storage import queries
+from retinue.storage import mailbox, queries
 from retinue.storage.bulk import DuplicateRow, RowRejected, copy_rows, row_errors
 from retinue.storage.erasures import erasures_of
 from retinue.storage.runs import check_run_id
@@ -105,6 +105,7 @@ class RunImport:
                 batch, count, size = defaultdict(list), 0, 0
         await self._flush(tx, batch)
         await queries.effects.merge(tx, self._run.lineage)
+        await mailbox.restore(tx, self._run.run_id)
 
     async def _flush(self, tx: Transaction, batch: dict[str, list[Row]]) -> None:
         for row_type in filter(batch.get, _ROW_TYPES):

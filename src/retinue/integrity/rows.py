@@ -26,6 +26,7 @@ class ExportedRun(ExportLine):
     root_id: str
     forked_from: str | None
     schedule: str | None
+    thread: str | None = None
     task_queue: str
     budget_tokens: int | None
     budget_usd: float | None

@@ -193,9 +193,9 @@ class RunVerifier:
                 and self._roots_by_temporal_run.get(payload["temporal_run_id"]) != event.task_id
             ):
                 differences.append("Temporal execution")
-            origin = (payload.get("forked_from"), payload.get("schedule"))
+            origin = (payload.get("forked_from"), payload.get("schedule"), payload.get("thread"))
             is_first = event.event_type == "run_created" and execution.root.revision == 1
-            if is_first and origin != (self.run.forked_from, self.run.schedule):
+            if is_first and origin != (self.run.forked_from, self.run.schedule, self.run.thread):
                 differences.append("origin")
         return differences
 

@@ -12,6 +12,7 @@ from retinue.journal.effects import ChangeSince, Ledger
 from retinue.journal.errors import Diagnose
 from retinue.journal.fence import Fence
 from retinue.journal.journal import Journal
+from retinue.journal.mailbox import Mailbox
 from retinue.journal.model_calls import ModelCalls
 from retinue.journal.past import Checkpoint, Past
 from retinue.journal.reviews import Reviews
@@ -47,6 +48,7 @@ class Calls:
         self.artifacts = Artifacts(fence.store, context.task.root_id, self.journal)
         self.delegations = Delegations(self.journal, fence, tracker, past, self.ledger, check_subagent)
         self.decisions = Decisions(self.journal)
+        self.mailbox = Mailbox(self.journal, fence, tracker, self.reviews)
 
     def save_checkpoint(self, state: object) -> None:
         """Notes where the subagent stands, while no call is under way.

@@ -25,6 +25,7 @@ class RunConfig:
     lineage: str
     """Shared by a run and its forks. It salts their idempotency keys."""
     forked_from: str | None
+    thread: str | None = None
 
     @classmethod
     async def read(cls, reader: Reader, root_id: str) -> "RunConfig":
@@ -33,7 +34,7 @@ class RunConfig:
         run = await existing_run(reader, root.run_id)
         values = await reader.snapshot_values([root.definition, root.options])
         team, options = TeamSpec(**values[root.definition]), RunOptions(**values[root.options])
-        return cls(root, team, options, run.lineage, run.forked_from)
+        return cls(root, team, options, run.lineage, run.forked_from, run.thread)
 
     @property
     def has_predecessors(self) -> bool:

@@ -1,11 +1,14 @@
 """`Run`: the object through which a Python team calls its subagents."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import timedelta
+from functools import cached_property
 from typing import Any, Literal, TypeVar, cast, overload
 
 from pydantic import ValidationError
 
-from retinue.definitions.signatures import json_schema
+from retinue.definitions.signatures import json_schema, parse
 from retinue.definitions.subagents import Subagent
 from retinue.definitions.tools import tool_of
 from retinue.orchestration.submitter import Dispatcher, TaskSubmitter
@@ -13,7 +16,8 @@ from retinue.types.attachments import with_attachments
 from retinue.types.errors import RetinueError, field_errors
 from retinue.types.messages import TaskRequest
 from retinue.types.options import ReviewPolicy
-from retinue.types.values import from_json, to_json
+from retinue.types.values import Json, fingerprint, from_json, to_json
+from retinue.types.waits import NO_DEFAULT, MessageWait, Sleep
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -22,8 +26,11 @@ Out = TypeVar("Out")
 class Run:
     """The first argument of a `@team` function. It runs subagents and tools as tasks, and asks people for reviews."""
 
-    def __init__(self, run_id: str, dispatcher: Dispatcher) -> None:
+    def __init__(self, run_id: str, dispatcher: Dispatcher, team_input: Json = None, previous: Json = None) -> None:
         self.id = run_id
+        self.previous = previous
+        """The output of the last run of its thread that succeeded, as JSON data. None if there is none."""
+        self._input = team_input
         self._submitter = TaskSubmitter(dispatcher)
 
     @overload
@@ -141,6 +148,44 @@ class Run:
                 review_input = review_input | {
                     "question": f"{question} The last edit did not fit: {field_errors(error)}"
                 }
+
+    async def receive(
+        self,
+        name: str,
+        type: Any = Any,
+        *,
+        deadline: str | float | timedelta | None = None,
+        otherwise: Any = NO_DEFAULT,
+        about: object = NO_DEFAULT,
+        key: str | None = None,
+    ) -> Any:
+        """Waits for the next message of that name, and returns its value. One that was sent earlier counts.
+
+        Args:
+            type: What the value must be, such as a pydantic model. A message that does not fit is not taken.
+            deadline: The longest to wait. Then it returns `otherwise`, or without that raises `TaskFailed`.
+            about: A rerun or a fork reuses the message while this is the same. By default the team's input.
+        """
+        digest = self._input_digest if about is NO_DEFAULT else fingerprint(to_json(about))
+        fields = {"name": name, "deadline": deadline, "schema": json_schema(type), "about": digest}
+        asked = parse(MessageWait, fields, "The call of run.receive").model_dump(by_alias=True, exclude_none=True)
+        asked |= {} if otherwise is NO_DEFAULT else {"otherwise": to_json(otherwise)}
+        while True:
+            request = TaskRequest(key=key or "wait", agent="wait", kind="wait", input=asked)
+            [result] = await self._submitter.submit([request])
+            if "otherwise" in asked and fingerprint(result.output) == fingerprint(asked["otherwise"]):
+                return otherwise
+            with suppress(ValidationError):  # it broke a rule that JSON Schema cannot express, so wait for another
+                return from_json(type, result.output)
+
+    async def sleep(self, duration: str | float | timedelta, *, key: str | None = None) -> None:
+        """Lets that long pass, like `"90s"` or `"2d"`. It is a task, so a rerun does not sleep it again."""
+        asked = parse(Sleep, {"duration": duration, "about": self._input_digest}, "The call of run.sleep")
+        await self._submitter.submit([TaskRequest(key=key or "sleep", agent="sleep", kind="sleep", input=dict(asked))])
+
+    @cached_property
+    def _input_digest(self) -> str:
+        return fingerprint(self._input)
 
 
 def _subagent_name(subagent: object) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -12,7 +13,16 @@ from temporalio.exceptions import ActivityError, ApplicationError, CancelledErro
 
 from retinue.orchestration.local_activity import run_local_activity
 from retinue.orchestration.slots import Slots
-from retinue.types.messages import AttemptOutcome, ControlRequest, CreatedTask, EndTasks, Notice, OpenReview, TaskResult
+from retinue.types.messages import (
+    AttemptOutcome,
+    ControlRequest,
+    CreatedTask,
+    EndTasks,
+    Notice,
+    OpenReview,
+    OpenWait,
+    TaskResult,
+)
 from retinue.types.status import OPEN, Status
 
 _SPARE_ATTEMPTS = 100
@@ -59,6 +69,7 @@ class TaskRunner:
         """Once set, the tasks that have not started are skipped."""
         self.counts: Counter[str] = Counter()
         self.open_reviews: dict[str, None] = {}
+        """The ids of the reviews that tasks wait for, and of their waits for messages."""
         self.decided: set[str] = set()
         self._root_id = root_id
         self._heartbeat = timedelta(seconds=heartbeat)
@@ -182,6 +193,7 @@ class TaskRunner:
         if outcome.paused == "run" and self._resume_count == resumes_before:
             self.paused = True
         waits: list[Awaitable[object]] = [self._wait_for_review(review) for review in outcome.reviews]
+        waits += map(self._wait_for_message, outcome.waits)
         if outcome.children:
             waits.append(self._run_children(outcome.children))
         if outcome.retry_in:  # needs no `workflow.patched`, since no outcome in an older history has it
@@ -190,6 +202,19 @@ class TaskRunner:
         await asyncio.gather(*waits)
         if outcome.paused:
             await workflow.wait_condition(lambda: self._resume_count > resumes_before)
+
+    async def _wait_for_message(self, wait: OpenWait) -> None:
+        """Only wakes the task. Its next attempt finds out from Postgres whether a message came in time."""
+        if (wait_id := wait.wait_id) is None:
+            return await workflow.sleep(wait.seconds or 0, summary="Sleeps")
+        self.open_reviews[wait_id] = None
+        try:
+            with suppress(TimeoutError):
+                await workflow.wait_condition(
+                    lambda: wait_id in self.decided, timeout=wait.seconds, timeout_summary="Waits for a message"
+                )
+        finally:
+            del self.open_reviews[wait_id]
 
     async def _wait_for_review(self, review: OpenReview) -> None:
         review_id = review.review_id

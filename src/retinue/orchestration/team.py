@@ -37,6 +37,7 @@ from retinue.types.messages import (
 )
 from retinue.types.status import Status
 from retinue.types.values import Json, to_json
+from retinue.types.waits import WAIT_ID_PREFIX
 
 _UNREADABLE = "a payload that is not JSON"
 
@@ -49,7 +50,7 @@ async def run_team(run_id: str, dispatcher: Dispatcher, plan: Plan, team_input: 
     with workflow.unsafe.sandbox_import_notification_policy(SandboxImportNotificationPolicy.SILENT):
         team = getattr(importlib.import_module(plan.module), plan.function)
     ROUTE.set(_refuse_tool)
-    run = Run(run_id, dispatcher)
+    run = Run(run_id, dispatcher, team_input, plan.previous)
     return to_json(await team._signature.call_with_input(run, team_input, f"The input of team {team.name}")())
 
 
@@ -80,6 +81,8 @@ class TeamWorkflow:
         self._final_status: Status | None = None
         self._cancelled = False
         self._control_lock = asyncio.Lock()
+        self._message_count = 0
+        self._thread_moved = False
 
     @workflow.run
     async def run(self, args: Sequence[RawValue]) -> Any:
@@ -101,7 +104,7 @@ class TeamWorkflow:
         if snapshot and plan.function:  # a team file's steps read a large input from Postgres, so only code needs it
             team_input = _decode(args[0])
 
-        close_run = await self._run_team(dispatcher, plan, team_input)
+        close_run = await self._run_team(dispatcher, plan, team_input, open_run)
         closed = None if dispatcher.superseded else await self._shielded(self._close(dispatcher, close_run))
         if closed is None:  # reset in Temporal: start over as a rerun, which reuses what is done
             workflow.continue_as_new(args=[_decode(args[0]) if snapshot else team_input, start])
@@ -129,10 +132,20 @@ class TeamWorkflow:
                     raise
                 self._cancelled = True
 
-    async def _run_team(self, dispatcher: WorkflowDispatcher, plan: Plan, team_input: Json) -> CloseRun:
+    async def _run_team(
+        self, dispatcher: WorkflowDispatcher, plan: Plan, team_input: Json, open_run: OpenRun
+    ) -> CloseRun:
         """Runs the team until it and its started tasks end, or it is cancelled. Returns how to close the run."""
+
+        async def run_in_turn(plan: Plan) -> Json:
+            while plan.is_queued:  # needs no `workflow.patched`, since no plan in an older history has it
+                await workflow.wait_condition(lambda: self._thread_moved)
+                self._thread_moved = False
+                plan = await dispatcher.run_local_activity("open", open_run, Plan)
+            return await run_team(workflow.info().workflow_id, dispatcher, plan, team_input)
+
         # The team runs in an asyncio task of its own, so that its code cannot swallow a cancel.
-        team = asyncio.create_task(run_team(workflow.info().workflow_id, dispatcher, plan, team_input))
+        team = asyncio.create_task(run_in_turn(plan))
         try:
             await workflow.wait_condition(lambda: team.done() or self._cancelled or dispatcher.superseded)
             dispatcher.runner.stop()
@@ -165,10 +178,14 @@ class TeamWorkflow:
     def _apply_notice(self, dispatcher: WorkflowDispatcher, notice: Notice) -> None:
         dispatcher.runner.apply_notice(notice)
         self._cancelled |= notice.run_cancelled
+        self._thread_moved |= notice.thread_moved
 
     async def _apply_control(self, name: str, payload: Json, channel: Any) -> Notice:
         dispatcher = await self._wait_until_open()
         request_id = workflow.uuid4().hex
+        if name == "message":  # a count is the same after any crash, so a message with no id of its own counts once
+            self._message_count += 1
+            request_id = f"signal-{dispatcher.root_id[:8]}-{self._message_count}"
         request = ControlRequest(
             root_id=dispatcher.root_id, name=name, payload=payload, channel=channel, request_id=request_id
         )
@@ -182,7 +199,7 @@ class TeamWorkflow:
 
     @workflow.signal(dynamic=True, unfinished_policy=HandlerUnfinishedPolicy.ABANDON)
     async def signal(self, name: str, args: Sequence[RawValue]) -> None:
-        """Handles `pause`, `resume`, `review`, `cancel` and Retinue's own signals. It records a refusal of others."""
+        """Handles `pause`, `resume`, `review`, `cancel`, `message` and Retinue's own. Others are refused on record."""
         try:
             if name == NOTICE_SIGNAL and args:
                 return self._apply_notice(await self._wait_until_open(), _decode(args[0], Notice))
@@ -207,7 +224,8 @@ class TeamWorkflow:
         if self._dispatcher is None:
             return Progress(status=self._final_status or "pending", tasks={}, open_reviews=[])
         runner = self._dispatcher.runner
-        reviews = [] if self._final_status else runner.open_reviews()
+        awaited = [] if self._final_status else runner.open_reviews()
+        reviews = [name for name in awaited if not name.startswith(WAIT_ID_PREFIX)]
         status: Status = "paused" if runner.task_runner.paused else "needs_review" if reviews else "running"
         return Progress(status=self._final_status or status, tasks=runner.counts(), open_reviews=reviews)
 

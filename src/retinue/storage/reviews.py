@@ -19,6 +19,7 @@ DECISIONS: dict[ReviewKind, tuple[str, ...]] = {
     "output": ("approve", "revise", "reject"),
     "tool": ("approve", "happened", "reject"),
     "unknown_effect": ("happened", "retry", "reject"),
+    "question": ("answer", "reject"),
 }
 
 
@@ -92,7 +93,10 @@ async def open_review(tx: Transaction, change: Change, asked: Question) -> None:
         kind=asked.kind,
         tool=asked.tool,
         question=change.summary(asked.question),
-        subject={"snapshot": subject, "summary": change.summary(asked.proposal)},
+        subject={
+            "snapshot": subject,
+            "summary": change.summary(asked.question if asked.kind == "question" else asked.proposal),
+        },
         confidence=asked.confidence,
     )
 
@@ -117,16 +121,19 @@ async def _record(tx: Transaction, review: ReviewRow, given: Decision, channel: 
     edited = given.output is not None
     if decision not in review.decisions:
         unclear = "'approve' is ambiguous here: did the call take effect? " if decision == "approve" else ""
+        unclear = "It is a question. " if review.kind == "question" else unclear
         raise RetinueError(f"{unclear}Review {given.review_id} takes one of: {', '.join(review.decisions)}.")
     if decision == "revise" and not (given.reason or "").strip():
         raise RetinueError("'revise' needs a reason, which the subagent gets as feedback.")
-    if edited and decision not in ("approve", "happened"):
+    if decision == "answer" and (not edited or (isinstance(given.output, str) and not given.output.strip())):
+        raise RetinueError("The answer is empty. Give one, or reject the question.")
+    if edited and decision not in ("approve", "happened", "answer"):
         raise RetinueError(f"'{decision}' takes no output. Leave it out.")
     if edited and (review.kind, decision) == ("tool", "approve") and not isinstance(given.output, dict):
         raise RetinueError("The edit does not fit: a tool's arguments are a JSON object, with each under its name.")
-    schema = (await tx.snapshot_value(review.subject))["schema"] if edited and decision == "approve" else None
+    schema = (await tx.snapshot_value(review.subject))["schema"] if edited and decision != "happened" else None
     if schema and (problems := schema_errors(schema, given.output)):
-        raise RetinueError(f"The edit does not fit: {problems}")
+        raise RetinueError(f"The {'answer' if decision == 'answer' else 'edit'} does not fit: {problems}")
 
     change = tx.change(await tx.task(review.task_id))
     answer = change.store_snapshot({**given.model_dump(), "decision": decision, "channel": channel, "edited": edited})

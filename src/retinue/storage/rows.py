@@ -33,6 +33,8 @@ class RunRow:
     root_id: str
     forked_from: str | None
     schedule: str | None
+    thread: str | None
+    """The one that it was given, or else its schedule's."""
     task_queue: str
     budget_tokens: int | None
     budget_usd: float | None

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field
 
-from retinue.storage import queries
+from retinue.storage import mailbox, queries, threads
 from retinue.storage.change import Change
 from retinue.storage.rows import RunRow, TaskRow
 from retinue.storage.store import Reader, Transaction
@@ -27,6 +27,7 @@ class NewExecution:
     artifacts: dict[str, bytes] = field(default_factory=dict)
     forked_from: str | None = None
     schedule: str | None = None
+    thread: str | None = None
     starter: dict[str, Json] = field(default_factory=dict)
     """Who started it, as `Actor.fields()`. Empty if a plain Temporal client did."""
     root_id: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -57,6 +58,8 @@ async def add_execution(tx: Transaction, new: NewExecution, max_open_runs: int) 
         return await tx.task(new.root_id)
     if run and run.status in OPEN:
         raise Conflict(f"Run {new.run_id} is still open. Follow it with `retinue wait {new.run_id}`, or cancel it.")
+    if run and new.thread and run.thread != new.thread:
+        raise Conflict(f"The id {new.run_id} belongs to a run outside that thread. Choose another id.")
     if await queries.runs.open_count(tx) >= max_open_runs:
         raise Conflict(
             f"{max_open_runs} runs are open, which is all that max_open_runs allows. "
@@ -70,8 +73,9 @@ async def add_execution(tx: Transaction, new: NewExecution, max_open_runs: int) 
         await queries.runs.set_root(tx, new.run_id, new.root_id, new.task_queue, new.team.name)
     else:
         lineage = source.lineage if source else uuid.uuid4().hex
+        origin = (new.forked_from, new.schedule, new.thread)
         await queries.runs.insert(
-            tx, new.run_id, trace_id, lineage, new.team.name, new.root_id, new.forked_from, new.schedule, new.task_queue
+            tx, new.run_id, trace_id, lineage, new.team.name, new.root_id, *origin, new.task_queue
         )
     if budget := new.options.budget:
         await queries.runs.set_budget(tx, new.run_id, budget.tokens, budget.usd)
@@ -94,8 +98,11 @@ async def add_execution(tx: Transaction, new: NewExecution, max_open_runs: int) 
         revision=root.revision,
         forked_from=new.forked_from,
         schedule=new.schedule,
+        thread=new.thread,
         **new.starter,
     )
+    if source:
+        await threads.follow_as_before(tx, change, source)
     await tx.apply(change)
 
     earlier = await queries.artifacts.written_by(tx, [source.root_id]) if source else []
@@ -133,6 +140,8 @@ async def end_tasks(tx: Transaction, tasks: Sequence[TaskRow], status: Status, e
             changes.append(attempt.fail(ending, cause, **payload))
     await tx.apply(*changes)
     await queries.reviews.withdraw(tx, [change.task.task_id for change in changes])
+    if changes:
+        await mailbox.release_held(tx, changes[0].task.run_id)
 
 
 async def close_execution(tx: Transaction, close: CloseRun, **payload: Json) -> TaskRow:
@@ -152,4 +161,5 @@ async def close_execution(tx: Transaction, close: CloseRun, **payload: Json) -> 
         payload["error"] = change.error_ref(close.error_type or close.status, close.error or "", close.traceback)
         change.set(error=payload["error"]["snapshot"], error_type=payload["error"]["type"])
     await tx.apply(change.set_status(close.status, "run_finished", **payload))
+    await threads.wake_next(tx, root.run_id)
     return await tx.task(close.root_id)

@@ -154,7 +154,7 @@ def call_keys(spec: SubagentSpec, call: CallRow, project: Project) -> dict[str, 
         keys += [f"description:{name}" for name in spec.tools]
         keys += [f"{kind}:{server}" for server in servers_of(spec) for kind in ("server", "program")]
         return dict.fromkeys(keys, True)
-    if call.kind != "tool":
+    if call.kind != "tool" or call.effect is None:  # a message or an answer stands, whatever has changed since
         return {}
     found = dict.fromkeys(tool_keys(spec, call.name, project), True)
     if not refused and call.name in ("read", "fetch"):  # one more folder or host changes neither, unlike a search

@@ -1,9 +1,9 @@
-"""Carries out a signal or an update that a run's workflow was sent: pause, resume, cancel or review."""
+"""Carries out a signal or an update that a run's workflow was sent: pause, resume, cancel, review or message."""
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from retinue.settings import Settings
-from retinue.storage import control, queries, reviews
+from retinue.storage import control, mailbox, queries, reviews
 from retinue.storage.results import ERROR_CHARS
 from retinue.storage.rows import TaskRow
 from retinue.storage.store import Transaction
@@ -54,11 +54,25 @@ async def _apply(tx: Transaction, settings: Settings, root: TaskRow, request: Co
     if request.name == "review":
         decision = reviews.Decision.model_validate(request.payload)
         return await reviews.decide(tx, root.run_id, decision, request.channel, request.request_id)
+    if request.name == "message":
+        message = mailbox.IncomingMessage.model_validate(_as_message(request.payload))
+        return (await mailbox.send(tx, root, message, request.channel, request.request_id))[1] or Notice()
     if request.name not in ("pause", "resume", "cancel"):
-        raise RetinueError(f"There is no signal {request.name[:80]!r}. A run takes pause, resume, review and cancel.")
+        raise RetinueError(
+            f"There is no signal {request.name[:80]!r}. A run takes pause, resume, review, cancel and message."
+        )
     given = _ControlPayload.model_validate({} if request.payload is None else request.payload)
     actor = control.Actor(given.by, request.channel, given.reason)
     if request.name == "resume":
         await check_new_budget(tx, settings, root, given.budget)
         return await control.resume(tx, root, given.key, actor, given.budget)
     return await (control.pause if request.name == "pause" else control.cancel)(tx, root, given.key, actor)
+
+
+def _as_message(payload: Json) -> dict[str, Json]:
+    """The signal takes an object, or else the message's name and its value as two arguments."""
+    if isinstance(payload, list) and len(payload) == 2:
+        return {"name": payload[0], "value": payload[1]}
+    if not (isinstance(payload, dict) and "name" in payload):
+        raise RetinueError('The signal `message` takes an object like {"name": "reply", "value": "Yes", "id": "17"}.')
+    return payload

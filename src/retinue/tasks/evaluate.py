@@ -2,7 +2,7 @@
 
 from retinue.definitions.expressions import holds, render, variables
 from retinue.journal.context import RunConfig
-from retinue.storage import queries
+from retinue.storage import threads
 from retinue.storage.runs import existing_run
 from retinue.storage.store import Reader
 from retinue.tools.threads import in_thread
@@ -10,7 +10,7 @@ from retinue.types.attachments import with_attachments
 from retinue.types.errors import RetinueError
 from retinue.types.messages import EvaluatedStep, EvaluateStep, StepResult, TaskRequest
 from retinue.types.specs import StepSpec, TeamSpec
-from retinue.types.values import Json, as_text
+from retinue.types.values import Json, as_text, fingerprint
 
 MAX_ITEMS = 100_000
 _TASK_FIELDS = ("item", "output", "status", "confidence", "review", "error")
@@ -19,12 +19,11 @@ _TASK_FIELDS = ("item", "output", "status", "confidence", "review", "error")
 async def evaluate(reader: Reader, config: RunConfig, request: EvaluateStep) -> EvaluatedStep:
     """Gives the tasks that a step asks for, or with no step the team's output."""
     run = await existing_run(reader, config.root.run_id)
-    previous = await queries.runs.previous_output(reader, run.schedule, run.created_at) if run.schedule else None
     # The input and the items may be large, so they are read only for a step that uses them.
     used = _variables(config.team, request.step)
     fan_outs = [done for done in request.results.values() if isinstance(done, list) and "tasks" in used]
     stored = [result for results in fan_outs for result in results if result.item_snapshot]
-    wanted = [config.root.input if "input" in used else None, previous, *(one.item_snapshot for one in stored)]
+    wanted = [config.root.input if "input" in used else None, *(one.item_snapshot for one in stored)]
     values = await reader.snapshot_values(wanted)
     for result in stored:
         result.item = values[result.item_snapshot]
@@ -34,7 +33,7 @@ async def evaluate(reader: Reader, config: RunConfig, request: EvaluateStep) -> 
         "run": {
             "id": config.root.run_id,
             "started_at": run.created_at.isoformat(timespec="seconds"),
-            "previous": previous and values.get(previous),
+            "previous": await threads.previous_output(reader, config.root) if "run" in used else None,
         },
     }
     return await in_thread(lambda: _evaluate(config.team, request, scope))
@@ -87,11 +86,13 @@ def _given(step: StepSpec, scope: dict[str, Json], where: str) -> Json:
 
 
 def _request(step: StepSpec, key: str, given: Json, skipped: bool = False) -> TaskRequest:
+    if step.waits and not skipped:
+        given = given | {"about": fingerprint(given["about"])}
     return TaskRequest(
         key=key,
         agent=step.agent,
         input=given,
-        kind="tool" if step.tool else "subagent",
+        kind=step.waits or ("tool" if step.tool else "subagent"),
         step=step.id,
         review=step.review,
         skipped=skipped,

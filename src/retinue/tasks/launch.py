@@ -10,6 +10,7 @@ from retinue.storage.erasures import whereabouts
 from retinue.storage.rows import RunRow, TaskRow, now
 from retinue.storage.runs import NewExecution, check_run_id
 from retinue.storage.store import Reader
+from retinue.storage.threads import check_thread_name
 from retinue.types.errors import Conflict, NotFound, RetinueError, suggest
 from retinue.types.messages import Plan, RunOptions, StepOrder, TaskRequest
 from retinue.types.options import Budget
@@ -31,6 +32,7 @@ class Launch:
     options: RunOptions = field(default_factory=RunOptions)
     artifacts: dict[str, bytes] = field(default_factory=dict)
     schedule: str | None = None
+    thread: str | None = None
     forked_from: str | None = None
     latest: bool = False
     """Takes the team file and the default model as they are now, and redoes what they or new code would change."""
@@ -42,12 +44,15 @@ class Launch:
 async def prepare(reader: Reader, project: Project, settings: Settings, launch: Launch) -> NewExecution:
     """Checks the request, and works out the team and the options that the execution is to have."""
     check_run_id(launch.run_id)
+    check_thread_name(launch.thread)
     run = await queries.runs.get(reader, launch.run_id)
     run = None if run is None or run.error_type == NOT_STARTED else run
     if run is None and (archived := await whereabouts(reader, launch.run_id)):  # a new run would repeat its effects
         raise Conflict(f"{archived} For a new run, choose another id.")
     if run and launch.forked_from:
         raise Conflict(f"The id {launch.run_id} is taken. A fork needs a new one.")
+    if launch.thread and (launch.forked_from or (run and run.thread != launch.thread)):
+        raise Conflict("A rerun keeps its place in its thread, and a fork is in none. Start a new run for that thread.")
     source = run or (await queries.runs.get(reader, launch.forked_from) if launch.forked_from else None)
     if source is None:
         team, options = launch.wrapped or project.load(launch.team).spec, RunOptions(default_model=settings.model)
@@ -90,6 +95,7 @@ async def prepare(reader: Reader, project: Project, settings: Settings, launch: 
         artifacts=launch.artifacts,
         forked_from=launch.forked_from,
         schedule=launch.schedule,
+        thread=None if run else launch.thread,
     )
 
 

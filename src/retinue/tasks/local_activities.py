@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 from temporalio import activity
 
 from retinue.journal.context import RunConfig
-from retinue.storage import queries
+from retinue.storage import queries, threads
 from retinue.storage.change import TooLarge
 from retinue.storage.results import ERROR_CHARS
 from retinue.storage.runs import check_run_id, close_execution, end_tasks
@@ -65,14 +65,19 @@ class LocalActivities:
 
     @_local_activity("retinue.open")
     async def open_run(self, request: m.OpenRun) -> m.Plan:
-        """Marks the run as started, and gives the order of its steps."""
+        """Marks the run as started, and gives the order of its steps. A run that is queued in its thread asks again."""
         runtime, run_id = self._runtime, activity.info().workflow_id or ""
         check_run_id(run_id)
         root = await self._store.transact(run_id, lambda tx: open_execution(tx, runtime, run_id, request))
         if isinstance(root, RetinueError):
             raise root
-        team = (await runtime.run_config(root.task_id)).team
-        return plan_of(team, root.task_id, runtime.settings.config.heartbeat_timeout, root.status == "paused")
+        run = await runtime.run_config(root.task_id)
+        plan = plan_of(run.team, root.task_id, runtime.settings.config.heartbeat_timeout, root.status == "paused")
+        if run.thread:
+            plan.is_queued = not await self._store.transact(run_id, lambda tx: threads.take_turn(tx, root.task_id))
+        if (run.thread or run.forked_from) and not plan.is_queued:
+            plan.previous = await threads.previous_output(self._store, run.root)
+        return plan
 
     @_local_activity("retinue.dispatch")
     async def create_tasks(self, request: m.CreateTasks) -> m.CreatedTasks:

@@ -48,6 +48,7 @@ async def _add_execution(tx: Transaction, runtime: Runtime, run_id: str, request
     launch = Launch(
         run_id=run_id, team=request.team, input=request.input, options=start.options, schedule=start.schedule
     )
+    launch.thread = start.thread
     launch.artifacts = {name: bodies[content] for name, content in start.files.items()}
     new = await prepare(tx, runtime.project, runtime.settings, launch)
     new.task_queue = activity.info().task_queue

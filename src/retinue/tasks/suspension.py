@@ -31,7 +31,7 @@ async def _record(tx: Transaction, attempt: Attempt) -> AttemptOutcome | None:
         return None  # this was committed before the connection was lost, so it must not be written again
 
     change = tx.change(task).end_attempt("suspended").set(stalls=0)
-    outcome = AttemptOutcome(status="running", paused=state.paused)
+    outcome = AttemptOutcome(status="running", paused=state.paused, waits=calls.mailbox.open_waits())
     if has_children := bool(calls.delegations.requested or calls.delegations.awaited):
         outcome.children = await create_children(tx, attempt, change)
     if calls.reviews.pending:
@@ -44,6 +44,8 @@ async def _record(tx: Transaction, attempt: Attempt) -> AttemptOutcome | None:
         change.set_status("paused", "task_paused", reasoning=shortfall.message if shortfall else None)
     else:
         awaited = "review" if calls.reviews.pending else "children" if has_children else "limit"
+        if outcome.waits and awaited == "limit":
+            awaited = "message" if any(wait.wait_id for wait in outcome.waits) else "time"
         change.set_status(outcome.status, "task_suspended", waits_for=awaited)
     outcome.head = (await tx.apply(change))[0].head
     return outcome

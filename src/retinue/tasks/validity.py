@@ -52,6 +52,8 @@ class Validity:
         """What `before` did, if doing `task` now would come to the same. Or else the reason why it might not."""
         if reason := await self.objection(before, spec):
             return reason
+        if task.kind == "wait" and task.input != before.task.input:  # it runs, and a message that came is replayed
+            return "its `deadline` or `otherwise` has changed"
         tree = [(before, spec)]
         if any(call.kind == "delegate" for call in before.calls):
             below = await queries.tasks.subtrees(self._tx, [before.task.task_id])
@@ -91,7 +93,7 @@ class Validity:
 
     def is_refreshed(self, spec: SubagentSpec, call: CallRow) -> bool:
         """Whether `--refresh` makes that call again. That goes by the effect that its tool declares today."""
-        if not self._run.options.refresh or call.kind != "tool":
+        if not self._run.options.refresh or call.kind != "tool" or call.effect is None:
             return False
         if spec.command:
             return spec.effect == "read"
@@ -123,7 +125,7 @@ class Validity:
     def spec_of(self, task: TaskRow) -> SubagentSpec | None:
         """Today's definition of an earlier task's subagent, or None if there is no such subagent any more."""
         review = next((step.review for step in self._run.team.steps if step.id == task.step), None)
-        kind = task.kind if task.kind in ("tool", "review") else "subagent"
+        kind = task.kind if task.kind in ("tool", "review", "wait", "sleep") else "subagent"
         request = TaskRequest.model_validate({"key": "", "agent": task.agent, "kind": kind, "review": review})
         try:
             return self._project.resolve(self._run.team, request)

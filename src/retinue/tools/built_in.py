@@ -13,6 +13,7 @@ from retinue.tools import fetch as web
 from retinue.tools.files import Folders
 from retinue.tools.readable import readable_text
 from retinue.tools.threads import in_thread
+from retinue.tools.waiting import WaitingTools
 from retinue.types.errors import ToolError
 from retinue.types.options import Allow
 from retinue.types.values import Json
@@ -25,7 +26,7 @@ def _arguments_type(name: str) -> Any:
     return signature.fields
 
 
-class BuiltInTools:
+class BuiltInTools(WaitingTools):
     """The built-in tools of one attempt. Each of them goes through the journal by itself.
 
     A model reads the signatures and docstrings of those in `BUILT_IN_TOOLS`.

@@ -62,6 +62,7 @@ class StartArguments(WorkflowMessage):
     source: str | None = None
     """The path of a team file or agent file outside `workflows/`."""
     schedule: str | None = None
+    thread: str | None = None
     options: RunOptions = RunOptions()
     files: dict[str, str] = {}
     """A schedule's artifacts: snapshot digests by name."""
@@ -97,6 +98,10 @@ class Plan(WorkflowMessage):
     function: str | None = None
     steps: list[StepOrder] = []
     output_needs: list[str] = []
+    is_queued: bool = False
+    """Whether an earlier run of its thread is open. The workflow then waits for a notice, and asks for a new plan."""
+    previous: Json = None
+    """The last good output of its thread."""
 
 
 class StoredInput(WorkflowMessage):
@@ -114,7 +119,7 @@ class TaskRequest(WorkflowMessage):
     key: str
     agent: str
     input: Json = None
-    kind: Literal["subagent", "tool", "review"] = "subagent"
+    kind: Literal["subagent", "tool", "review", "wait", "sleep"] = "subagent"
     occurrence: int = 0
     """How many equal requests came before."""
     step: str | None = None
@@ -127,8 +132,10 @@ class TaskRequest(WorkflowMessage):
         """Returns a digest that is equal for requests whose tasks could stand in for each other."""
         if self.stored_input:
             return self.stored_input.request_digest
-        review = self.review and self.review.model_dump(include={"below", "when"})
-        return fingerprint(self.agent, self.kind, self.input, review, self.skipped and self.key)
+        review, given = self.review and self.review.model_dump(include={"below", "when"}), self.input
+        if self.kind == "wait" and given:  # a message that has come stands, whatever the deadline is now
+            given = {name: value for name, value in given.items() if name not in ("deadline", "otherwise")}
+        return fingerprint(self.agent, self.kind, given, review, self.skipped and self.key)
 
 
 class CreateTasks(VerbatimMessage):
@@ -188,6 +195,14 @@ class OpenReview(WorkflowMessage):
     """The decision if nobody has made one by the deadline."""
 
 
+class OpenWait(WorkflowMessage):
+    """The part of an `AttemptOutcome` that has the workflow wait for a message, a time, or the first of the two."""
+
+    wait_id: str | None = None
+    """A notice lists it as decided once its message has come."""
+    seconds: float | None = None
+
+
 class AttemptOutcome(TaskResult):
     """From a subagent's activity to its workflow: how the attempt ended.
 
@@ -195,6 +210,7 @@ class AttemptOutcome(TaskResult):
     """
 
     reviews: list[OpenReview] = []
+    waits: list[OpenWait] = []
     children: list[CreatedTask] = []
     paused: Literal["run", "task"] | None = None
     retry_in: float = 0
@@ -293,6 +309,9 @@ class Notice(VerbatimMessage):
     """Whether the whole run is paused, if that may have changed."""
     resumed: bool = False
     decided: list[str] = []
+    """The ids of reviews that have an answer, and of waits that have a message."""
+    thread_moved: bool = False
+    """Whether an earlier run of its thread has ended."""
     cancelled: list[str] = []
     run_cancelled: bool = False
     refusal: str | None = None

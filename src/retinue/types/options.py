@@ -120,6 +120,8 @@ class SubagentOptions(Strict):
     review: ReviewPolicy | None = None
     delegates: list[str] = []
     """The subagents that its model may hand work to."""
+    remember: bool = False
+    """In a thread, it goes on with the conversation that it had in the run before."""
 
     def outage_allowed(self) -> float | None:
         """The `max_outage` to store for options as their author wrote them.

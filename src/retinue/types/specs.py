@@ -8,10 +8,12 @@ from retinue.types.status import Effect
 from retinue.types.values import Json, fingerprint
 
 BUILT_IN_TOOLS = ("read", "glob", "grep", "fetch", "write_artifact", "list_artifacts")
+WAITING_TOOLS = ("receive", "ask_person")
+"""Built-in tools too, which an agent has only if it names them."""
 FALLBACK_MARK = " | "
 """Separates a task's model from its fallbacks, where they are stored as one string."""
 
-SubagentKind = Literal["declared", "command", "gateway", "function", "agent", "tool", "review"]
+SubagentKind = Literal["declared", "command", "gateway", "function", "agent", "tool", "review", "wait", "sleep"]
 """`function` and `agent` are Python's; `tool` is a tool step; `review` is a Python team's `run.review`."""
 AGENT_KINDS = ("declared", "agent")
 """Retinue runs the loop of these, with a model that it chooses."""
@@ -47,7 +49,7 @@ class SubagentSpec(SubagentOptions):
         """
         parts = [self.name, self.kind, self.instructions, self.tools, self.output, self.command, self.code]
         settings = shaping_answers(self.settings)
-        return fingerprint(*parts, self.delegates, *([settings] if settings else []))
+        return fingerprint(*parts, self.delegates, *([settings] if settings else []), *["remember"] * self.remember)
 
 
 class StepSpec(Strict):
@@ -60,6 +62,8 @@ class StepSpec(Strict):
     agent: str
     """The name of the subagent to run, or of the tool to call if `tool` is set."""
     tool: bool = False
+    waits: Literal["wait", "sleep"] | None = None
+    """Set for a step that only waits. Its `input` then has the fields of a `MessageWait` or a `Sleep`."""
     needs: list[str] = []
     """The steps it waits for: those it mentions, and those in `after:`."""
     when: Json = True

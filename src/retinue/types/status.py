@@ -22,12 +22,12 @@ Effect: TypeAlias = Literal["read", "idempotent", "once"]
 CallKind: TypeAlias = Literal["model", "tool", "delegate", "read", "write", "decision", "library"]
 """`read` and `write` are calls on artifacts. `library` is other work that pydantic-ai does, such as listing tools."""
 
-ReviewKind: TypeAlias = Literal["output", "tool", "unknown_effect"]
-"""What a person is asked about: a task's output, a call to approve, or a `once` call whose outcome is unknown."""
+ReviewKind: TypeAlias = Literal["output", "tool", "unknown_effect", "question"]
+"""What a person is asked: about an output, a call to approve or a `once` call's unknown outcome, or by `ask_person`."""
 
 EventType: TypeAlias = Literal[
     "run_created", "run_started", "run_paused", "run_resumed", "tasks_sealed", "run_finished", "run_forgotten",
-    "request_refused", "content_revealed",
+    "request_refused", "content_revealed", "message_received", "thread_continued",
     "task_created", "task_started", "task_suspended", "task_retrying", "task_interrupted", "task_paused",
     "task_resumed", "task_reused", "task_skipped", "task_succeeded", "task_failed", "task_timeout", "task_cancelled",
     "task_warned",

@@ -79,6 +79,8 @@ class NextTurn:
     request_hash: str
     messages: list[ModelMessage]
     settings: ModelSettings | None
+    remembered: int = 0
+    """How many of the turns in `messages` are of earlier runs. The task's own prompt follows the last of those."""
 
 
 class Compaction:
@@ -100,7 +102,7 @@ class Compaction:
             await self._compact()
         while True:
             try:
-                return await ask_model(self._compacted())
+                return await ask_model(self.compacted())
             except Exception as error:
                 if not (_is_overflow(error) and self._split()[2]):
                     raise
@@ -126,15 +128,27 @@ class Compaction:
 
     def _missing_turns(self, present: int) -> int:
         """An Agent's history processor may have left the oldest turns out already."""
-        return max(self._turn.number - 1 - present, 0)
+        return max(self._turn.remembered + self._turn.number - 1 - present, 0)
 
-    def _compacted(self) -> list[ModelMessage]:
+    def compacted(self) -> list[ModelMessage]:
+        """The turn's messages, with the summary in place of the turns that it stands for."""
         if not self.summary.number:
             return self._turn.messages
         opening, old, recent = self._split()
-        kept = [part for turn in old for request in turn[1:] for part in request.parts if _is_never_compacted(part)]
+        remembered = self._turn.remembered
+        kept = [
+            part
+            for number, turn in enumerate(old, 1)
+            for request in turn[1:]
+            for part in request.parts
+            if (number > remembered and _is_never_compacted(part))
+            or (number == remembered and isinstance(part, UserPromptPart))
+        ]
         summary = UserPromptPart(_INTRODUCTION.format(turns=self.summary.turns, text=self.summary.text))
-        parts: list[Any] = [*(part for request in opening for part in request.parts), summary, *kept]
+        first: list[Any] = [part for request in opening for part in request.parts]
+        if remembered:  # the opening has an earlier run's prompt and summary, which would pile up from run to run
+            first = [part for part in first if not isinstance(part, UserPromptPart)]
+        parts: list[Any] = [*first, summary, *kept]
         instructions = getattr(self._turn.messages[-1], "instructions", None)
         return [ModelRequest(parts, instructions=instructions), *(message for turn in recent for message in turn)]
 

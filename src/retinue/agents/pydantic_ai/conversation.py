@@ -112,10 +112,31 @@ class Conversation:
         self._unconfirmed_keys: list[str] = []
         self._round = self._turns = 0
         self._history_hash = ""
+        self._remembered_turns = 0
+        self._remembered_hash = ""
         self._instructions: str | None = None
         self._calls_of_turn: dict[str, ToolCall] = {}
         """The finished calls of the last response, by their key."""
         self._mark_under_way: Callable[[], None] = lambda: None
+
+    @property
+    def history_hash(self) -> str:
+        """A digest of all that has been said."""
+        return self._history_hash
+
+    def begin_after(self, remembered: list[ModelMessage], digest: str) -> None:
+        """Is called before the first turn, if the messages will begin with those of an earlier run."""
+        responses = [message for message in remembered if isinstance(message, ModelResponse)]
+        self._remembered_turns = len(responses)
+        self._history_hash = self._remembered_hash = digest
+        self._tool_call_keys |= {call.tool_call_id: "" for response in responses for call in response.tool_calls}
+
+    def compacted(self, messages: list[ModelMessage]) -> list[ModelMessage]:
+        """The whole conversation, with the summary in place of the turns that it stands for."""
+        if not self.summarizer:
+            return messages
+        turn = NextTurn(self._turns + 1, "", "", messages, None, self._remembered_turns)
+        return Compaction(self.calls.models, self.summarizer, turn, self._summary).compacted()
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -181,7 +202,8 @@ class Conversation:
                 usage=response.usage,
             )
 
-        entry = await self._fit_and_ask(NextTurn(self._turns + 1, key, request_hash, messages, settings), ask)
+        turn = NextTurn(self._turns + 1, key, request_hash, messages, settings, self._remembered_turns)
+        entry = await self._fit_and_ask(turn, ask)
         result = codec.load(entry.value) if result is None else result
         response = _response(result)
         self._turns += 1
@@ -295,7 +317,7 @@ class Conversation:
         taken = set(self._tool_call_keys)
         for index, call in enumerate(response.tool_calls):
             if not call.tool_call_id or call.tool_call_id in taken:
-                call.tool_call_id = f"call_{fingerprint(key, index)[:16]}"
+                call.tool_call_id = f"call_{fingerprint(self._remembered_hash + key, index)[:16]}"
             taken.add(call.tool_call_id)
 
 

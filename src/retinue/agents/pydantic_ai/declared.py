@@ -29,7 +29,7 @@ from pydantic_ai.exceptions import ToolFailedError, ToolRetryError
 from pydantic_ai.models import Model
 from pydantic_ai.tool_manager import ToolManager
 
-from retinue.agents.pydantic_ai import envelope
+from retinue.agents.pydantic_ai import envelope, memory
 from retinue.agents.pydantic_ai.checkpoints import ToolRetries
 from retinue.agents.pydantic_ai.conversation import Conversation
 from retinue.agents.pydantic_ai.declared_answers import OUTPUT_TOOL, Answers
@@ -58,11 +58,13 @@ class DeclaredRunner(Runner):
         model = await self.resources.shared(Models).get(self.calls.tracker, context.task.model)
         conversation.summarizer = model
         loop = _AgentLoop(context.definition, conversation, model, tools)
+        loop.begin_after(await memory.recall(context, conversation))
         opening = await prompt_of(input, context.attached, self.built_in_tools(context))
         with conversation.active():
             async with tools:
                 for prompt, checkpoint in conversation.rounds(opening, context.feedback):
                     answer = await loop.answer(prompt, checkpoint)
+        await memory.memorize(context, conversation, loop.messages())
         return envelope.unpack(answer, conversation.reasoning)
 
 
@@ -87,13 +89,24 @@ class _AgentLoop:
         self._unsent: list[ModelRequestPart] = []
         self._announced_tools: set[str] = set()
 
+    def begin_after(self, remembered: list[ModelMessage]) -> None:
+        """Takes up an earlier conversation. What that had yet to send goes out with the first prompt."""
+        self._history = list(remembered)
+        while self._history and isinstance(last := self._history[-1], ModelRequest):
+            self._unsent[:0] = last.parts
+            self._history.pop()
+
+    def messages(self) -> list[ModelMessage]:
+        """All that has been said, and what is yet to be sent."""
+        return [*self._history, ModelRequest(self._unsent)]
+
     async def answer(self, prompt: Prompt, checkpoint: _TurnStart | None) -> dict[str, Json]:
         """Goes on with the conversation, from a checkpoint if it has one, until the model gives an answer that fits."""
         answers, limits = Answers(self._spec.output), UsageLimits(request_limit=self._spec.max_turns)
         run = RunContext(deps=None, model=self._model, usage=RunUsage(), prompt=prompt, messages=self._history)
         manager: ToolManager[Any] = ToolManager(self._tools, default_max_retries=TOOL_RETRIES)
         if checkpoint:
-            self._history += checkpoint.history
+            self._history[:] = checkpoint.history
             self._unsent, self._announced_tools = list(checkpoint.unsent), set(checkpoint.announced_tools)
             answers, run.usage.requests = copy(checkpoint.answers), checkpoint.requests
             checkpoint.tool_retries.restore(manager, self._model)

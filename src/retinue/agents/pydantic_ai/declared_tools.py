@@ -19,7 +19,7 @@ from retinue.definitions.effect_keys import KeyRule
 from retinue.journal.context import TaskContext
 from retinue.journal.tool_calls import ToolCall, ToolResult
 from retinue.tools.built_in import BuiltInTools
-from retinue.types.specs import BUILT_IN_TOOLS
+from retinue.types.specs import BUILT_IN_TOOLS, WAITING_TOOLS
 from retinue.types.status import Effect
 from retinue.types.values import Json
 
@@ -104,7 +104,7 @@ class DeclaredTools(AbstractToolset[Any]):
             server, _, pattern = name.partition(".")
             if spec := decorated.tool_of(project.tools.get(name)):
                 self._functions.append(_project_tool(spec))
-            elif name in BUILT_IN_TOOLS:
+            elif name in (*BUILT_IN_TOOLS, *WAITING_TOOLS):
                 self._own.append(replace(_built_in_tool(name), run=partial(_call_method, getattr(built_in, name))))
             elif server in team.mcp:
                 self._server_patterns.setdefault(server, []).append(pattern)

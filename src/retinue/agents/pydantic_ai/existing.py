@@ -5,17 +5,17 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
-from pydantic_ai import Agent, NativeOutput, PromptedOutput, UsageLimits
+from pydantic_ai import Agent, FunctionToolset, NativeOutput, PromptedOutput, UsageLimits
 from pydantic_ai.models import Model
 
-from retinue.agents.pydantic_ai import envelope
+from retinue.agents.pydantic_ai import envelope, memory
 from retinue.agents.pydantic_ai.capability import Durability
 from retinue.agents.pydantic_ai.checkpoints import can_checkpoint, run_with_checkpoints
 from retinue.agents.pydantic_ai.conversation import Conversation
 from retinue.agents.pydantic_ai.existing_mcp import supervise_servers
 from retinue.agents.pydantic_ai.media import Prompt, prompt_of
 from retinue.agents.pydantic_ai.models import Models
-from retinue.agents.pydantic_ai.own_tools import delegate_toolset
+from retinue.agents.pydantic_ai.own_tools import TOOLSET_ID, delegate_toolset
 from retinue.agents.pydantic_ai.providers import for_request
 from retinue.agents.runner import BUSY_LOOP_STATE_AGE, Output, Runner
 from retinue.definitions.existing_agents import check_agent
@@ -23,6 +23,7 @@ from retinue.definitions.provider_settings import inherited_settings
 from retinue.definitions.pydantic_ai_internals import compacts_itself
 from retinue.journal.context import TaskContext
 from retinue.journal.tracker import inside_call
+from retinue.tools.waiting import WaitingTools
 from retinue.types.attachments import split_attachments, with_attachments
 from retinue.types.errors import RetinueError
 from retinue.types.values import Json, fingerprint, to_json
@@ -49,11 +50,14 @@ class AgentRunner(Runner):
             options["output_type"] = marker(answer) if marker in (NativeOutput, PromptedOutput) else answer
 
         conversation = Conversation(self.calls, explain=explain)
+        if remembered := await memory.recall(context, conversation):
+            options["message_history"] = remembered
         opening = await prompt_of(input, context.attached, self.built_in_tools(context))
         for prompt, checkpoint in conversation.rounds(opening, context.feedback):
             run = partial(run_with_checkpoints, conversation, checkpoint) if can_checkpoint(agent) else _run
             result = await self._prompt(context, conversation, agent, model, prompt, run, **options)
             options["message_history"] = result.all_messages()
+        await memory.memorize(context, conversation, options["message_history"])
         if explain:
             return envelope.unpack(result.output, conversation.reasoning)
         return Output(to_json(result.output), conversation.reasoning)
@@ -88,6 +92,8 @@ class AgentRunner(Runner):
         conversation.summarizer = None if compacts_itself(agent) else model
         agent_copy, durability = _copy_with_model(agent, model)
         delegates = delegate_toolset(context, self.resources.project)
+        tools = [getattr(WaitingTools(self.calls), name) for name in context.definition.tools]
+        waiting = FunctionToolset[Any](tools, id=TOOLSET_ID, max_retries=3) if tools else None
         settings = inherited_settings(context.run.team.settings, agent) | context.definition.settings
         with conversation.active():
             return await run(
@@ -96,7 +102,7 @@ class AgentRunner(Runner):
                 infer_name=False,
                 model_settings=for_request(settings),
                 usage_limits=UsageLimits(request_limit=context.definition.max_turns),
-                toolsets=[delegates] if delegates else [],
+                toolsets=[toolset for toolset in (delegates, waiting) if toolset],
                 capabilities=[durability],
                 **options,
             )

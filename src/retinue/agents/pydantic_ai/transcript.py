@@ -125,6 +125,16 @@ def as_prose(messages: Sequence[ModelMessage], most_chars: int | None = None) ->
     return "\n".join(lines)
 
 
+def as_entries(messages: Sequence[ModelMessage]) -> list[dict[str, Json]]:
+    """Messages as plain JSON for people to read, without thinking or files."""
+    return [
+        {label.format(getattr(part, "tool_name", "")): _without_files(part)}
+        for message in messages
+        for part in message.parts
+        if (label := _PROSE_LABELS.get(part.part_kind))
+    ]
+
+
 def _without_files(part: Any) -> Json:
     if files_in(part):
         items = part.content if isinstance(part.content, list | tuple) else [part.content]

@@ -40,6 +40,7 @@ class StartBody(OptionsBody):
     """A name from `/api/teams`, never a path."""
     input: Json = None
     id: str | None = None
+    thread: str | None = None
 
 
 class RerunBody(OptionsBody):

@@ -18,7 +18,8 @@ class DecisionBody(Body):
     reason: str | None = None
     """For `revise`, the feedback that the subagent gets."""
     output: Json = None
-    """The edit for `approve`, or the call's result for `happened`. Masked values left as they were keep their text."""
+    """The edit for `approve`, the call's result for `happened`, or the answer for `answer`. Masked values left as they
+    were keep their text."""
 
 
 @router.get("")

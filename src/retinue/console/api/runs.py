@@ -35,10 +35,15 @@ FilterParameters = Annotated[Any, Depends(_filters)]
 
 @router.get("")
 async def list_runs(
-    client: ApiClient, reveal: Reveal, filters: FilterParameters, limit: Limit = 50, offset: Offset = 0
+    client: ApiClient,
+    reveal: Reveal,
+    filters: FilterParameters,
+    thread: str | None = None,
+    limit: Limit = 50,
+    offset: Offset = 0,
 ) -> list[RunSummary]:
     """Lists runs, the newest first."""
-    return await client.runs(**filters, limit=limit, offset=offset, **reveal)
+    return await client.runs(**filters, thread=thread, limit=limit, offset=offset, **reveal)
 
 
 @router.get("/{run}")

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from retinue.console.access import User, Viewer, console_state, cookie_name
+from retinue.console.access import SENDERS_ONLY, User, Viewer, console_state, cookie_name
 from retinue.console.api import Body
 
 router = APIRouter(tags=["session"])
@@ -29,6 +29,8 @@ async def sign_in(body: SignInBody, request: Request, response: Response) -> Use
     token = body.token.strip()
     if not (user := await console_state(request).authenticate(token)):
         raise HTTPException(401, "This token is not known. It may have been revoked, or be from an earlier start.")
+    if user.role == "sender":
+        raise HTTPException(403, SENDERS_ONLY)
     secure = request.headers.get("origin", request.url.scheme).startswith("https")  # a proxy may have ended TLS
     response.set_cookie(cookie_name(request), token, _SIGNED_IN_SECONDS, secure=secure, httponly=True, samesite="lax")
     return user

@@ -59,7 +59,7 @@ async def event_count(db: Executor, run_id: str) -> int:
 
 @query
 async def related_runs(db: Executor, run_id: str) -> list[str]:
-    """The ids of the other runs that are joined to this one by any chain of forks, and are not forgotten."""
+    """The ids of the runs, not forgotten, that a chain of forks joins to this one, or that follow it in its thread."""
 
 
 @query

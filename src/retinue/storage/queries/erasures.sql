@@ -7,8 +7,8 @@ SELECT * FROM retinue.erasures WHERE run_id = $run_id ORDER BY erased_at DESC;
 -- name: due_for_archive
 WITH finished AS (
     SELECT run_id, ended_at, row_number() OVER (ORDER BY ended_at DESC) AS place,
-           schedule IS NOT NULL AND status = 'succeeded'
-               AND row_number() OVER (PARTITION BY schedule, status ORDER BY created_at DESC) = 1 AS needed
+           thread IS NOT NULL AND status = 'succeeded'
+               AND row_number() OVER (PARTITION BY thread, status ORDER BY created_at DESC) = 1 AS needed
     FROM retinue.run_states WHERE ended_at IS NOT NULL
 )
 SELECT run_id FROM finished
@@ -22,7 +22,9 @@ SELECT run_id FROM retinue.run_states WHERE forked_from = $run_id AND ended_at I
 SELECT count(*) FROM retinue.events WHERE run_id = $run_id;
 
 -- name: related_runs
-SELECT other.run_id FROM retinue.runs me JOIN retinue.runs other USING (lineage)
+SELECT other.run_id FROM retinue.runs me JOIN retinue.runs other
+    ON other.lineage = me.lineage
+    OR coalesce(other.thread, other.schedule) = coalesce(me.thread, me.schedule) AND other.created_at > me.created_at
 WHERE me.run_id = $run_id AND other.run_id <> $run_id AND other.forgotten_at IS NULL ORDER BY other.created_at;
 
 -- name: delete_run
@@ -52,6 +54,8 @@ WITH own AS (
     calls     AS (DELETE FROM retinue.calls WHERE task_id IN (TABLE own) AND kind NOT IN ('model', 'tool', 'library')),
     artifacts AS (DELETE FROM retinue.artifacts WHERE task_id IN (TABLE own)),
     reviews   AS (DELETE FROM retinue.reviews WHERE run_id = $run_id),
+    messages  AS (DELETE FROM retinue.messages WHERE run_id = $run_id),
+    waits     AS (DELETE FROM retinue.waits WHERE run_id = $run_id),
     run       AS (UPDATE retinue.runs SET forgotten_at = coalesce(forgotten_at, clock_timestamp())
                   WHERE run_id = $run_id),
     events    AS (UPDATE retinue.events SET reasoning = NULL, payload = NULL, salt = NULL

@@ -25,7 +25,7 @@ SELECT format($script$
     GRANT SELECT, INSERT ON retinue.events, retinue.snapshots, retinue.run_snapshots, retinue.executions,
         retinue.artifacts, retinue.calls TO %1$I;
     GRANT UPDATE (replay) ON retinue.calls TO %1$I;
-    GRANT SELECT, INSERT, UPDATE ON retinue.runs, retinue.tasks, retinue.attempts, retinue.effects, retinue.reviews
-        TO %1$I;
+    GRANT SELECT, INSERT, UPDATE ON retinue.runs, retinue.tasks, retinue.attempts, retinue.effects, retinue.reviews,
+        retinue.messages, retinue.waits TO %1$I;
     GRANT SELECT, INSERT, UPDATE, DELETE ON retinue.permits, retinue.notices, retinue.workers, retinue.traces TO %1$I;
 $script$, $role::text, current_database());

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
 from retinue.storage.query import Executor, query
 from retinue.storage.rows import RunRow
@@ -48,6 +47,7 @@ async def insert(
     root_id: str,
     forked_from: str | None,
     schedule: str | None,
+    thread: str | None,
     task_queue: str,
 ) -> None:
     """Adds a run's own row."""
@@ -76,11 +76,6 @@ async def execution_of(db: Executor, root_id: str) -> str | None:
 @query
 async def root_of_execution(db: Executor, temporal_run_id: str) -> str | None:
     """The root of the execution that a Temporal workflow works for."""
-
-
-@query
-async def previous_output(db: Executor, schedule: str, before: datetime) -> str | None:
-    """The snapshot of the output of a schedule's last run that had succeeded by then."""
 
 
 @query

@@ -12,8 +12,8 @@ SELECT * FROM retinue.run_states WHERE run_id = $run_id;
 SELECT count(*) FROM retinue.tasks WHERE parent_id IS NULL AND ended_at IS NULL;
 
 -- name: insert
-INSERT INTO retinue.runs (run_id, trace_id, lineage, team, root_id, forked_from, schedule, task_queue)
-VALUES ($run_id, $trace_id, $lineage, $team, $root_id, $forked_from, $schedule, $task_queue);
+INSERT INTO retinue.runs (run_id, trace_id, lineage, team, root_id, forked_from, schedule, thread, task_queue)
+VALUES ($run_id, $trace_id, $lineage, $team, $root_id, $forked_from, $schedule, $thread, $task_queue);
 
 -- name: set_root
 UPDATE retinue.runs SET root_id = $root_id, task_queue = $task_queue, team = $team WHERE run_id = $run_id;
@@ -33,10 +33,6 @@ WHERE e.root_id = $root_id AND e.workflow_id = e.run_id ORDER BY e.started_at LI
 
 -- name: root_of_execution
 SELECT root_id FROM retinue.executions WHERE temporal_run_id = $temporal_run_id;
-
--- name: previous_output
-SELECT output FROM retinue.run_states
-WHERE schedule = $schedule AND status = 'succeeded' AND ended_at <= $before ORDER BY created_at DESC LIMIT 1;
 
 -- name: open
 SELECT t.run_id, t.task_id AS root_id, t.revision, extract(epoch FROM clock_timestamp() - t.created_at)::float8 AS age

@@ -6,8 +6,8 @@ from typing import Literal, TypeAlias
 
 from retinue.storage.query import Executor, query
 
-Role: TypeAlias = Literal["viewer", "reviewer", "operator"]
-"""Each may do all that those before it may."""
+Role: TypeAlias = Literal["sender", "viewer", "reviewer", "operator"]
+"""From `viewer` on, each may do all that the one before it may. A `sender` may only send messages."""
 
 
 @dataclass(kw_only=True)

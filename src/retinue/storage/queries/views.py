@@ -144,6 +144,7 @@ async def runs(
     after: str | None,
     limit: int,
     offset: int,
+    thread: str | None = None,
 ) -> list[RunRow]:
     """A page of the matching runs, the newest first. It starts behind the run whose id is `after`."""
 

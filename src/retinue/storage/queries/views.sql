@@ -13,7 +13,7 @@ SELECT * FROM retinue.run_states WHERE run_id = (
 
 -- name: runs
 SELECT * FROM retinue.run_states r
-WHERE ($team::text IS NULL OR team = $team)
+WHERE ($team::text IS NULL OR team = $team) AND ($thread::text IS NULL OR thread = $thread)
   AND ($agent::text IS NULL OR EXISTS (
       SELECT FROM retinue.tasks t
       WHERE t.root_id = r.root_id AND t.agent = $agent AND t.parent_id IS NOT NULL OFFSET 0))

@@ -18,7 +18,7 @@ import { kindOf } from "../reviews/subject.js";
 const PAGE = 50;
 
 function inboxItem([review, chosen, draft]) {
-  const { review_id, task_key, team, kind, input, proposal, confidence, deadline_at, opened_at } = review;
+  const { review_id, task_key, team, kind, question, input, proposal, confidence, deadline_at, opened_at } = review;
   const details = [
     team,
     kindOf(review),
@@ -34,7 +34,7 @@ function inboxItem([review, chosen, draft]) {
       draft && h("span.tag", "Draft"),
       h("span.muted.small", relativeTime(opened_at)),
     ),
-    h("p.clip", oneLine(kind === "output" ? input : proposal)),
+    h("p.clip", oneLine({ output: input, question }[kind] ?? proposal)),
     h("p.muted.small.clip", details.filter(Boolean).join(" · ")),
   );
 }
@@ -82,7 +82,7 @@ export async function reviewsPage({ root, name, signal }) {
         emptyState(
           "inbox",
           "Nothing to review",
-          "When a subagent is unsure, or a tool needs approval, it waits for you here.",
+          "When a subagent is unsure or has a question, or a tool needs approval, it waits for you here.",
           run && h("a.button", { href: runPath(run) }, "Back to the run"),
         ),
       );

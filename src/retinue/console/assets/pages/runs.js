@@ -4,8 +4,9 @@ import { get, runPath } from "../lib/api.js";
 import { fill, h, patch } from "../lib/dom.js";
 import { ago, dollars, elapsed, humanize, tokens } from "../lib/format.js";
 import { latestOnly, poll } from "../lib/live.js";
-import { query, setTitle } from "../lib/router.js";
+import { currentUrlWith, query, setTitle } from "../lib/router.js";
 import { filter, PERIODS, pageNumber, pager, refreshFilters } from "../parts/controls.js";
+import { icon } from "../parts/icons.js";
 import { relativeTime, STATUSES, statusPill } from "../parts/labels.js";
 import { startButton } from "../parts/start.js";
 import { emptyState, errorState, loading } from "../parts/states.js";
@@ -29,6 +30,14 @@ function row(run) {
   );
 }
 
+const threadFilter = (thread) =>
+  h(
+    "a.button",
+    { href: currentUrlWith({ thread: null }), title: "Show the runs of all threads" },
+    h("span.clip", `Thread ${thread}`),
+    icon("close"),
+  );
+
 function noRuns(filtered) {
   const clear = h("a.button", { href: "/runs" }, "Show all runs");
   if (filtered) return h(".card", emptyState("search", "No run matches", "Try other words, or fewer filters.", clear));
@@ -50,8 +59,9 @@ export async function runsPage({ root, signal }) {
   let anyOpen = false;
 
   function load() {
-    const { text, status, team, agent, since } = query();
-    return get("/runs", { text, status, team, agent, since, limit: PAGE + 1, offset: (pageNumber() - 1) * PAGE });
+    const { text, status, team, agent, since, thread } = query();
+    const filters = { text, status, team, agent, since, thread };
+    return get("/runs", { ...filters, limit: PAGE + 1, offset: (pageNumber() - 1) * PAGE });
   }
   function show(runs) {
     anyOpen = runs.some((run) => !run.ended_at);
@@ -59,6 +69,7 @@ export async function runsPage({ root, signal }) {
     const names = [...teams].sort();
     patch(teamFilter, [
       ["team", names, () => filter("team", "Team", [["", "All teams"], ...names.map((name) => [name, name])])],
+      query().thread && ["thread", query().thread, threadFilter],
     ]);
     patch(
       body,

@@ -26,7 +26,8 @@ function parseFinite(text) {
 /** A control, and a function that reads it. An untouched control gives back the very value that it was given. */
 function valueControl(name, value, schema, required) {
   const choices = schema.enum ?? ((schema.type ?? typeof value) === "boolean" ? [true, false] : null);
-  const isText = value == null ? schema.type === "string" : typeof value === "string";
+  const takesText = schema.type === "string" || Boolean(schema.enum?.every((one) => typeof one === "string"));
+  const isText = value == null ? takesText : typeof value === "string";
   const toText = (one) => (one === undefined ? "" : isText ? (one ?? "") : JSON.stringify(one, null, 2));
   const options = choices && [...new Set([value, ...choices])];
   const hint =

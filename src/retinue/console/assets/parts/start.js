@@ -39,9 +39,10 @@ function openTeamForm(teams) {
     { name: "team", onchange: choose },
     teams.map(({ name }) => [name, name]),
   );
+  const thread = field("Thread", h("input", { name: "thread", placeholder: "Runs of one name follow one another" }));
   choose();
   formDialog("Start a run", {
-    content: [field("Team", picker), teamDetails, runOptions({ id: true })],
+    content: [field("Team", picker), teamDetails, runOptions({ id: true }, thread)],
     verb: "Start",
     submit: async (values) => navigate(runPath((await post("/runs", { ...values, input: input.read() })).run_id)),
   });

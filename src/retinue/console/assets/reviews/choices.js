@@ -39,6 +39,11 @@ function sameActForm({ earlier: [first] }) {
   return { content: [explanation, earlierResult(first), result.node, note()], output };
 }
 
+function answerForm({ answer_schema }) {
+  const answer = editor("Your answer", undefined, answer_schema);
+  return { content: answer.node, verb: "Send the answer", output: answer.read };
+}
+
 const warningForm = (text) => () => ({ content: [h("p.muted", text), note()] });
 
 /**
@@ -60,6 +65,7 @@ const CHOICES = {
     key: "r",
     form: () => ({ content: reasonField("Reason (optional)"), variant: "danger" }),
   },
+  answer: { verb: "Answer", iconName: "edit", key: "a", form: answerForm },
   happened: { verb: "It happened", iconName: "check", key: "h", form: resultForm },
   retry: {
     verb: "Call it again",
@@ -76,6 +82,7 @@ const SAME_ACT = { ...CHOICES.happened, verb: "It is the same act", form: sameAc
 export function choicesOf(review) {
   const names = review.decisions.flatMap((one) => (one === "approve" ? [one, "edit"] : [one]));
   const inDoubt = mayRepeat(review); // then no answer is the usual one
-  const choices = inDoubt ? { ...CHOICES, happened: SAME_ACT } : CHOICES;
+  const choices = { ...CHOICES, ...(inDoubt && { happened: SAME_ACT }) };
+  if (review.kind === "question") choices.reject = { ...CHOICES.reject, verb: "Decline" };
   return names.map((name, index) => ({ name, decision: name, primary: !index && !inDoubt, ...choices[name] }));
 }

@@ -11,6 +11,7 @@ const OUTCOMES = {
   revise: "Sent back",
   reject: "Rejected",
   happened: "Confirmed as done",
+  answer: "Answered",
   retry: "Sent for another call",
 };
 
@@ -19,7 +20,7 @@ const isEdited = ({ decision, output }) => decision === "approve" && output != n
 /** A sentence that says how a review was decided, and by whom. */
 export function outcomeOf(review) {
   const { decision, by, channel } = review;
-  if (!decision) return "Waiting for a review.";
+  if (!decision) return review.kind === "question" ? "Waiting for an answer." : "Waiting for a review.";
   if (!OUTCOMES[decision]) return "Withdrawn, because its task ended.";
   const isSameAct = decision === "happened" && mayRepeat(review);
   const outcome = isEdited(review) ? "Edited and approved" : isSameAct ? "Confirmed as a repeat" : OUTCOMES[decision];
@@ -30,7 +31,7 @@ export function outcomeOf(review) {
 /** The outcome of a closed review, with its time and reason. */
 export function outcomeNotice(review, ...more) {
   const node = notice(
-    ["approve", "happened"].includes(review.decision) ? "succeeded" : "pending",
+    ["approve", "happened", "answer"].includes(review.decision) ? "succeeded" : "pending",
     "person",
     h("strong", outcomeOf(review)),
     " ",
@@ -45,6 +46,8 @@ export function outcomeNotice(review, ...more) {
 export const editView = (review) =>
   isEdited(review) ? sideBySide(["Proposed", review.proposal], ["Approved", review.output]) : null;
 
-/** The result that the reviewer gave for a call, if they gave one. */
+const GIVEN = { happened: "Result, as the reviewer gave it", answer: "Answer" };
+
+/** The result that the reviewer gave for a call, or their answer to a question, if they gave one. */
 export const givenResult = ({ decision, output }) =>
-  decision === "happened" && output != null && section("Result, as the reviewer gave it", h(".box", valueView(output)));
+  GIVEN[decision] && output != null && section(GIVEN[decision], h(".box", valueView(output)));

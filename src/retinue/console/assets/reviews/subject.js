@@ -11,7 +11,7 @@ import { longText, valueView } from "../parts/value.js";
 import { earlierCalls, mayRepeat } from "./earlier.js";
 import { editView, givenResult } from "./outcome.js";
 
-const KINDS = { output: "Output", tool: "Tool call", unknown_effect: "Unknown effect" };
+const KINDS = { output: "Output", tool: "Tool call", unknown_effect: "Unknown effect", question: "Question" };
 
 /** A label for what the review is about. */
 export const kindOf = (review) => (mayRepeat(review) ? "Possible repeat" : KINDS[review.kind]);
@@ -26,12 +26,13 @@ const header = ({ question, kind }, reveal) =>
       { href: currentUrlWith({ review: null }), "aria-label": "Back to the list" },
       icon("left"),
     ),
-    h("h2.grow", withInlineCode(question || KINDS[kind])),
+    h("h2.grow", kind === "question" ? "An agent asks" : withInlineCode(question || KINDS[kind])),
     reveal && hasRole("operator") && button("eye", "Reveal", reveal, "quiet"),
   );
 
 function origin(review) {
-  const { run_id, task_key, decision, deadline_at, otherwise } = review;
+  const { run_id, task_key, decision, deadline_at } = review;
+  const otherwise = review.kind === "question" ? "it goes on without" : review.otherwise;
   return facts({
     Task: h("a", { href: withQuery(runPath(run_id), { task: task_key }) }, task_key),
     Run: h("a", { href: runPath(run_id) }, run_id),
@@ -41,7 +42,18 @@ function origin(review) {
   });
 }
 
+const questionBody = (review) =>
+  h(
+    ".scroll.stack",
+    { tabindex: 0 },
+    section("Question", h(".box.proposal", longText(review.question))),
+    givenResult(review),
+    review.reasoning && section("Why it asks", h(".reasoning", longText(review.reasoning))),
+    section("What it is working on", h(".box", valueView(review.input))),
+  );
+
 function body(review) {
+  if (review.kind === "question") return questionBody(review);
   const { tool, input, proposal, reasoning, earlier } = review;
   const edit = editView(review);
   const title = tool ? ["Call of ", h("code", tool)] : edit ? "Output" : "Proposed output";

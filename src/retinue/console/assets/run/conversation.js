@@ -2,13 +2,14 @@
 
 import { withQuery } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { cachedShare, compact, dollars, elapsed, humanize, oneLine, pluralize } from "../lib/format.js";
+import { ago, cachedShare, compact, dollars, elapsed, humanize, oneLine, pluralize } from "../lib/format.js";
 import { icon } from "../parts/icons.js";
 import { hasImage } from "../parts/image.js";
 import { notice, section, statusPill } from "../parts/labels.js";
 import { longText, valueView } from "../parts/value.js";
 import { replayNotice } from "../reviews/earlier.js";
 import { editView, givenResult, outcomeOf } from "../reviews/outcome.js";
+import { waitView } from "./messages.js";
 
 const KINDS = {
   model: ["model", "Model"],
@@ -86,13 +87,15 @@ function callView(view, call, unfolded) {
 }
 
 function reviewView(review) {
-  const link = h("a", { href: `/reviews/${review.review_id}` }, review.decision ? "See the review" : "Decide it");
+  const verb = review.kind === "question" ? "Answer it" : "Decide it";
+  const link = h("a", { href: `/reviews/${review.review_id}` }, review.decision ? "See the review" : verb);
   return notice(
     "needs_review",
     "person",
     h("strong", outcomeOf(review)),
     " ",
     link,
+    review.kind === "question" && longText(review.question),
     review.reason && longText(review.reason),
     editView(review),
     givenResult(review),
@@ -127,6 +130,11 @@ export function conversation(view, task) {
   return [
     ...entries,
     ...task.reviews.map((review) => [review.review_id, review, reviewView]),
+    ...task.waits.map((wait, index) => [
+      `wait ${index}`,
+      [wait, ago(wait.until ?? wait.since)],
+      () => waitView(view, wait),
+    ]),
     ["end", { status, output, error, reasoning }, ended_at ? outcomeView : () => h("p.row.muted", statusPill(status))],
   ];
 }

@@ -6,6 +6,7 @@ import { pluralize } from "../lib/format.js";
 import { button } from "../parts/controls.js";
 import { notice, withInlineCode } from "../parts/labels.js";
 import { raiseBudget } from "./actions.js";
+import { sendMessage } from "./messages.js";
 
 function finding(view, { task_key, message, detail }) {
   const link = task_key && h("a.key", { href: withQuery(view.path, { task: task_key }) }, task_key);
@@ -28,9 +29,10 @@ export function explanation(view, { status, summary, cause, findings, waiting: a
       "ul.findings",
       items.map((one) => finding(view, one)),
     );
+  const isExpected = !cause && ["message", "sleep", "thread"].includes(first[0]?.topic);
   const node = notice(
-    unsuccessful || waitsFor("review") ? status : "retrying",
-    waitsFor("review") ? "person" : "warning",
+    unsuccessful || waitsFor("review") || isExpected ? status : "retrying",
+    waitsFor("review") ? "person" : isExpected ? "inbox" : "warning",
     cause || !first.length
       ? [h("strong", withInlineCode(summary)), list(first)]
       : h("ul.findings.leading", finding(view, first[0])),
@@ -43,6 +45,11 @@ export function explanation(view, { status, summary, cause, findings, waiting: a
   );
   if (waitsFor("review"))
     node.append(h("a.button", { href: withQuery("/reviews", { run: view.run.run_id }) }, "Open reviews"));
+  if (waitsFor("message") && hasRole("operator")) {
+    const key = waiting.find(({ topic }) => topic === "message").task_key;
+    const send = async () => sendMessage(view, (await view.reader.get(`${view.path}/task`, { key })).waits[0]);
+    node.append(button(null, "Send the message", send));
+  }
   if (waitsFor("budget") && hasRole("operator")) node.append(button(null, "Raise the budget", () => raiseBudget(view)));
   return node;
 }

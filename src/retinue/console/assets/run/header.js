@@ -7,6 +7,7 @@ import { button, menu } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
 import { facts, relativeTime, STATUSES, statusIcon, statusPill } from "../parts/labels.js";
 import { cancel, controlRun, fork, rerun } from "./actions.js";
+import { sendMessage } from "./messages.js";
 import { verify } from "./verify.js";
 
 function actions(view) {
@@ -36,6 +37,7 @@ function actions(view) {
         icon("diff"),
         run.forked_from ? "Compare with its origin" : "Compare with another",
       ),
+      operator && open && button("inbox", "Send a message", () => sendMessage(view)),
       button("shield", "Verify the record", () => verify(view)),
       operator && !reader.revealed && button("eye", "Reveal masked text", toggleReveal),
     ),
@@ -57,6 +59,7 @@ function figures(run) {
     Revision: run.revision > 1 && String(run.revision),
     "Forked from": run.forked_from && h("a", { href: runPath(run.forked_from) }, run.forked_from),
     Schedule: run.schedule,
+    Thread: run.thread && h("a", { href: withQuery("/runs", { thread: run.thread }) }, run.thread),
   });
 }
 

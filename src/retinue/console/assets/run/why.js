@@ -26,6 +26,7 @@ const HOP_ICONS = {
   tool: "tool",
   model: "model",
   review: "person",
+  message: "inbox",
   artifact: "file",
   file: "file",
   delegation: "delegate",
