@@ -27,6 +27,7 @@ from retinue.storage.rows import RunRow
 from retinue.storage.store import Reader
 from retinue.storage.threads import run_ahead
 from retinue.types.errors import NotFound, RetinueError
+from retinue.types.specs import WRAP_QUEUE_PREFIX
 from retinue.types.values import storable
 
 
@@ -72,7 +73,8 @@ def usage_of(row: RowWithUsage) -> Usage:
 
 def run_summary(run: RunRow) -> RunSummary:
     """The run without its content or its tasks."""
-    return RunSummary(**copied_fields(RunSummary, run, usage=usage_of(run)))
+    is_wrapped = run.task_queue.startswith(WRAP_QUEUE_PREFIX)
+    return RunSummary(**copied_fields(RunSummary, run, usage=usage_of(run), is_wrapped=is_wrapped))
 
 
 async def run_view(
@@ -103,7 +105,7 @@ async def run_status(reader: Reader, run: RunRow) -> RunStatus:
         RunStatus,
         run,
         workers=await queries.workers.alive(reader, run.task_queue),
-        usage=usage_of(run),
+        **dict(run_summary(run)),
         warning=warning or None,
         paused_by_budget=by_budget,
         pause_reason=reason,

@@ -126,6 +126,8 @@ class RunSummary(View):
     forked_from: str | None
     schedule: str | None
     thread: str | None = None
+    is_wrapped: bool = False
+    """Whether `retinue wrap` started it. Only that command can run it again, and it cannot be forked."""
     error_type: str | None
     created_at: datetime
     started_at: datetime | None

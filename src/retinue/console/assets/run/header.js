@@ -13,6 +13,7 @@ import { verify } from "./verify.js";
 function actions(view) {
   const { run, reader } = view;
   const [operator, open] = [hasRole("operator"), !run.ended_at];
+  const mayRunAgain = operator && !run.is_wrapped;
   const toggleReveal = () => {
     reader.revealed = !reader.revealed;
     return view.refresh(true);
@@ -24,8 +25,8 @@ function actions(view) {
     operator && open && run.status !== "paused" && button("pause", "Pause", () => controlRun(view, "pause")),
     operator && run.status === "paused" && button("play", "Resume", () => controlRun(view, "resume"), "primary"),
     operator && open && button("cancelled", "Cancel", () => cancel(view)),
-    operator && !open && button("again", "Rerun", () => rerun(view), run.status === "succeeded" ? "" : "primary"),
-    operator && button("fork", "Fork", () => fork(view)),
+    mayRunAgain && !open && button("again", "Rerun", () => rerun(view), run.status === "succeeded" ? "" : "primary"),
+    mayRunAgain && button("fork", "Fork", () => fork(view)),
     run.temporal_web &&
       h("a.button", { href: run.temporal_web, target: "_blank", rel: "noreferrer" }, "Temporal", icon("away")),
     menu(

@@ -12,18 +12,22 @@ import { cancel, controlRun, forkInstructions, forkOutput, markWrong, rerun } fr
 
 function actions(view, task) {
   const { key, status, ended_at } = task;
+  const mayRunAgain = !view.run.is_wrapped;
   const items = [
     !ended_at && button("pause", "Pause", () => controlRun(view, "pause", { key })),
     !ended_at && button("play", "Resume", () => controlRun(view, "resume", { key })),
     !ended_at && button("cancelled", "Cancel", () => cancel(view, key)),
     ["succeeded", "failed"].includes(status) && button("failed", "Mark as wrong", () => markWrong(view, key)),
-    ended_at && button("fork", "Fork with another output", () => forkOutput(view, task)),
+    mayRunAgain && ended_at && button("fork", "Fork with another output", () => forkOutput(view, task)),
     task.kind === "declared" &&
       task.definition &&
       button("edit", "Fork with other instructions", () => forkInstructions(view, task)),
   ];
-  const failed = ["failed", "timed_out"].includes(status) && view.run.ended_at;
-  return [failed && button("again", "Rerun", () => rerun(view)), menu("Actions on this task", icon("more"), items)];
+  const failed = mayRunAgain && ["failed", "timed_out"].includes(status) && view.run.ended_at;
+  return [
+    failed && button("again", "Rerun", () => rerun(view)),
+    items.some(Boolean) && menu("Actions on this task", icon("more"), items),
+  ];
 }
 
 /** The task's title, actions and figures, as entries for `patch`. */
