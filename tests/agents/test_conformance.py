@@ -17,6 +17,7 @@ from retinue.definitions.project import Project
 from retinue.journal.budgets import WaitingRequests
 from retinue.journal.calls import Calls
 from retinue.journal.context import RunConfig, TaskContext
+from retinue.journal.drafts import Drafts
 from retinue.journal.fence import Fence
 from retinue.journal.past import Past
 from retinue.journal.tracker import CallTracker
@@ -85,6 +86,7 @@ class Engine:
             tracker,
             past,
             waiting_requests=WaitingRequests(),
+            drafts=Drafts(self.store),
             diagnose=diagnose,
             check_subagent=str,
             change_since=None,

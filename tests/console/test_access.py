@@ -20,6 +20,8 @@ NEEDS = {
         f"GET /api/runs/{{run}}/{part}": "viewer"
         for part in ("children", "tasks", "task", "events", "artifacts", "artifact", "why", "explain", "verify")
     },
+    "GET /api/runs/{run}/stream": "viewer",
+    "POST /api/runs/{run}/tell": "operator",
     "POST /api/reviews/{review}/decision": "reviewer",
     "POST /api/runs/{run}/messages": "operator",  # and a sender, which `test_messages.py` covers
     **dict.fromkeys(["GET /api/teams", "POST /api/runs", "POST /codec/decode", "POST /codec/encode"], "operator"),

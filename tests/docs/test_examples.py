@@ -127,3 +127,14 @@ def test_links_lead_somewhere():
             target = page.parent / file if file else page
             assert target.exists(), f"{page.name}: {file}"
             assert not anchor or anchor in anchors(target), f"{page.name}: {file}#{anchor}"
+
+
+@pytest.mark.slow
+def test_the_streaming_page(new_lab, tmp_path):
+    team = {"workflows/answer.yaml": "agents: [{name: writer, instructions: Answer.}]"}
+    lab = new_lab(source=tmp_path, files=files_of("live.md") | team)
+    lab.model.script = lambda ask: "Air scatters blue light most."
+    lab.start_ready_worker()
+    done = subprocess.run([sys.executable, "watch.py"], cwd=lab.project, env=lab.env, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("Air scatters blue light most.", "")
+    assert lab.model.asks[0].body["stream"]

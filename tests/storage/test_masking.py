@@ -10,6 +10,14 @@ KEY = "sk-ant-" + "a1B2" * 10
 PRIVATE_KEY = "-----BEGIN RSA " + "PRIVATE KEY-----\n" + "MIIEow\n" * 500 + "-----END RSA PRIVATE KEY-----"
 
 
+def assert_never_shows_half(text, masker=masker):
+    """However much of it has been written, what is shown is a beginning of the whole, masked."""
+    text += " and that is all there is"
+    for end in range(min(len(text), 200) + 1):
+        assert masker.text(text).startswith(masker.beginning(text[:end])), text[:end]
+    assert masker.beginning(text) == masker.text(text).removesuffix("is")
+
+
 @pytest.mark.parametrize(
     ("text", "masked"),
     [
@@ -40,6 +48,7 @@ PRIVATE_KEY = "-----BEGIN RSA " + "PRIVATE KEY-----\n" + "MIIEow\n" * 500 + "---
 )
 def test_masks(text, masked):
     assert masker.text(text) == masked
+    assert_never_shows_half(text)
     assert masker.text(masked) == masked
 
 
@@ -106,6 +115,7 @@ def in_digits(zero, text):
 )
 def test_masks_however_it_was_typed_and_leaves_the_rest_as_it_was(before, secret, after, label):
     assert masker.text(before + secret + after) == before + label + after
+    assert_never_shows_half(before + secret + after)
     assert masker.summary(f"{before}{secret}{after} {'x' * 2000}", len(before) + 30).startswith(
         " ".join((before + label).split())
     )
@@ -192,6 +202,17 @@ def test_hostile_text_is_finished(unit):
 )
 def test_hostile_text_that_is_not_ascii_is_finished(unit):
     assert masker.text("@ salary " + unit * 50_000 + " ").startswith("@ salary ")
+
+
+@pytest.mark.parametrize("pattern", [r"Project( [A-Z]\w+ [A-Z]\w+)?", r"\w+ \w+(?= is secret)", r"(?s)Blue.*secret"])
+def test_the_beginning_of_a_text_holds_back_what_a_projects_pattern_may_yet_match(pattern):
+    own, text = Masker(MaskConfig(patterns=[pattern])), "The Project Blue Heron is secret, they say."
+    assert "Blue" not in own.text(text)
+    assert not any("Blue" in own.beginning(text[:end]) for end in range(len(text)))
+
+
+def test_the_beginning_of_a_text_with_no_spaces_is_shown():
+    assert masker.beginning("今天天气很好\uff0c请联系138") == "今天天气很好\uff0c请联系"
 
 
 def test_disabled():

@@ -28,7 +28,7 @@ _COMMANDS: dict[str, Sequence[Any]] = {
     "Inspect": [*inspecting.COMMANDS, *console.COMMANDS],
     "Ask": analysis.COMMANDS,
     "Review": [control.reviews, control.approve, control.reject, control.decide, messages.answer],
-    "Control": [control.pause, control.resume, control.cancel, messages.send],
+    "Control": [control.pause, control.resume, control.cancel, control.tell, messages.send],
     "Keep": integrity.COMMANDS,
     "Operate": services.COMMANDS,
 }

@@ -1,4 +1,4 @@
-"""The commands that decide reviews, and `pause`, `resume`, `cancel` and `fail`."""
+"""The commands that decide reviews, and `pause`, `resume`, `cancel`, `tell` and `fail`."""
 
 import shlex
 import sys
@@ -7,7 +7,19 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from retinue.cli.common import AsJson, BudgetText, By, Key, Reason, Reveal, RunName, open_client, read_value, user_error
+from retinue.cli.common import (
+    AsJson,
+    BudgetText,
+    By,
+    Key,
+    Reason,
+    Reveal,
+    RunName,
+    open_client,
+    read_text,
+    read_value,
+    user_error,
+)
 
 if TYPE_CHECKING:
     from retinue.inspection.views import ReviewView
@@ -188,6 +200,20 @@ async def cancel(run: RunName, key: Key = None, /, *, reason: Reason = None, by:
     async with open_client() as client:
         await client.cancel(run, key, reason=reason, by=by)
     _say("Cancelled.")
+
+
+async def tell(
+    run: RunName,
+    key: Annotated[str, Parameter(help="A task's key.")],
+    text: Annotated[str, Parameter(help="The hint, or @FILE.", allow_leading_hyphen=True)],
+    /,
+    *,
+    by: By = None,
+) -> None:
+    """Give a working agent a hint. It gets it with its next model call."""
+    async with open_client() as client:
+        await client.tell(run, key, read_text(text), by=by)
+    _say(f"Told. `retinue show {shlex.join([run, key])}` says whether the hint has reached the model.")
 
 
 async def fail(

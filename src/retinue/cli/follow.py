@@ -4,15 +4,17 @@ import asyncio
 import shlex
 import signal
 import time
-from collections.abc import Callable, Coroutine
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from rich.console import Group
 from rich.live import Live
 
 from retinue.cli.output import answer_form, decide_command, err, one_line, print_json, print_stderr, readable, show
 from retinue.cli.tree import run_tree
+from retinue.cli.writing import Writing
 from retinue.client import Client
 from retinue.inspection.formatting import NOT_TAKEN_UP
 from retinue.inspection.views import RunStatus, RunView
@@ -137,14 +139,15 @@ class _Follower:
     async def watch(self, timeout: float | None) -> None:
         """Returns when the run has ended, the time is up, or the user interrupts."""
         live = Live(console=err, transient=True, auto_refresh=False, redirect_stdout=False)
-        with live if self._shows_tasks else nullcontext():
+        with live if self._shows_tasks else nullcontext(), self._reading_text() as writing:
             while not self.interrupted.is_set() and (timeout is None or time.monotonic() - self._began < timeout):
-                rows = max(err.height - 10, 5) if err.is_terminal else 50
+                text_rows = err.height // 2 - 2 if writing.has_news else 0
+                rows = max(err.height - max(text_rows + 6, 10), 3) if err.is_terminal else 50
                 view = await self._client.overview(self.run_id, limit=rows)
                 if view.ended_at:
                     return
                 if self._shows_tasks and err.is_terminal:
-                    live.update(run_tree(view), refresh=True)
+                    live.update(Group(run_tree(view), writing.view(text_rows)), refresh=True)
                 elif self._shows_tasks:
                     for task in view.tasks:
                         self._say_if_new(task.task_id, "" if task.status == "pending" else f"{task.key}: {task.status}")
@@ -156,6 +159,20 @@ class _Follower:
                 self._report_waits(view, status)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self.interrupted.wait(), 0.2 if sum(view.counts.values()) < 1000 else 1)
+
+    @contextmanager
+    def _reading_text(self) -> Iterator[Writing]:
+        """Only a terminal listens. A stream that fails leaves the run to be followed without it."""
+        writing = Writing()
+        if not (self._shows_tasks and err.is_terminal):
+            yield writing
+            return
+        reading = asyncio.create_task(writing.read(self._client, self.run_id))
+        try:
+            yield writing
+        finally:
+            if not reading.cancel():
+                reading.exception()
 
     async def _stop_serving(self) -> None:
         if self._worker and not self._worker.done():

@@ -29,6 +29,13 @@ class FollowFlags:
     timeout: Timeout = None
     json: AsJson = False
 
+    @property
+    def shows_text(self) -> bool:
+        """Whether the command will show what agents write, as it does on a terminal."""
+        from retinue.cli.output import err
+
+        return err.is_terminal and not self.detach
+
 
 _NO_FOLLOW_FLAGS = FollowFlags()
 
@@ -57,7 +64,8 @@ async def run(
             print_stderr("Warning: this team builds on its earlier runs. Without --thread NAME it has none.", "yellow")
         given = inputs.read(view.input)
         await client.check_input(team, given.value)  # before any server is fetched or started
-        run_id = await client.start(team, given.value, id=id, thread=thread, files=given.artifacts, **flags.options())
+        options = flags.options() | {"id": id, "files": given.artifacts, "stream": following.shows_text}
+        run_id = await client.start(team, given.value, thread=thread, **options)
         return await _after_start(client, run_id, following, timeout)
 
 
@@ -89,7 +97,8 @@ async def rerun(
     async with open_client() as client:
         if dry_run:
             return _print_forecast(await client.forecast(run, fork=False, **flags.options()), following.json)
-        return await _after_start(client, await client.rerun(run, **flags.options()), following, timeout)
+        run_id = await client.rerun(run, stream=following.shows_text, **flags.options())
+        return await _after_start(client, run_id, following, timeout)
 
 
 async def fork(
@@ -121,7 +130,7 @@ async def fork(
             known = original.value or {}
             for field in given.value.keys() - known.keys():
                 print_stderr(f"Warning: the run's input had no field {field!r}.{suggest(field, known)}", "yellow")
-        options |= {"id": id, "files": given.artifacts}
+        options |= {"id": id, "files": given.artifacts, "stream": following.shows_text}
         if dry_run:
             return _print_forecast(await client.forecast(run, given.value, **options), following.json)
         return await _after_start(client, await client.fork(run, given.value, **options), following, timeout)

@@ -64,6 +64,11 @@ class _TaskPrinter:
             self._print_field("now", describe_wait(wait), style="magenta")
         for review in task.reviews:
             self._review(review)
+        for hint in task.hints:
+            if not hint.delivered:
+                fate = "came too late" if task.ended_at else "waits for the next model call"
+                output.print_line("\n", (f"Hint from {hint.by or 'a person'}", "bold"), f"  {fate}")
+                self._print_field("text", hint.text)
 
         if task.ended_at and not task.forgotten:
             output.print_line("\n", ("Result", "bold"))
@@ -79,9 +84,12 @@ class _TaskPrinter:
             took = output.elapsed(call.started_at, call.ended_at) if call.kind in ("model", "tool") else ""
             facts = [took if call.ended_at else "no result", output.spend(call.usage), call.child_key]
             kind = f"compaction of {output.counted(turns, 'turn')} by" if (turns := call.compacted_turns) else call.kind
-            output.print_line(f"  {kind} ", (call.name, "cyan"), "  ", ("  ".join(filter(None, facts)), "dim"))
+            kind, name = ("hint from", call.name or "a person") if kind == "hint" else (kind, call.name)
+            output.print_line(f"  {kind} ", (name, "cyan"), "  ", ("  ".join(filter(None, facts)), "dim"))
             if call.kind == "model":
                 self._conversation(call)
+            elif call.kind == "hint":
+                self._print_field("text", call.result, 4)
             else:
                 self._print_field("because", call.reasoning, 4, "italic")
                 if call.kind not in ("read", "write"):
@@ -104,6 +112,8 @@ class _TaskPrinter:
                     {k: v for k, v in content.items() if k != "call_reason"} if isinstance(content, dict) else content
                 )
                 self._print_field("calls", f"{message.tool} {output.one_line(given, 200)}", 4)
+            elif role == "hint":
+                self._print_field("got", "the hint, as above", 4, "dim")
             elif role == "tool":
                 again = as_text(content) in self._shown
                 self._print_field("got", f"the result of {message.tool}" + (", as above" if again else ":"), 4, "dim")

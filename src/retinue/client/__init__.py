@@ -9,6 +9,7 @@ from retinue.client.integrity import IntegrityMethods
 from retinue.client.messages import MessageMethods
 from retinue.client.schedules import ScheduleMethods
 from retinue.client.start import StartMethods
+from retinue.client.streaming import StreamMethods
 from retinue.client.teams import TeamMethods
 from retinue.client.wrapping import WrapMethods
 
@@ -17,6 +18,7 @@ class Client(
     StartMethods,
     WrapMethods,
     MessageMethods,
+    StreamMethods,
     AnalysisMethods,
     IntegrityMethods,
     ScheduleMethods,

@@ -1,4 +1,4 @@
-"""The client's methods that pause, resume and cancel runs, and decide reviews.
+"""The client's methods that pause, resume and cancel runs, give hints, and decide reviews.
 
 Each takes effect once Postgres has it, whether or not Temporal or a worker is up.
 """
@@ -14,7 +14,7 @@ from retinue.client.options import BudgetLike, parse_budget
 from retinue.client.reading import ReadMethods
 from retinue.inspection.edits import restore_choice, restore_masked
 from retinue.inspection.runs import find_run
-from retinue.storage import control, reviews
+from retinue.storage import control, hints, reviews
 from retinue.storage.rows import TaskRow
 from retinue.storage.store import Transaction
 from retinue.types.errors import RetinueError, field_errors
@@ -63,6 +63,11 @@ class ControlMethods(ReadMethods):
     async def fail(self, run: str, key: str, *, reason: str | None = None, by: str | None = None) -> None:
         """Marks a task as wrong, so that the next rerun does it afresh."""
         await self._apply(run, lambda tx, root: control.mark_wrong(tx, root, key, self._actor(by, reason)))
+
+    async def tell(self, run: str, key: str, text: str, *, by: str | None = None) -> None:
+        """Gives an open task a hint, which its agent gets with its next model call."""
+        request_id = uuid.uuid4().hex
+        await self._apply(run, lambda tx, root: hints.tell(tx, root, key, text, self._actor(by), request_id))
 
     async def decide(
         self,

@@ -34,6 +34,8 @@ class StartOptions(TypedDict, total=False):
     """The run follows the earlier ones of this name, and sees the last good output. Not for a rerun or a fork."""
     by: str | None
     """Who starts it, for the record. By default your user name."""
+    stream: bool
+    """Says that `stream` is about to read the run, so that even its first model call is passed on as it is written."""
 
 
 class RerunOptions(StartOptions, total=False):

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from retinue.client.options import RerunOptions, StartOptions, stored_options
 from retinue.client.reading import ReadMethods
+from retinue.client.streaming import LISTEN_SECONDS
 from retinue.inspection.edits import restore_masked, restore_masked_instructions, restore_masked_outputs
 from retinue.inspection.views import Forecast, RunView
+from retinue.storage import queries
 from retinue.storage.control import find_task
 from retinue.types.values import to_json
 
@@ -33,7 +35,7 @@ class StartMethods(ReadMethods):
         if not allow_path and team not in (names := self._project.team_names()):
             raise self._project.missing("team", team, names)
         launch = _new_launch(team, {} if input is None else input, cast(RerunOptions, options))
-        return await self._start(launch, options.get("by"))
+        return await self._start(launch, options)
 
     async def run(self, team: str, input: object = None, **options: Unpack[StartOptions]) -> RunView:
         """Starts a run and waits for its end. A worker must be running."""
@@ -41,11 +43,11 @@ class StartMethods(ReadMethods):
 
     async def rerun(self, run: str, **options: Unpack[RerunOptions]) -> str:
         """Runs what failed, was never reached, or now has a different input. Returns the run's id."""
-        return await self._start(await self._launch_from(run, _SAME_INPUT, options, fork=False), options.get("by"))
+        return await self._start(await self._launch_from(run, _SAME_INPUT, options, fork=False), options)
 
     async def fork(self, run: str, input: object = _SAME_INPUT, **options: Unpack[RerunOptions]) -> str:
         """Starts a new run that reuses all that is unchanged from `run`, and returns its id."""
-        return await self._start(await self._launch_from(run, input, options, fork=True), options.get("by"))
+        return await self._start(await self._launch_from(run, input, options, fork=True), options)
 
     async def forecast(
         self, run: str, input: object = _SAME_INPUT, *, fork: bool = True, **options: Unpack[RerunOptions]
@@ -72,13 +74,15 @@ class StartMethods(ReadMethods):
             return _new_launch(source.team, input, options, forked_from=source.run_id)
         return _new_launch(source.team, input, {**options, "id": source.run_id})
 
-    async def _start(self, launch: "Launch", by: str | None) -> str:
+    async def _start(self, launch: "Launch", options: StartOptions) -> str:
         from retinue.client.launching import start_execution
         from retinue.tasks.launch import prepare
 
         store = await self._store()
         execution = await prepare(store, self._project, self._settings, launch)
-        execution.starter = self._actor(by).fields()
+        execution.starter = self._actor(options.get("by")).fields()
+        if options.get("stream"):
+            await queries.pieces.listen(store, launch.run_id, "", LISTEN_SECONDS)
         await start_execution(store, await self.temporal(), self._settings, execution)
         return launch.run_id
 

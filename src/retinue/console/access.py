@@ -1,5 +1,6 @@
 """Who is asking, and what they may do. Routes get both, and the client, as FastAPI dependencies."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, TypedDict, get_args
 
@@ -32,6 +33,8 @@ class ConsoleState:
     temporary_users: dict[str, User]
     """The users whose tokens last only as long as this process, by the token's digest."""
     project_loaded: bool = False
+    is_stopping: Callable[[], bool] = lambda: False
+    """Tells streams to end, which the server would otherwise wait for."""
 
     async def authenticate(self, token: str | None) -> User | None:
         """The user who holds a token, or None if it is missing or unknown."""

@@ -15,7 +15,7 @@ from retinue.client import Client
 from retinue.client.base import user_name
 from retinue.console import pages
 from retinue.console.access import ConsoleState, User
-from retinue.console.api import actions, analysis, codec, messages, reviews, runs, session
+from retinue.console.api import actions, analysis, codec, messages, reviews, runs, session, stream
 from retinue.console.guard import Guard
 from retinue.console.link import publish_address
 from retinue.console.responses import JsonResponse, add_error_handlers
@@ -39,7 +39,7 @@ def build(state: ConsoleState, hosts: Collection[str]) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.console = state
-    for part in (session, runs, analysis, reviews, actions, messages, codec, pages):
+    for part in (session, runs, stream, analysis, reviews, actions, messages, codec, pages):
         app.include_router(part.router)
     add_error_handlers(app, state.client)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=_MAX_REQUEST_BYTES)
@@ -67,18 +67,18 @@ async def serve(
         address = public or f"http://{f'[{reachable_host}]' if ':' in reachable_host else reachable_host}:{port}"
         token = new_token() if ipaddress.ip_address(bound).is_loopback and not (public or allowed) else None
         users = {token_digest(token): User(user_name() or "operator", "operator")} if token else {}
-        app = build(
-            ConsoleState(client, settings, users),
-            {*_LOOPBACK, reachable_host.lower(), *map(_host_of, [address, *allowed])},
-        )
+        state = ConsoleState(client, settings, users)
+        app = build(state, {*_LOOPBACK, reachable_host.lower(), *map(_host_of, [address, *allowed])})
         await client.ping()
         settings.web_link("")  # reads Temporal's settings now, and not during the first request
         config = uvicorn.Config(
             app, log_level="warning", lifespan="off", ws="none", server_header=False, timeout_graceful_shutdown=5
         )
+        server = uvicorn.Server(config)
+        state.is_stopping = lambda: server.should_exit
         with publish_address(settings, address):
             ready(address, token)
-            await uvicorn.Server(config).serve([listener])
+            await server.serve([listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:

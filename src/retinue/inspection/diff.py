@@ -117,6 +117,8 @@ def _call_value(snapshots: SnapshotReader, call: CallRow | None) -> Json:
         return _ABSENT
     if call.kind == "write":
         return {"write": _artifact_value(snapshots, call.request_hash), "version": snapshots.shown(call.result)}
+    if call.kind == "hint":
+        return (snapshots.shown(call.result) or {}).get("text")
     arguments = snapshots.shown(call.arguments)
     if call.kind == "read" and call.name != messages.LISTING:
         return {"read": _artifact_value(snapshots, call.result), "version": (arguments or {}).get("version")}

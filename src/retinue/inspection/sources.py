@@ -102,6 +102,14 @@ class SourceFinder:
                 places.append(_reviewer_place(task, hit, description, answer))
         return places
 
+    def _in_hints(self, task: TaskOutline, calls: list[NumberedCall]) -> list[ValueLocation]:
+        hints = [(call, self._snapshots.unmasked(call.result)) for call in calls if call.kind == "hint"]
+        return [
+            ValueLocation("review", task, hit, "in a hint from {name}", call, name=hint["by"] or "a person")
+            for call, hint in hints
+            if (hit := self._find(hint["text"]))
+        ]
+
     async def _of_team_value(self, task: TaskOutline, place: ValueLocation) -> list[ValueLocation]:
         """For what the team itself put together: the run's output, or the input of one of its own tasks."""
         root, is_output = self._execution.root, place.kind == "output"
@@ -257,6 +265,8 @@ class SourceFinder:
                     continue
                 if message.role in ("instructions", "system"):
                     sources.append(ValueLocation("definition", task, hit, "written in its instructions"))
+                elif message.role == "hint":
+                    sources += self._in_hints(task, before)
                 elif message.role == "user" and turn["conversation"]:  # a prompt that the subagent's code wrote
                     sources += await self._of_subagent_value(task, model_call, hit)
                 elif message.role == "user":

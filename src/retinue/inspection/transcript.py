@@ -1,14 +1,16 @@
 """Puts together all that one task saw and did."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from retinue.inspection import messages
 from retinue.inspection.reviews import earlier_call, review_views
 from retinue.inspection.runs import task_views, usage_of
 from retinue.inspection.snapshots import SnapshotReader
-from retinue.inspection.views import CallView, TaskDetail
+from retinue.inspection.views import CallView, HintView, TaskDetail
 from retinue.storage import queries
+from retinue.storage.hints import given_hints
 from retinue.storage.queries.views import ShownTask
 from retinue.storage.rows import CallRow, RunRow
 from retinue.storage.store import Reader
@@ -70,8 +72,26 @@ async def task_detail(snapshots: SnapshotReader, run: RunRow, task: ShownTask) -
             for call in calls
         ],
         reviews=await review_views(snapshots, reviews),
+        hints=await _hint_views(snapshots, task.task_id, finished),
         forgotten=run.forgotten_at is not None,
     )
+
+
+async def _hint_views(snapshots: SnapshotReader, task_id: str, calls: Sequence[CallRow]) -> list[HintView]:
+    given = await given_hints(snapshots.reader, task_id)
+    await snapshots.load(hint.snapshot for hint in given)
+    delivered = {call.result for call in calls if call.kind == "hint" and call.replay}
+    return [
+        HintView(
+            text=snapshots.mask(said["text"]),
+            by=said["by"],
+            channel=said["channel"],
+            given_at=hint.given_at,
+            delivered=hint.snapshot in delivered,
+        )
+        for hint in given
+        if (said := snapshots.unmasked(hint.snapshot))
+    ]
 
 
 def _worth_showing(call: CallRow) -> bool:
@@ -132,7 +152,11 @@ def _call_view(snapshots: SnapshotReader, call: CallRow, child: ShownTask | None
     for message in conversation:
         message.content = snapshots.mask(message.content)
     arguments, result = None if call.kind == "model" else snapshots.shown(call.arguments), None
-    if child:
+    name = snapshots.mask(call.name)
+    if call.kind == "hint":
+        hint = snapshots.unmasked(call.result) or {}
+        name, result = hint.get("by") or "", snapshots.mask(hint.get("text"))
+    elif child:
         result, error = snapshots.shown(child.output), snapshots.error_message(child.error)
     elif call.kind == "write":
         arguments, result = {"version": snapshots.shown(call.result)}, _artifact_content(snapshots, call.request_hash)
@@ -146,7 +170,7 @@ def _call_view(snapshots: SnapshotReader, call: CallRow, child: ShownTask | None
         attempt=call.attempt,
         position=snapshots.mask(call.position),
         kind=call.kind,
-        name=snapshots.mask(call.name),
+        name=name,
         effect=call.effect,
         reasoning=call.reason if isinstance(call, _UnfinishedCall) else snapshots.shown(call.reasoning) or None,
         messages=conversation,

@@ -195,6 +195,22 @@ class EventView(View):
     hash: str
 
 
+class StreamItem(View):
+    """One thing that a run's stream tells."""
+
+    id: str
+    """Give it as `after` to read on from here."""
+    type: Literal["event", "text", "reasoning", "discard"]
+    """`text` and `reasoning` are the next characters of a model call. `discard` takes back all of that call's."""
+    task_key: str
+    attempt: int
+    call: str | None = None
+    """The model call, such as `turn.2`. For an event, the call that it ends, if any."""
+    text: str = ""
+    """Masked."""
+    event: EventView | None = None
+
+
 class EarlierCall(View):
     """A call of a `once` tool that another call repeats, or may repeat."""
 
@@ -260,7 +276,7 @@ class Message(View):
     """One message to or from a model."""
 
     role: str
-    """To the model: `instructions`, `system`, `user`, `tool` (a result) or `retry` (an objection to its answer).
+    """To the model: `instructions`, `system`, `user`, `tool` (a result), `hint` or `retry` (an objection).
     From it: `thinking`, `assistant`, `call` (of a tool) or `summary` (of the turns that are compacted)."""
     content: Json
     tool: str | None = None
@@ -274,7 +290,7 @@ class CallView(View):
     position: str
     kind: CallKind
     name: str
-    """The name of the model, tool, subagent or artifact."""
+    """The name of the model, tool, subagent or artifact. For a hint, who gave it."""
     effect: Effect | None
     reasoning: str | None
     messages: list[Message]
@@ -283,7 +299,7 @@ class CallView(View):
     """Set if the model was asked for a summary. From here on it got that in place of so many of its first turns."""
     arguments: Json
     result: Json
-    """For a delegation, the child's output. For an artifact, its text."""
+    """For a delegation, the child's output. For an artifact or a hint, its text."""
     error: str | None
     stderr: str | None
     child_key: str | None
@@ -295,6 +311,17 @@ class CallView(View):
     """Null for a tool call that began and has no result."""
     replayed: EarlierCall | None = None
     """Set if the tool did not run, and the result is that of this earlier call."""
+
+
+class HintView(View):
+    """A hint that a task was given."""
+
+    text: str
+    by: str | None
+    channel: str
+    given_at: datetime
+    delivered: bool
+    """Whether it has been put into a request to the model. It is then among the task's calls too."""
 
 
 class TaskDetail(TaskView):
@@ -315,6 +342,7 @@ class TaskDetail(TaskView):
     calls: list[CallView]
     """The calls of all attempts, in order."""
     reviews: list[ReviewView]
+    hints: list[HintView] = []
     forgotten: bool
     """Its content was erased."""
 

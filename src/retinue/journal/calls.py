@@ -8,9 +8,11 @@ from retinue.journal.budgets import Budgets, WaitingRequests
 from retinue.journal.context import TaskContext
 from retinue.journal.decisions import Decisions
 from retinue.journal.delegation import Delegations
+from retinue.journal.drafts import Drafts
 from retinue.journal.effects import ChangeSince, Ledger
 from retinue.journal.errors import Diagnose
 from retinue.journal.fence import Fence
+from retinue.journal.hints import Hints
 from retinue.journal.journal import Journal
 from retinue.journal.mailbox import Mailbox
 from retinue.journal.model_calls import ModelCalls
@@ -33,6 +35,7 @@ class Calls:
         *,
         input: Json = None,
         waiting_requests: WaitingRequests,
+        drafts: Drafts,
         diagnose: Diagnose,
         check_subagent: Callable[[str], object],
         change_since: ChangeSince,
@@ -42,13 +45,14 @@ class Calls:
         self.journal = Journal(fence, tracker, past.entries, past.result_snapshots)
         self.reviews = Reviews(fence.store, tracker, past.reviews)
         self.budgets = Budgets(context, fence, tracker, waiting_requests)
-        self.models = ModelCalls(context, self.journal, self.budgets, fence.store, diagnose)
+        self.models = ModelCalls(context, self.journal, self.budgets, fence.store, diagnose, fence, drafts)
         self.ledger = Ledger(fence.store, context, input, change_since)
         self.tools = ToolCalls(context, self.journal, fence, tracker, self.reviews, self.ledger, diagnose)
         self.artifacts = Artifacts(fence.store, context.task.root_id, self.journal)
         self.delegations = Delegations(self.journal, fence, tracker, past, self.ledger, check_subagent)
         self.decisions = Decisions(self.journal)
         self.mailbox = Mailbox(self.journal, fence, tracker, self.reviews)
+        self.hints = Hints(self.journal, fence)
 
     def save_checkpoint(self, state: object) -> None:
         """Notes where the subagent stands, while no call is under way.

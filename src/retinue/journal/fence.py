@@ -14,7 +14,9 @@ _ARCHIVED = TaskState(applied=False, status="cancelled", attempt=0, head="", pau
 
 
 class Fence:
-    """An attempt's way of writing to the record. Each answer also tells it whether it is paused or superseded."""
+    """An attempt's way of writing to the record. Each answer also tells it whether it is paused or superseded,
+    and of hints and listeners.
+    """
 
     def __init__(
         self,
@@ -34,6 +36,10 @@ class Fence:
         self._tracker = tracker
         self._max_state_age = max_state_age
         self._is_given_up = is_given_up
+        self.hints = 0
+        """How many hints the task has been given."""
+        self.listener: str | None = None
+        """As in `TaskState`."""
         self._paused = False
         self._state_time = time.monotonic()
 
@@ -49,6 +55,7 @@ class Fence:
         """Acts on an answer of the database: notes a pause, and ends the attempt if it has been superseded."""
         state = state or _ARCHIVED
         self._paused, self._state_time = bool(state.paused), time.monotonic()
+        self.hints, self.listener = max(self.hints, state.hints), state.listener
         if not state.is_running(self.task.attempt):
             self._tracker.abort(Superseded())
         if not state.applied:

@@ -98,6 +98,11 @@ class Journal:
         entry = self.entries.get(key)
         return entry if entry and entry.row.request_hash == request_hash else None
 
+    def replayable(self, key: str, request_hash: str) -> Entry | None:
+        """Like `lookup`, but a call that this task made itself holds even if what is asked has changed."""
+        entry = self.entries.get(key)
+        return entry if entry and entry.row.attempt else self.lookup(key, request_hash)
+
     async def run(
         self,
         key: str,

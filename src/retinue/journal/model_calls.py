@@ -2,16 +2,19 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import AbstractContextManager, asynccontextmanager
 from dataclasses import dataclass
 from datetime import datetime
 
 from retinue.journal import prices
 from retinue.journal.budgets import Budgets, RequestSize, Reservation
 from retinue.journal.context import TaskContext
+from retinue.journal.drafts import Draft, Drafts
 from retinue.journal.errors import Diagnose
+from retinue.journal.fence import Fence
 from retinue.journal.journal import CallRecord, Entry, Journal
 from retinue.journal.prices import TokenUsage
+from retinue.journal.written_text import is_turn
 from retinue.storage.masking import Masker
 from retinue.storage.rows import TaskState, now
 from retinue.storage.store import Store
@@ -78,6 +81,8 @@ class ModelCalls:
     budgets: Budgets
     store: Store
     diagnose: Diagnose
+    fence: Fence
+    drafts: Drafts
     answered: int = 0
     """How many answers this attempt has had, from the journal or from a model."""
 
@@ -92,8 +97,7 @@ class ModelCalls:
         A task never pays twice for its own answer, even if the request has changed, as a date in it may have.
         An answer that was copied from an earlier execution holds only for the same request.
         """
-        own = self.journal.entries.get(key)
-        entry = self.journal.lookup(key, own.row.request_hash if own and own.row.attempt else request_hash)
+        entry = self.journal.replayable(key, request_hash)
         self.answered += entry is not None
         return entry
 
@@ -133,6 +137,17 @@ class ModelCall:
     key: str
     spend: Spend | None = None
     """The cost of the request whose answer was accepted."""
+
+    def wants_stream(self, model: str) -> bool:
+        """Whether that model should be asked for a stream: if someone listens, unless `retinue.yaml` says otherwise."""
+        calls = self.calls
+        if (stated := calls.context.config.models.get(model)) and stated.stream is not None:
+            return stated.stream and is_turn(self.key)
+        return calls.drafts.is_wanted(calls.context.task, calls.fence.listener) and is_turn(self.key)
+
+    def draft(self) -> AbstractContextManager[Draft]:
+        """Takes the reply to one request while its stream is read, and passes it on if someone listens."""
+        return self.calls.drafts.open(self.calls.context.task, self.key, self.calls.fence.listener)
 
 
 class ModelRequest:

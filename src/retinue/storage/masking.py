@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from retinue.storage.sensitive_fields import SensitiveFields
-from retinue.storage.sensitive_patterns import LOOKAHEAD, PHONE_WORDS, Span, find_sensitive
+from retinue.storage.sensitive_patterns import LOOKAHEAD, PHONE_WORDS, Span, find_sensitive, unsettled_length
 from retinue.types.config import MaskConfig
 from retinue.types.inline import inline_file
 from retinue.types.text import NormalizedText, normalize
@@ -38,6 +38,21 @@ class Masker:
         if not self._enabled:
             return text
         return self._mask_cached(text) if len(text) <= _SHORT_CHARS else self._mask(text)
+
+    def beginning(self, text: str) -> str:
+        """Masks a text that is still being written, and leaves out its end as far as that may yet prove sensitive."""
+        if not self._enabled:
+            return text
+        normal, spans = NormalizedText(text), self._find_spans(text, cut=True)
+        settled = len(normal.text) - unsettled_length(normal.text)
+        stop = normal.original_span(settled - 1, settled)[1] if settled else 0
+        for pattern in self._patterns:  # a match may be the beginning of a longer one
+            starts = (start for start, _, _ in spans if start > len(text) - LOOKAHEAD)
+            stop = min([stop, *(start for start in starts if pattern.fullmatch(text, start, partial=True))])
+        for start, end, _ in sorted(spans, reverse=True):
+            if end > stop or end == len(text):
+                stop = min(stop, start)
+        return _replace_spans(text, spans, stop)[0]
 
     def value(self, value: Json) -> Json:
         """Returns a masked copy of a JSON value, keys included. A number is masked only if its key says what it is."""

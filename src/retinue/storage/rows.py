@@ -112,6 +112,10 @@ class TaskState:
     attempt: int
     head: str
     paused: Literal["run", "task"] | None
+    hints: int = 0
+    """How many it has been given."""
+    listener: str | None = None
+    """If someone reads its stream: its key, or "" if they read that of the whole run."""
 
     def is_running(self, attempt: int) -> bool:
         """Whether that attempt is the task's running one."""

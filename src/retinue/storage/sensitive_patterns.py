@@ -119,3 +119,20 @@ def find_sensitive(text: str) -> Iterator[Span]:
         for label, pattern, check in _NUMBERS:
             yield from ((*match.span(), label) for match in pattern.finditer(text) if check(match))
         yield from ((*match.span(1), "[phone]") for match in _NAMED_PHONE.finditer(text) if not _DATE.match(match[1]))
+
+
+# These read a text backwards from its end.
+_LAST_WORD = re.compile(rf"\S*?(?:@|//:)\S*|[!-~{_LETTERS}]*")
+_LAST_DIGITS = re.compile(r"(?:[ ().-]{0,2}[0-9]){1,19}[!-~]*")
+_LAST_VALUE = re.compile(r".{0,8}(?=[ \t]*[:=])|[ A-Z]{0,40}-----")
+
+
+def unsettled_length(text: str) -> int:
+    """How many characters at the end of a normalised text may yet prove sensitive, once more of it is written.
+
+    Those are the last word, a number in groups before it, a short value after a name, and a private key's first line.
+    """
+    backwards = text[: -LOOKAHEAD - 1 : -1]
+    length = word.end() if (word := _LAST_WORD.match(backwards)) else 0
+    others = (_LAST_DIGITS.match(backwards, length), _LAST_VALUE.match(backwards))
+    return max([length, *(match.end() for match in others if match)])

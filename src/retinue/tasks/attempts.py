@@ -82,7 +82,9 @@ async def begin_attempt(runtime: Runtime, task_id: str, heartbeat: Heartbeat) ->
     past = runtime.pasts.take(found) or Past(size=len(found.input_body))  # an agent's checkpoint holds the input
     if found.attempt > 1 or found.has_calls:
         await past.catch_up(store, found)
-    return _assemble(runtime, context, conditions, input, past, heartbeat)
+    attempt = _assemble(runtime, context, conditions, input, past, heartbeat)
+    await attempt.fence.apply_state(state)
+    return attempt
 
 
 async def _end_lost_attempt(store: Store, task: TaskToStart) -> None:
@@ -117,6 +119,7 @@ def _assemble(
         past,
         input=input,
         waiting_requests=runtime.waiting_requests,
+        drafts=runtime.drafts,
         diagnose=diagnose,
         check_subagent=lambda name: runtime.project.resolve(context.run.team, TaskRequest(key="", agent=name)),
         change_since=partial(change_since_act, runtime.store, runtime.project, context.definition, conditions),

@@ -1,9 +1,9 @@
-"""Carries out a signal or an update that a run's workflow was sent: pause, resume, cancel, review or message."""
+"""Carries out a signal or an update that a run's workflow was sent: pause, resume, cancel, review, hint or message."""
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from retinue.settings import Settings
-from retinue.storage import control, mailbox, queries, reviews
+from retinue.storage import control, hints, mailbox, queries, reviews
 from retinue.storage.results import ERROR_CHARS
 from retinue.storage.rows import TaskRow
 from retinue.storage.store import Transaction
@@ -23,6 +23,16 @@ class _ControlPayload(BaseModel):
     by: str | None = Field(default=None, max_length=200)
     reason: str | None = Field(default=None, max_length=100_000)
     budget: Budget | None = None
+
+
+class _HintPayload(BaseModel):
+    """What the `hint` signal carries."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    key: str
+    text: str
+    by: str | None = Field(default=None, max_length=200)
 
 
 async def apply_request(tx: Transaction, settings: Settings, request: ControlRequest) -> Notice:
@@ -54,12 +64,16 @@ async def _apply(tx: Transaction, settings: Settings, root: TaskRow, request: Co
     if request.name == "review":
         decision = reviews.Decision.model_validate(request.payload)
         return await reviews.decide(tx, root.run_id, decision, request.channel, request.request_id)
+    if request.name == "hint":
+        hint = _HintPayload.model_validate(request.payload)
+        await hints.tell(tx, root, hint.key, hint.text, control.Actor(hint.by, request.channel), request.request_id)
+        return Notice()
     if request.name == "message":
         message = mailbox.IncomingMessage.model_validate(_as_message(request.payload))
         return (await mailbox.send(tx, root, message, request.channel, request.request_id))[1] or Notice()
     if request.name not in ("pause", "resume", "cancel"):
         raise RetinueError(
-            f"There is no signal {request.name[:80]!r}. A run takes pause, resume, review, cancel and message."
+            f"There is no signal {request.name[:80]!r}. A run takes pause, resume, review, cancel, hint and message."
         )
     given = _ControlPayload.model_validate({} if request.payload is None else request.payload)
     actor = control.Actor(given.by, request.channel, given.reason)

@@ -7,6 +7,7 @@ from retinue.agents.runner import Resources
 from retinue.definitions.project import Project
 from retinue.journal.budgets import WaitingRequests
 from retinue.journal.context import RunConfig
+from retinue.journal.drafts import Drafts
 from retinue.journal.past import Pasts
 from retinue.journal.tracker import CallTracker
 from retinue.settings import Settings
@@ -47,6 +48,7 @@ class Runtime:
         self.resources = Resources(settings, project, terminal)
         self.waiting_requests = WaitingRequests()
         self.pasts = Pasts()
+        self.drafts = Drafts(store)
         self.running: dict[tuple[str, int], CallTracker] = {}
         """The attempts under way here, by their task's id and their number."""
         self.run_config = _Cache(lambda root_id: RunConfig.read(store, root_id))

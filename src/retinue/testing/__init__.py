@@ -6,9 +6,9 @@ Name it in `conftest.py`, as `pytest_plugins = ["retinue.testing"]`, to get the 
 from retinue.testing.fixtures import retinue, retinue_project, retinue_servers
 from retinue.testing.harness import Harness
 from retinue.testing.model import ScriptedModel
-from retinue.testing.script import Answer, Ask, Call, Reply, Say
+from retinue.testing.script import Answer, Ask, Call, Reply, Say, Slowly
 
 __all__ = [
-    "Answer", "Ask", "Call", "Harness", "Reply", "Say", "ScriptedModel",
+    "Answer", "Ask", "Call", "Harness", "Reply", "Say", "ScriptedModel", "Slowly",
     "retinue", "retinue_project", "retinue_servers",
 ]  # fmt: skip

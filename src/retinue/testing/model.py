@@ -3,26 +3,26 @@
 import json
 import threading
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import urlsplit
 
 from retinue.testing.protocols import DIALECTS
-from retinue.testing.protocols.base import CHARACTERS_A_TOKEN, Completion, Dialect, Refusal
+from retinue.testing.protocols.base import CHARACTERS_A_TOKEN, Completion, Dialect, Piece, Refusal
 from retinue.testing.protocols.cache import PromptCache
 from retinue.testing.protocols.chat import assistant_message
 from retinue.testing.protocols.strict import constrained
-from retinue.testing.script import OUTPUT_TOOL, Answer, Ask, Call, Reply, Say
+from retinue.testing.script import OUTPUT_TOOL, Answer, Ask, Call, Reply, Say, Slowly
 from retinue.types.values import Json, as_text, to_json
 
 
 class ScriptedModel:
     """A model server whose answers your test decides.
 
-    Set `script` to a function that takes an `Ask` and returns a value, an `Answer`, a `Say`, one or more `Call`s, or a
-    `Reply`. Each request runs it in a thread of its own, so it may block.
+    Set `script` to a function that takes an `Ask` and returns a value, an `Answer`, a `Say`, one or more `Call`s, a
+    `Reply`, or `Slowly`. Each request runs it in a thread of its own, so it may block.
     """
 
     def __init__(self) -> None:
@@ -52,6 +52,9 @@ class ScriptedModel:
                     raise ConnectionResetError
                 headers = {name.lower(): value for name, value in self.headers.items()}
                 reply = model._reply(urlsplit(self.path).path, headers, json.loads(request))
+                if isinstance(reply.body, Iterator):
+                    self.send_slowly(reply.body)
+                    return
                 body = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
                 self.send_response(reply.status)
                 for name, value in {
@@ -62,6 +65,15 @@ class ScriptedModel:
                     self.send_header(name, str(value))
                 self.end_headers()
                 self.wfile.write(body)
+
+            def send_slowly(self, events: Iterator[str]) -> None:
+                self.send_response(200)
+                self.send_header("Content-Type", "text/event-stream")
+                self.send_header("Transfer-Encoding", "chunked")
+                self.end_headers()
+                for chunk in map(str.encode, events):
+                    self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+                self.wfile.write(b"0\r\n\r\n")
 
             def handle(self) -> None:
                 with suppress(ConnectionError):  # a worker was killed
@@ -99,9 +111,16 @@ class ScriptedModel:
             return Reply(refusal.status, dialect.error(refusal))
         except Exception:
             return Reply(400, dialect.error(Refusal(f"The script raised: {traceback.format_exc()}")))
+        slowly, scripted = (scripted, scripted.reply) if isinstance(scripted, Slowly) else (None, scripted)
         if isinstance(scripted, Reply):
             return scripted
         completion = self._complete(ask, dialect, scripted)
+        if slowly:
+            completion.is_slow = True
+            events = _paced(dialect.events(completion), slowly.pause)
+            if body.get("stream"):
+                return Reply(body=events)
+            list(events)  # it takes as long, and comes whole
         if body.get("stream"):
             stream = "".join(map(_server_sent, dialect.events(completion)))
             return Reply(body=stream.encode(), headers={"Content-Type": "text/event-stream"})
@@ -149,6 +168,20 @@ def _cut_off(completion: Completion, max_tokens: int | None) -> None:
         room = max_tokens * CHARACTERS_A_TOKEN
         completion.is_cut, completion.output_tokens, completion.text = True, max_tokens, completion.text[:room]
         completion.calls = [(id, tool, arguments[:room]) for id, tool, arguments in completion.calls[:1]]
+
+
+def _paced(events: Iterator[Json], pause: Callable[[str], object]) -> Iterator[str]:
+    written = ""
+    for event in events:
+        yield _server_sent(event)
+        if piece := _piece_in(event):
+            written += piece
+            pause(written)
+
+
+def _piece_in(value: Json) -> str:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return value if isinstance(value, Piece) else "".join(map(_piece_in, inner))
 
 
 def _server_sent(event: Json) -> str:

@@ -1,6 +1,7 @@
 """What a script is given, and what it may return."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import takewhile
@@ -86,6 +87,18 @@ class Answer:
     output: object
     reasoning: str = "As scripted."
     confidence: float | None = 1.0
+
+
+@dataclass(frozen=True)
+class Slowly:
+    """Has the model write `reply`, which is anything else that a script may return, four characters at a time.
+
+    `pause` is called after each piece, with all that has been written. It may block, and if it raises
+    `ConnectionError`, the connection breaks there.
+    """
+
+    reply: object
+    pause: Callable[[str], object] = lambda written: time.sleep(0.02)
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,8 @@ class ModelConfig(Strict):
     usd_per_million: Price | None = None
     context_tokens: int | None = Field(default=None, ge=1000)
     """How much its context holds. Older turns are compacted before that is full."""
+    stream: bool | None = None
+    """Whether it is always or never asked for a stream. By default it is while someone listens."""
 
     @property
     def limited(self) -> bool:

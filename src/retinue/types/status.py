@@ -19,8 +19,9 @@ AttemptStatus: TypeAlias = Literal[
 Effect: TypeAlias = Literal["read", "idempotent", "once"]
 """What a tool does: `read` changes nothing, `idempotent` is safe to repeat, and `once` must not be repeated."""
 
-CallKind: TypeAlias = Literal["model", "tool", "delegate", "read", "write", "decision", "library"]
-"""`read` and `write` are calls on artifacts. `library` is other work that pydantic-ai does, such as listing tools."""
+CallKind: TypeAlias = Literal["model", "tool", "delegate", "read", "write", "decision", "library", "hint"]
+"""`read` and `write` are calls on artifacts. `library` is other work that pydantic-ai does, such as listing tools.
+`hint` puts a person's hint into a conversation."""
 
 ReviewKind: TypeAlias = Literal["output", "tool", "unknown_effect", "question"]
 """What a person is asked: about an output, a call to approve or a `once` call's unknown outcome, or by `ask_person`."""
@@ -30,7 +31,7 @@ EventType: TypeAlias = Literal[
     "request_refused", "content_revealed", "message_received", "thread_continued",
     "task_created", "task_started", "task_suspended", "task_retrying", "task_interrupted", "task_paused",
     "task_resumed", "task_reused", "task_skipped", "task_succeeded", "task_failed", "task_timeout", "task_cancelled",
-    "task_warned",
+    "task_warned", "hint_given", "hint_delivered",
     "subagent_dispatched", "subagent_received", "model_call_finished", "model_call_failed",
     "tool_call_started", "tool_call_finished",
     "decision", "artifact_written", "artifact_read", "review_requested", "review_decided", "pause_requested",

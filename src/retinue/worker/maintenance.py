@@ -106,6 +106,7 @@ class Maintenance:
     async def _sweep(self) -> None:
         """Finds what ended while no worker was looking."""
         await queries.reservations.sweep(self._store)
+        await queries.pieces.sweep(self._store)
         if runs := await queries.runs.open(self._store, self._queue, None):
             running = {found.id async for found in self._temporal.list_workflows("ExecutionStatus = 'Running'")}
             for run in runs:

@@ -92,6 +92,12 @@ class History:
         earlier = self.parent.ancestors() if self.parent and not self.previous_reply else ()
         return any(turn.was_shown and turn not in present for turn in earlier)
 
+    @property
+    def ends_with_model(self) -> bool:
+        """Whether the program has begun the reply itself, for the model to go on with."""
+        last = self._stretches[-1].entries[-1:] if self._stretches else []
+        return any(map(self.protocol.is_from_model, last))
+
     def spliced(self, last: Turn | None, results: Callable[[Turn], list[Fields]]) -> list[Fields] | None:
         """The entries that the model is to get after `last`, or None if they are just the program's.
 
@@ -103,7 +109,11 @@ class History:
         replaced_results: set[str] = set()
 
         def restore(turn: Turn, *, with_reply: bool = True) -> None:
-            entries.extend([*(self.protocol.reply_entries(turn.reply) if with_reply else ()), *results(turn)])
+            if with_reply:
+                entries.extend(
+                    [*self.protocol.user_entries(turn.origin.hints), *self.protocol.reply_entries(turn.reply)]
+                )
+            entries.extend(results(turn))
             restored.add(turn)
             replaced_results.update(call.call_id for call in turn.calls)
 
@@ -128,8 +138,8 @@ class History:
                 if turn.was_altered or sum(part.role == "call" for part in stretch.parts) != len(turn.calls):
                     restore(turn)
                 else:
-                    entries.extend(stretch.entries)
+                    entries.extend([*self.protocol.user_entries(turn.origin.hints), *stretch.entries])
         if last and last is not self.parent:
             restore_hidden_before(last)
             restore(last)
-        return entries if restored else None
+        return entries if restored or any(turn and turn.origin.hints for turn in present) else None

@@ -17,7 +17,7 @@ _TEXT_FIELDS = ("content", "text", "output", "instructions", "system", "input")
 
 
 def request_record(
-    parts: list[Part], instructions: str | None, tools: list[str], stored: Collection[str | None]
+    parts: list[Part], hints: list[str], instructions: str | None, tools: list[str], stored: Collection[str | None]
 ) -> Fields:
     """What was new to the model. A result that is among the `stored` snapshots is named, and so kept only once."""
     recorded = []
@@ -25,6 +25,7 @@ def request_record(
         name = digest(encode(part.content)) if part.role == "tool" else None
         content: Fields = {"snapshot": name} if name and name in stored else {"content": part.content}
         recorded.append({"role": part.role, **content} | ({"tool": part.tool} if part.tool else {}))
+    recorded += [{"role": "hint", "content": text} for text in hints]
     record: Fields = {"parts": recorded, "instructions": instructions, "tools": tools}
     return {name: value for name, value in record.items() if value or name == "parts"}
 

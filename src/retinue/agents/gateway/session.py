@@ -122,10 +122,11 @@ class Session:
         """Makes a model call. `parent` is the request's last turn, or a hidden one after it."""
         protocol, is_direct = history.protocol, parent is history.parent
         await self._warn_of_gaps(history, parent)
-        outgoing = await self._outgoing(history, incoming, parent)
-        sent = outgoing.raw or encode(outgoing.body)
         digests = history.digests if is_direct else Digests.of(history.model, history.instructions)
         conversation = parent.origin.conversation if parent else self.turns.new_conversation(digests)
+        hints = await self._take_hints(history, incoming, parent, conversation)
+        outgoing = await self._outgoing(history, incoming, parent, hints)
+        sent = outgoing.raw or encode(outgoing.body)
         origin = Origin(
             route=protocol.route,
             parent=parent.key if parent else None,
@@ -135,11 +136,13 @@ class Session:
             asides=history.asides() if is_direct else [],
             beside=[] if parent else sorted(self._under_way),
             request_bytes=len(sent),
+            hints=hints,
         )
         key, instructions, reply = self.turns.new_key(parent), requests.instructions_of(history), {}
         self._under_way.add(conversation)
         record = requests.request_record(
             [*(self.handouts.results(parent) if parent else ()), *(history.said if is_direct else ())],
+            hints,
             None if self._instructions.get(conversation) == instructions else instructions,
             [] if parent else [name for name, _ in requests.offered_tools(incoming.body.get("tools"))],
             self._calls.journal.result_snapshots,
@@ -181,12 +184,25 @@ class Session:
         for opening in () if parent else self.turns.unclaimed_openings(history.digests.words):
             await self._warnings.not_resumed(opening)
 
-    async def _outgoing(self, history: History, incoming: Incoming, parent: Turn | None) -> Outgoing:
+    async def _take_hints(
+        self, history: History, incoming: Incoming, parent: Turn | None, conversation: str
+    ) -> list[str]:
+        """Once a program has offered tools, a request with none is taken for an aside, such as asking for a title."""
+        if history.ends_with_model or (self._schemas and not incoming.body.get("tools")):
+            return []
+        place = f"{parent.key}:after" if parent else conversation
+        request_hash = fingerprint(conversation, [part.content for part in parent.parts] if parent else None)
+        await self._calls.hints.deliver(place, request_hash)
+        return self._calls.hints.delivered(place, request_hash)
+
+    async def _outgoing(self, history: History, incoming: Incoming, parent: Turn | None, hints: list[str]) -> Outgoing:
         protocol, body = history.protocol, incoming.body
         target = await self.target(protocol.provider, protocol.prefixes, history.model, may_swap=True)
         changes: Fields = {} if target.model == history.model else {"model": target.model}
-        if (entries := history.spliced(parent, self._result_entries)) is not None:
-            changes[protocol.history_field] = entries
+        entries = history.spliced(parent, self._result_entries)
+        if entries is not None or hints:
+            entries = protocol.entries(body) if entries is None else entries
+            changes[protocol.history_field] = [*entries, *protocol.user_entries(hints)]
         if history.previous_reply:
             changes["previous_response_id"] = history.previous_reply
         if body.get("stream") and protocol.route == "chat/completions":  # or the provider would not count

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, I
 
 from retinue.agents.gateway.errors import ProviderError
 from retinue.agents.gateway.protocols.base import Fields, WireProtocol
+from retinue.journal.drafts import Draft
 from retinue.types.values import Json, as_text
 
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
@@ -28,10 +29,15 @@ class Relay:
         """The rest of that reply's events."""
         self._protocol, self._write, self._wants_usage = protocol, write, wants_usage
 
-    async def read(self, chunks: AsyncIterable[bytes]) -> Fields:
-        """The whole reply. Only the first that a relay reads goes out live."""
+    async def read(self, chunks: AsyncIterable[bytes], draft: Draft) -> Fields:
+        """The whole reply. Only the first that a relay reads goes out live to the program."""
         assembler, is_live = self._protocol.assembler(), self.sent is None
         held: list[bytes] = []
+        pieces: dict[str, list[str]] = {"text": [], "thinking": []}
+
+        def so_far() -> list[Fields]:
+            return [{"part_kind": kind, "content": "".join(texts)} for kind, texts in pieces.items()]
+
         async for events in _events(chunks):
             passed: list[bytes] = []
             for raw, event in events:
@@ -40,6 +46,10 @@ class Relay:
                 if event and event.get("type") == "error":
                     raise ProviderError(f"The provider's stream ended with an error: {as_text(event)}")
                 must_hold = bool(event and assembler.add(event)) or b"[DONE]" in raw[:16]
+                for texts, added in zip(pieces.values(), assembler.writing(event) if event else (), strict=False):
+                    if added and isinstance(added, str):
+                        texts.append(added)
+                        draft.grew(so_far)
                 if event and not self._wants_usage and event.get("usage") and event.get("choices") == []:
                     continue
                 if must_hold and not held and is_live and (passed or self.sent is not None):

@@ -36,6 +36,8 @@ class Origin:
     beside: list[str] = field(default_factory=list)
     """For an opening, the conversations that were under way."""
     request_bytes: int = 0
+    hints: list[str] = field(default_factory=list)
+    """What the gateway added at the end of the request. The program never sees it."""
 
 
 @dataclass(eq=False)

@@ -63,7 +63,7 @@ class Upstream:
             try:
                 async with request.sending() as reserved:
                     limit = min(reserved, largest_limit) if reserved and reserved < size.output_tokens else None
-                    reply = await self._reply(protocol, _limited(protocol, outgoing, limit), relay)
+                    reply = await self._reply(call, protocol, _limited(protocol, outgoing, limit), relay)
             except ProviderError as error:
                 if limit and limit > 4096 and error.status == 400 and _LIMIT_REFUSED.search(error.body):
                     largest_limit = limit // 2  # the model cannot answer at such length in any case
@@ -101,10 +101,11 @@ class Upstream:
             await self._tracker.suspend()
         await asyncio.sleep(delay)
 
-    async def _reply(self, protocol: WireProtocol, outgoing: Outgoing, relay: Relay | None) -> Fields:
+    async def _reply(self, call: ModelCall, protocol: WireProtocol, outgoing: Outgoing, relay: Relay | None) -> Fields:
         async with self.send("POST", outgoing) as response:
             if relay and response.content_type != "application/json":
-                reply = await relay.read(response.content.iter_any())
+                with call.draft() as draft:
+                    reply = await relay.read(response.content.iter_any(), draft)
             else:
                 reply = json.loads(body := await response.read())
                 if reply.get("error"):

@@ -111,12 +111,14 @@ class Durability(BaseDurabilityCapability[Any]):
         return await SCOPE.get().conversation.execute_tool(call, tool_def, lambda: handler(args), is_own=is_own)
 
     async def after_node_run(self, ctx: RunContext[Any], *, node: Any, result: Any) -> Any:
-        """Asks the model again, if it answered beside a call that did not go as it asked."""
+        """Asks the model again, if it answered beside a call that did not go as it asked, or ahead of a hint."""
         beside_calls = Agent.is_call_tools_node(node) and node.model_response.tool_calls
         answered = Agent.is_end_node(result) and not isinstance(result.data.output, DeferredToolRequests)
-        if not (beside_calls and answered and self.in_durable_context):
+        if not (answered and self.in_durable_context):
             return result
-        prompts = await SCOPE.get().conversation.objections(_last_results(ctx))
+        conversation = SCOPE.get().conversation
+        prompts = await conversation.objections(_last_results(ctx)) if beside_calls else []
+        prompts = prompts or await conversation.late_hint(ctx.usage.requests)
         return ModelRequestNode(ModelRequest(prompts)) if prompts else result
 
 

@@ -28,6 +28,7 @@ from pydantic_ai.settings import ModelSettings
 from retinue.agents.pydantic_ai import transcript
 from retinue.agents.pydantic_ai.metered import MODEL_CALL, MeteredModel
 from retinue.agents.pydantic_ai.stored import LIBRARY_FORMAT, TypeCodec
+from retinue.journal.hints import HINT_OPENING
 from retinue.journal.journal import Entry
 from retinue.journal.model_calls import ModelCall, ModelCalls, ModelReply
 from retinue.types.config import ProjectConfig
@@ -210,8 +211,9 @@ def _for_summary(settings: ModelSettings | None) -> ModelSettings:
 
 
 def _is_never_compacted(part: object) -> bool:
-    """A reviewer's feedback holds word for word, and a tool that was added stays."""
-    is_feedback = isinstance(part, UserPromptPart) and str(part.content).startswith(transcript.FEEDBACK_OPENING)
+    """A reviewer's feedback and a hint hold word for word, and a tool that was added stays."""
+    openings = (transcript.FEEDBACK_OPENING, HINT_OPENING)
+    is_feedback = isinstance(part, UserPromptPart) and str(part.content).startswith(openings)
     return is_feedback or isinstance(part, ToolAvailabilityDeltaPart)
 
 

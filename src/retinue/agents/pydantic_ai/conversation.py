@@ -50,6 +50,7 @@ _OTHER_ARGUMENTS_PROMPT = (
 _ANSWER_AGAIN_PROMPT = (
     "Your answer was not used, because a call beside it did not go as you asked. Read the results, and answer again."
 )
+_HINT_CAME_PROMPT = "Your answer was not used, because a hint came while you wrote it. Take it in, and answer again."
 
 
 class ResultCodec(Protocol):
@@ -89,6 +90,7 @@ _STATE = (
     "_history_hash",
     "_instructions",
     "_summary",
+    "_hints",
 )
 """The attributes of a `Conversation` that its turns change, and that a checkpoint therefore holds."""
 
@@ -111,6 +113,11 @@ class Conversation:
         self._tool_call_keys: dict[str, str] = {}
         self._unconfirmed_keys: list[str] = []
         self._round = self._turns = 0
+        self._hints: dict[int, list[str]] = {}
+        """By the number of the turn whose request first had them. They are in no history but the one that is sent."""
+        self._may_reopen = False
+        """Whether nothing on record rests on the last answer, so that a hint can still have it given anew."""
+        self._is_last_round = False
         self._history_hash = ""
         self._remembered_turns = 0
         self._remembered_hash = ""
@@ -159,7 +166,7 @@ class Conversation:
         first, own_state, loop_state = self.calls.restore_checkpoint() or (0, {}, None)
         vars(self).update({name: copy(value) for name, value in own_state.items()})
         for number in range(first, len(prompts)):
-            self._round = number
+            self._round, self._is_last_round = number, number == len(prompts) - 1
             if number > first:
                 self.calls.ledger.start_pass()
             yield prompts[number], loop_state if number == first else None
@@ -182,7 +189,8 @@ class Conversation:
         instructions, parts = transcript.new_parts(messages)
         digests = [digest(encode(part["content"])) for part in parts]
         said = [name for name, part in zip(digests, parts, strict=True) if part["role"] != "system"]
-        request_hash = fingerprint(self._history_hash, said)
+        hints, request_hash = await self._take_hints(key, fingerprint(self._history_hash, said))
+        messages = transcript.with_hints(messages, self._hints, self._turns + 1)
 
         async def ask(fitting: list[ModelMessage], call: ModelCall) -> ModelReply:
             nonlocal result
@@ -193,7 +201,7 @@ class Conversation:
             _drop_repeated_calls(response)
             self._make_ids_unique(response, key)
             return ModelReply(
-                request=self._request_record(instructions, parts, digests, parameters),
+                request=self._request_record(instructions, parts, digests, parameters, hints),
                 response=codec.dump(result),
                 format=LIBRARY_FORMAT,
                 summary=[tool_call.tool_name for tool_call in response.tool_calls] or response.text,
@@ -207,6 +215,7 @@ class Conversation:
         result = codec.load(entry.value) if result is None else result
         response = _response(result)
         self._turns += 1
+        self._may_reopen = self._is_last_round or entry.row.attempt == self.calls.models.context.task.attempt
         self._calls_of_turn.clear()
         self._history_hash, self._instructions = f"{request_hash}{entry.row.result}", instructions
         self._tool_call_keys |= {call.tool_call_id: f"{key}.{index}" for index, call in enumerate(response.tool_calls)}
@@ -261,6 +270,25 @@ class Conversation:
             prompts.append(_ANSWER_AGAIN_PROMPT)
         return [UserPromptPart(prompt) for prompt in prompts]
 
+    async def late_hint(self, requests: int) -> list[UserPromptPart]:
+        """Why the last answer does not stand, if a hint came while the model wrote it. Otherwise nothing.
+
+        `requests` is how many the round has made. With none left, the answer stands and the hint is not delivered.
+        """
+        journal, key = self.calls.journal, f"{self._scope.key}turn.{self._turns}:reopened"
+        request_hash = fingerprint(self._history_hash)
+
+        async def note(record: CallRecord) -> None:
+            record.set_result(None)
+
+        if not journal.replayable(key, request_hash):
+            has_turns_left = requests < self.calls.models.context.definition.max_turns
+            if not (self._may_reopen and has_turns_left and await self.calls.hints.are_waiting()):
+                return []
+            await journal.run(key, request_hash, note, kind="library", name="reopened")
+        self._unconfirmed_keys.append(key)
+        return [UserPromptPart(_HINT_CAME_PROMPT)]
+
     async def library_call(self, label: str, run: Callable[[], Awaitable[Any]], codec: ResultCodec) -> Any:
         """Journals other work that must give the same in every attempt, such as listing an MCP server's tools."""
         scope = SCOPE.get()
@@ -274,6 +302,22 @@ class Conversation:
                 record.change.event("model_call_finished", **model_call.spend.add_to(record))
 
         return codec.load((await self.calls.journal.run(key, "", work, kind="library", name=label)).value)
+
+    async def _take_hints(self, key: str, unhinted_hash: str) -> tuple[list[str], str]:
+        """The hints that go with the next turn, and its request's hash. A recorded turn takes no new ones."""
+        hints = self.calls.hints
+
+        def so_far() -> tuple[list[str], str]:
+            texts = hints.delivered(key, unhinted_hash)
+            return texts, fingerprint(unhinted_hash, texts) if texts else unhinted_hash
+
+        texts, request_hash = so_far()
+        if not self.calls.journal.replayable(key, request_hash) and await hints.deliver(key, unhinted_hash):
+            texts, request_hash = so_far()
+        if texts:
+            self._hints[self._turns + 1] = texts
+            self._unconfirmed_keys += hints.keys(key, unhinted_hash)  # if the turn is made anew, they wait again
+        return texts, request_hash
 
     async def _fit_and_ask(
         self, turn: NextTurn, ask: Callable[[list[ModelMessage], ModelCall], Awaitable[ModelReply]]
@@ -299,13 +343,14 @@ class Conversation:
         parts: list[dict[str, Json]],
         digests: list[str],
         parameters: ModelRequestParameters,
+        hints: list[str],
     ) -> dict[str, Json]:
         """What was new to the model in a request. A tool's result is named by its snapshot, and so stored once."""
         for name, part in zip(digests, parts, strict=True):
             if part["role"] == "tool" and name in self.calls.journal.result_snapshots:
                 del part["content"]
                 part["snapshot"] = name
-        record: dict[str, Json] = {"parts": parts}
+        record: dict[str, Json] = {"parts": [*parts, *({"role": "hint", "content": text} for text in hints)]}
         if instructions != self._instructions:
             record["instructions"] = instructions
         if not self._turns:

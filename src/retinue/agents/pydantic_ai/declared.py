@@ -127,7 +127,9 @@ class _AgentLoop:
             else:
                 answer, self._unsent = answers.from_text(response)
             if answer is not None:
-                return answer
+                if not (prompts := await self._conversation.late_hint(run.usage.requests)):
+                    return answer
+                self._unsent = [*self._unsent, *prompts]
 
     def _turn_start(self, answers: Answers, requests: int, manager: ToolManager[Any]) -> _TurnStart:
         history, unsent, announced = list(self._history), list(self._unsent), set(self._announced_tools)

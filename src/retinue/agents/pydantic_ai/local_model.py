@@ -1,12 +1,14 @@
 """The `local` model, as pydantic-ai calls it."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import httpx2
 from openai import AsyncOpenAI
 from pydantic_ai.messages import ModelMessage, ModelResponse, ToolReturnPart
-from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.models import CompletedStreamedResponse, Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.ollama import OllamaModel
 from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.profiles.openai import OpenAIJsonSchemaTransformer
@@ -61,14 +63,36 @@ class _SmallModel(OllamaModel):
         model_request_parameters: ModelRequestParameters,
     ) -> ModelResponse:
         asked = model_request_parameters
-        if not (asked.function_tools and asked.output_object and asked.output_mode in ("auto", "native")):
-            return await super().request(messages, model_settings, asked)
-        output_only = replace(asked, function_tools=[])
-        if any(isinstance(part, ToolReturnPart) for message in messages for part in message.parts):
-            return await super().request(messages, model_settings, output_only)
+        if single := _single_request(messages, asked):
+            return await super().request(messages, model_settings, single)
         tools_only = replace(asked, output_mode="text", output_object=None, output_tools=[], allow_text_output=True)
         first = await super().request(messages, model_settings, tools_only)
         if first.tool_calls:
             return first
-        second = await super().request(messages, model_settings, output_only)
+        second = await super().request(messages, model_settings, replace(asked, function_tools=[]))
         return replace(second, usage=first.usage + second.usage)
+
+    @asynccontextmanager
+    async def request_stream(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+        run_context: Any = None,
+    ) -> AsyncIterator[StreamedResponse]:
+        """A turn that may take two requests comes once it is whole."""
+        asked = model_request_parameters
+        if single := _single_request(messages, asked):
+            async with super().request_stream(messages, model_settings, single, run_context) as stream:
+                yield stream
+        else:
+            response = await self.request(messages, model_settings, asked)
+            yield CompletedStreamedResponse(response, model_request_parameters=asked, replay_events=True)
+
+
+def _single_request(messages: list[ModelMessage], asked: ModelRequestParameters) -> ModelRequestParameters | None:
+    """The parameters of a turn's only request, or None if its tools must first be offered by themselves."""
+    if not (asked.function_tools and asked.output_object and asked.output_mode in ("auto", "native")):
+        return asked
+    has_result = any(isinstance(part, ToolReturnPart) for message in messages for part in message.parts)
+    return replace(asked, function_tools=[]) if has_result else None

@@ -15,6 +15,7 @@ from retinue.agents.pydantic_ai.answer_length import AnswerLength, ServerLimits
 from retinue.agents.pydantic_ai.causes import sorted_by_cause
 from retinue.agents.pydantic_ai.model_failures import UnusableAnswer, stopped_answer
 from retinue.agents.pydantic_ai.output_schemas import without_strict_loss
+from retinue.agents.pydantic_ai.streaming import StreamingModel
 from retinue.agents.pydantic_ai.tool_names import ProviderToolNames
 from retinue.journal.model_calls import ModelCall, ModelRequest
 from retinue.types.config import ProjectConfig
@@ -29,7 +30,7 @@ class MeteredModel(WrapperModel):
     def __init__(self, wrapped: Model, name: str, on_api_error: Callable[[str], None]) -> None:
         super().__init__(wrapped)
         self._name, self._on_api_error = name, on_api_error
-        self._sender = ProviderToolNames(wrapped)
+        self._sender = ProviderToolNames(StreamingModel(wrapped, name, MODEL_CALL.get))
         self._server = ServerLimits.of(wrapped)
 
     async def __aenter__(self) -> Self:

@@ -1,10 +1,19 @@
 """What Retinue reads in pydantic-ai's messages and tool definitions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from pydantic_ai import BinaryContent, ModelMessage, ModelRequest, ModelResponse, TextPart, ThinkingPart, ToolDefinition
+from pydantic_ai import (
+    BinaryContent,
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    TextPart,
+    ThinkingPart,
+    ToolDefinition,
+    UserPromptPart,
+)
 from pydantic_ai.messages import is_multi_modal_content
 from pydantic_ai.models import ModelRequestParameters
 
@@ -57,6 +66,22 @@ def new_parts(messages: Sequence[ModelMessage]) -> tuple[str | None, list[dict[s
         for part in request.parts
     ]
     return requests[-1].instructions if requests else None, parts
+
+
+def with_hints(messages: list[ModelMessage], hints: Mapping[int, list[str]], turn: int) -> list[ModelMessage]:
+    """The messages that ask for that turn, with the hints of each turn at the end of its request.
+
+    Turns are counted from the end, since an Agent's history processor may have left the first ones out.
+    """
+    if not hints:
+        return messages
+    ends = [index - 1 for index, message in enumerate(messages) if index and isinstance(message, ModelResponse)]
+    ends = [index for index in (*ends, len(messages) - 1) if isinstance(messages[index], ModelRequest)]
+    hinted: list[Any] = list(messages)
+    for number, texts in hints.items() if ends else ():
+        at = ends[max(len(ends) - 1 - (turn - number), 0)]
+        hinted[at] = replace(hinted[at], parts=[*hinted[at].parts, *map(UserPromptPart, texts)])
+    return hinted
 
 
 def reasoning(response: ModelResponse) -> str | None:

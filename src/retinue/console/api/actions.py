@@ -27,6 +27,8 @@ class OptionsBody(Body):
 
     model: str | None = None
     budget: Budget = None
+    stream: bool = False
+    """Set it if you are about to read the run's stream, so that even its first model call comes as it is written."""
 
     def options(self) -> Any:
         """The keyword options for the client."""
@@ -83,6 +85,13 @@ class FailBody(ControlBody):
     key: str
 
 
+class HintBody(Body):
+    """A hint, and the task that is to get it."""
+
+    key: str
+    text: str
+
+
 @router.get("/teams")
 async def list_teams(client: ApiClient, _: Operator) -> list[TeamView]:
     """The project's teams, each with the schema of its input or the reason why it cannot be started."""
@@ -131,6 +140,12 @@ async def resume(run: RunName, body: ResumeBody, client: ApiClient, user: Operat
 async def cancel(run: RunName, body: ControlBody, client: ApiClient, user: Operator) -> None:
     """Ends the run or a task, and stops its subagents."""
     await client.cancel(run, body.key, reason=body.reason, by=user.name)
+
+
+@router.post("/runs/{run}/tell", status_code=204)
+async def tell(run: RunName, body: HintBody, client: ApiClient, user: Operator) -> None:
+    """Gives an open task a hint, which its agent gets with its next model call."""
+    await client.tell(run, body.key, body.text, by=user.name)
 
 
 @router.post("/runs/{run}/fail", status_code=204)

@@ -36,6 +36,7 @@ WITH own AS (SELECT task_id FROM retinue.tasks WHERE run_id = $run_id),
     executions AS (DELETE FROM retinue.executions WHERE run_id = $run_id),
     permits    AS (DELETE FROM retinue.permits WHERE run_id = $run_id AND state <> 'settled'),
     notices    AS (DELETE FROM retinue.notices WHERE run_id = $run_id),
+    pieces     AS (DELETE FROM retinue.pieces WHERE run_id = $run_id),
     events     AS (DELETE FROM retinue.events WHERE run_id = $run_id),
     tasks      AS (DELETE FROM retinue.tasks WHERE run_id = $run_id)
 DELETE FROM retinue.runs WHERE run_id = $run_id;
@@ -56,6 +57,7 @@ WITH own AS (
     reviews   AS (DELETE FROM retinue.reviews WHERE run_id = $run_id),
     messages  AS (DELETE FROM retinue.messages WHERE run_id = $run_id),
     waits     AS (DELETE FROM retinue.waits WHERE run_id = $run_id),
+    pieces    AS (DELETE FROM retinue.pieces WHERE run_id = $run_id),
     run       AS (UPDATE retinue.runs SET forgotten_at = coalesce(forgotten_at, clock_timestamp())
                   WHERE run_id = $run_id),
     events    AS (UPDATE retinue.events SET reasoning = NULL, payload = NULL, salt = NULL

@@ -35,6 +35,6 @@ GROUP BY p.model;
 SELECT task_id, md5(string_agg(call, ' ' ORDER BY call)) AS digest FROM (
     SELECT DISTINCT ON (c.task_id, c.position) c.task_id, concat_ws(':', c.kind, c.name, c.arguments, c.result) AS call
     FROM retinue.tasks t JOIN retinue.calls c USING (task_id)
-    WHERE t.root_id = $root_id AND c.kind IN ('tool', 'read', 'write', 'delegate') AND c.replay
+    WHERE t.root_id = $root_id AND c.kind IN ('tool', 'read', 'write', 'delegate', 'hint') AND c.replay
     ORDER BY c.task_id, c.position, c.n DESC) calls
 GROUP BY task_id;

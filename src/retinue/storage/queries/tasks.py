@@ -41,14 +41,19 @@ async def apply(
     db: Executor,
     changes: str,
     is_retry: bool,
-    locked_runs: Sequence[str],
+    changed_runs: Sequence[str],
+    task_ids: Sequence[str],
+    task_keys: Sequence[str],
     run_ids: Sequence[str],
     digests: Sequence[str],
     key_id: str | None,
     sizes: Sequence[int],
     bodies: Sequence[bytes | None],
 ) -> list[TaskState]:
-    """Applies a JSON list of changes, and stores their snapshots as `snapshots.store` does."""
+    """Applies a JSON list of changes, and stores their snapshots as `snapshots.store` does.
+
+    `changed_runs`, `task_ids` and `task_keys` have one entry for each change.
+    """
 
 
 @query

@@ -1,5 +1,11 @@
 -- name: apply
-SELECT * FROM retinue.apply($changes, $is_retry, $locked_runs, $run_ids, $digests, $key_id, $sizes, $bodies);
+SELECT a.applied, a.status, a.attempt, a.head, a.paused,
+       (SELECT count(*) FROM retinue.events e
+        WHERE e.task_id = ($task_ids::text[])[a.ordinality] AND e.event_type = 'hint_given') AS hints,
+       (SELECT max(l.task_key) FROM retinue.listeners l WHERE l.run_id = ($changed_runs::text[])[a.ordinality]
+          AND l.task_key IN ('', ($task_keys::text[])[a.ordinality]) AND l.ends_at > now()) AS listener
+FROM retinue.apply($changes, $is_retry, $changed_runs, $run_ids, $digests, $key_id, $sizes, $bodies) WITH ORDINALITY a
+ORDER BY a.ordinality;
 
 -- name: get
 SELECT t.*, r.trace_id FROM retinue.tasks t JOIN retinue.runs r USING (run_id) WHERE task_id = ANY ($task_ids::text[]);
@@ -24,7 +30,10 @@ SELECT * FROM retinue.events WHERE task_id = $task_id AND event_type = 'task_ret
 
 -- name: state
 SELECT true AS applied, t.status, t.attempt, t.head,
-       CASE WHEN root.status = 'paused' THEN 'run' WHEN t.pause_requested THEN 'task' END AS paused
+       CASE WHEN root.status = 'paused' THEN 'run' WHEN t.pause_requested THEN 'task' END AS paused,
+       (SELECT count(*) FROM retinue.events e WHERE e.task_id = t.task_id AND e.event_type = 'hint_given') AS hints,
+       (SELECT max(l.task_key) FROM retinue.listeners l
+        WHERE l.run_id = t.run_id AND l.task_key IN ('', t.key) AND l.ends_at > now()) AS listener
 FROM retinue.tasks t JOIN retinue.tasks root ON root.task_id = t.root_id WHERE t.task_id = $task_id;
 
 -- name: by_key

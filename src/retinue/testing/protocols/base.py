@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import ClassVar
 
 from retinue.formats.images import image_size
@@ -59,6 +60,16 @@ class Completion:
     output_tokens: int = 0
     read_tokens: int = 0
     written_tokens: int = 0
+    is_slow: bool = False
+
+    def pieces(self, text: str) -> list["Piece"]:
+        """Text as a stream carries it: token by token if it is slow, or else in two parts that the reader must join."""
+        cuts = [*range(0, len(text), CHARACTERS_A_TOKEN)] if self.is_slow else [0, len(text) // 2]
+        return [Piece(text[start:end]) for start, end in pairwise([*cuts, len(text)]) if end > start]
+
+
+class Piece(str):
+    """Text that an event of a stream adds to the reply. By this class the server finds it in any protocol's event."""
 
 
 def count_tokens(value: Json) -> int:
@@ -162,8 +173,3 @@ class Dialect(ABC):
                 raise Refusal(f"These tool calls have no result right after them: {', '.join(sorted(waiting))}.")
             else:
                 waiting = set(said.call_ids)
-
-
-def pieces(text: str) -> list[str]:
-    """Text in two parts, so that the reader of a stream has to join them."""
-    return list(filter(None, (text[: len(text) // 2], text[len(text) // 2 :])))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from retinue.testing.protocols.base import Completion, Offered, Refusal, Said, pieces, text_of
+from retinue.testing.protocols.base import Completion, Offered, Refusal, Said, text_of
 from retinue.testing.protocols.openai import OpenAIDialect, offered
 from retinue.types.values import Json
 
@@ -77,10 +77,13 @@ class ChatCompletions(OpenAIDialect):
         """The usage comes last, and only if it was asked for."""
         whole = self.response(completion)
         head = whole | {"object": "chat.completion.chunk", "usage": None}
-        deltas: list[Json] = [{"role": "assistant"}, *({"content": piece} for piece in pieces(completion.text))]
+        deltas: list[Json] = [
+            {"role": "assistant"},
+            *({"content": piece} for piece in completion.pieces(completion.text)),
+        ]
         for index, (id, name, arguments) in enumerate(completion.calls):
             parts: list[dict[str, Json]] = [{"id": id, "type": "function", "function": {"name": name, "arguments": ""}}]
-            parts += [{"function": {"arguments": piece}} for piece in pieces(arguments)]
+            parts += [{"function": {"arguments": piece}} for piece in completion.pieces(arguments)]
             deltas += [{"tool_calls": [{"index": index, **part}]} for part in parts]
         for delta in deltas:
             yield head | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import accumulate, pairwise
 
-from retinue.testing.protocols.base import Completion, Dialect, Offered, Refusal, Said, count_tokens, pieces, text_of
+from retinue.testing.protocols.base import Completion, Dialect, Offered, Refusal, Said, count_tokens, text_of
 from retinue.testing.protocols.cache import PromptCache, prefixes
 from retinue.testing.protocols.strict import check_schema
 from retinue.types.values import Json
@@ -171,9 +171,12 @@ class AnthropicMessages(Dialect):
         for index, block in enumerate(whole["content"]):
             empty: Json = {"text": ""} if block["type"] == "text" else {"input": {}}
             if block["type"] == "text":
-                deltas = [{"type": "text_delta", "text": part} for part in pieces(block["text"])]
+                deltas = [{"type": "text_delta", "text": part} for part in completion.pieces(block["text"])]
             else:
-                deltas = [{"type": "input_json_delta", "partial_json": part} for part in pieces(arguments[block["id"]])]
+                deltas = [
+                    {"type": "input_json_delta", "partial_json": part}
+                    for part in completion.pieces(arguments[block["id"]])
+                ]
             yield {"type": "content_block_start", "index": index, "content_block": block | empty}
             yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
             yield {"type": "content_block_stop", "index": index}

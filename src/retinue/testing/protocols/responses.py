@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from itertools import groupby
 
-from retinue.testing.protocols.base import Completion, Offered, Refusal, Said, pieces, text_of
+from retinue.testing.protocols.base import Completion, Offered, Refusal, Said, text_of
 from retinue.testing.protocols.openai import OpenAIDialect, offered
 from retinue.types.values import Json
 
@@ -93,7 +93,7 @@ class OpenAIResponses(OpenAIDialect):
         begun: Json = whole | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
         events: list[tuple[str, dict[str, Json]]] = [("created", {"response": begun})]
         for index, item in enumerate(whole["output"]):
-            events += [(name, {"output_index": index, **fields}) for name, fields in _item_events(item)]
+            events += [(name, {"output_index": index, **fields}) for name, fields in _item_events(item, completion)]
         for number, (name, fields) in enumerate([*events, (whole["status"], {"response": whole})]):
             yield {"type": f"response.{name}", "sequence_number": number, **fields}
 
@@ -103,17 +103,19 @@ def _role(item: dict[str, Json]) -> str:
     return "system" if role == "developer" else role
 
 
-def _item_events(item: dict[str, Json]) -> Iterator[tuple[str, dict[str, Json]]]:
+def _item_events(item: dict[str, Json], completion: Completion) -> Iterator[tuple[str, dict[str, Json]]]:
     at, begun = {"item_id": item["id"]}, item | {"status": "in_progress"}
     if item["type"] == "message":
         [part], at = item["content"], at | {"content_index": 0}
         yield "output_item.added", {"item": begun | {"content": []}}
         yield "content_part.added", at | {"part": part | {"text": ""}}
-        yield from (("output_text.delta", at | {"delta": piece, "logprobs": []}) for piece in pieces(part["text"]))
+        for piece in completion.pieces(part["text"]):
+            yield "output_text.delta", at | {"delta": piece, "logprobs": []}
         yield "output_text.done", at | {"text": part["text"], "logprobs": []}
         yield "content_part.done", at | {"part": part}
     else:
         yield "output_item.added", {"item": begun | {"arguments": ""}}
-        yield from (("function_call_arguments.delta", at | {"delta": piece}) for piece in pieces(item["arguments"]))
+        for piece in completion.pieces(item["arguments"]):
+            yield "function_call_arguments.delta", at | {"delta": piece}
         yield "function_call_arguments.done", at | {"name": item["name"], "arguments": item["arguments"]}
     yield "output_item.done", {"item": item}

@@ -49,6 +49,10 @@ class Assembler(ABC):
         """Takes an event in. Returns whether it begins a tool call or the reply's end, which must not go out yet."""
 
     @abstractmethod
+    def writing(self, event: Fields) -> tuple[Json, Json]:
+        """What an event adds to the reply's text, and to its thinking. Each is text, or else nothing was added."""
+
+    @abstractmethod
     def reply(self) -> Fields:
         """The reply so far, as it would be with no stream."""
 
@@ -80,6 +84,10 @@ class WireProtocol(ABC):
     def is_from_model(self, entry: Fields) -> bool:
         """Whether an entry is a reply, or a piece of one."""
         return bool(entry["role"] == "assistant")
+
+    def user_entries(self, texts: Sequence[str]) -> list[Fields]:
+        """Entries in which the user says those."""
+        return [{"role": "user", "content": text} for text in texts]
 
     @abstractmethod
     def parts(self, entry: Fields) -> Iterator[Part]:

@@ -130,6 +130,10 @@ class _MessagesAssembler(Assembler):
                 self.is_complete = True
         return self.is_complete
 
+    def writing(self, event: Fields) -> tuple[Json, Json]:
+        delta = event.get("delta") or event.get("content_block") or {}
+        return delta.get("text"), delta.get("thinking")
+
     def _add_delta(self, index: int, delta: Fields) -> None:
         block = self._blocks[index]
         if "partial_json" in delta:

@@ -174,5 +174,9 @@ class _ResponsesAssembler(Assembler):
             return self._protocol.call_in(item) is not None
         return self.is_complete
 
+    def writing(self, event: Fields) -> tuple[Json, Json]:
+        kind, delta = event["type"], event.get("delta")
+        return kind == "response.output_text.delta" and delta, kind.startswith("response.reasoning") and delta
+
     def reply(self) -> Fields:
         return self._response | {"output": self._response.get("output") or list(self._items.values())}

@@ -26,7 +26,7 @@ export async function runPage({ root, name, signal }) {
   const view = { run, path: runPath(name), reader: new MaskedReader() };
   const [head, banner, tree] = [h(".run-head"), h(".explanation"), new Tree(view)];
   view.tree = tree;
-  const pane = new Pane(view);
+  const pane = new Pane(view, signal);
   let lastExplained = {};
 
   const explain = latestOnly(

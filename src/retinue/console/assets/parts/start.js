@@ -44,7 +44,8 @@ function openTeamForm(teams) {
   formDialog("Start a run", {
     content: [field("Team", picker), teamDetails, runOptions({ id: true }, thread)],
     verb: "Start",
-    submit: async (values) => navigate(runPath((await post("/runs", { ...values, input: input.read() })).run_id)),
+    submit: async (values) =>
+      navigate(runPath((await post("/runs", { ...values, input: input.read(), stream: true })).run_id)),
   });
 }
 

@@ -76,7 +76,7 @@ export function rerun(view) {
   formDialog("Rerun", {
     content: [h("p.muted", "Runs what failed, was never reached, or now has a different input."), forecast, options],
     verb: "Rerun",
-    submit: (values) => post(`${view.path}/rerun`, values).then(() => view.refresh(true)),
+    submit: (values) => post(`${view.path}/rerun`, { ...values, stream: true }).then(() => view.refresh(true)),
   });
 }
 
@@ -89,7 +89,7 @@ function openForkForm(view, title, edit, changes) {
     ],
     verb: "Fork",
     submit: async (values) =>
-      navigate(runPath((await post(`${view.path}/fork`, { ...values, ...changes(edit.read()) })).run_id)),
+      navigate(runPath((await post(`${view.path}/fork`, { ...values, ...changes(edit.read()), stream: true })).run_id)),
   });
 }
 

@@ -9,6 +9,7 @@ import { notice, section, statusPill } from "../parts/labels.js";
 import { longText, valueView } from "../parts/value.js";
 import { replayNotice } from "../reviews/earlier.js";
 import { editView, givenResult, outcomeOf } from "../reviews/outcome.js";
+import { undeliveredHints } from "./hints.js";
 import { waitView } from "./messages.js";
 
 const KINDS = {
@@ -18,6 +19,7 @@ const KINDS = {
   read: ["file", "Read"],
   write: ["file", "Wrote"],
   decision: ["decision", "Decided"],
+  hint: ["person", "Hint from"],
   library: ["code", "Library"],
 };
 const ROLES = {
@@ -28,7 +30,7 @@ const ROLES = {
   call: "Calls",
   thinking: "Thinking",
 };
-const FOLDED_ROLES = ["instructions", "system", "tool"];
+const FOLDED_ROLES = ["instructions", "system", "tool", "hint"];
 const MAX_UNFOLDED = 60;
 
 const isEmpty = (value) => value == null || (typeof value === "object" && !Object.keys(value).length);
@@ -46,6 +48,7 @@ function message({ role, content, tool }) {
 }
 
 function callBody(view, call) {
+  if (call.kind === "hint") return longText(call.result ?? "");
   const child =
     call.child_key && h("a", { href: withQuery(view.path, { task: call.child_key }) }, `Open ${call.child_key}`);
   const hasMessages = call.messages.length > 0;
@@ -71,12 +74,12 @@ function callView(view, call, unfolded) {
     total_tokens && `${compact(input_tokens)} in, ${compact(output_tokens)} out`,
     cachedShare(call.usage) && `${cachedShare(call.usage)} cached`,
     usd && dollars(usd),
-    call.ended_at ? elapsed(call) : "no result yet",
+    call.kind !== "hint" && (call.ended_at ? elapsed(call) : "no result yet"),
   ];
   const head = h(
     "summary",
     h("span.symbol", { "data-kind": call.error ? "error" : call.kind }, icon(iconName)),
-    h("span.grow.clip", h("span.muted", `${verb} `), h("b", call.name)),
+    h("span.grow.clip", h("span.muted", `${verb} `), h("b", call.name || "a person")),
     call.replayed && h("span.tag.highlight", "Replayed"),
     h("span.muted.small", figures.filter(Boolean).join(" · ")),
   );
@@ -107,9 +110,9 @@ function outcomeView({ status, output, error, reasoning }) {
   return h(".stack", reasoningView(reasoning), answer, error && notice(status, "warning", longText(error)));
 }
 
-/** The task's input, calls, reviews and outcome, as entries for `patch`. */
-export function conversation(view, task) {
-  const inputIsInPrompt = task.calls[0]?.kind === "model" && task.kind !== "function";
+/** The task's input, calls, reviews and outcome, with the element for text that is being written, as entries for `patch`. */
+export function conversation(view, task, writing) {
+  const inputIsInPrompt = task.calls.find(({ kind }) => kind !== "hint")?.kind === "model" && task.kind !== "function";
   const entries = [
     task.reason && ["reason", task.reason, (text) => section("Why it was asked", longText(text))],
     !inputIsInPrompt && ["input", task.input, (value) => section("Input", h(".box", valueView(value)))],
@@ -135,6 +138,8 @@ export function conversation(view, task) {
       [wait, ago(wait.until ?? wait.since)],
       () => waitView(view, wait),
     ]),
+    ["writing", null, () => writing],
+    ...undeliveredHints(task),
     ["end", { status, output, error, reasoning }, ended_at ? outcomeView : () => h("p.row.muted", statusPill(status))],
   ];
 }

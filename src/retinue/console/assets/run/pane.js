@@ -11,8 +11,10 @@ import { longText, valueView } from "../parts/value.js";
 import { artifacts } from "./artifacts.js";
 import { conversation } from "./conversation.js";
 import { Events } from "./events.js";
+import { hintBox, takesHints } from "./hints.js";
 import { attempts, definition, taskHead } from "./task.js";
 import { output } from "./why.js";
+import { Writing } from "./writing.js";
 
 const RUN_TABS = { output: "Output", input: "Input", artifacts: "Artifacts", events: "Events" };
 const TASK_TABS = {
@@ -30,14 +32,16 @@ export class Pane {
   #body = h(".scroll.stack", { tabindex: 0 });
   #cached = {};
   #viewKey;
+  #writing;
 
-  constructor(view) {
+  constructor(view, signal) {
     this.view = view;
     this.refresh = latestOnly(
       (all) => this.#load(all),
       (loaded) => this.#draw(loaded),
       (error) => fill(this.node, errorState(error, this.refresh)),
     );
+    this.#writing = new Writing(view, signal, this.refresh);
   }
 
   /** The run, or its task `key`. It may be large, so it is fetched again only if it can have changed. */
@@ -71,7 +75,9 @@ export class Pane {
       ...(key ? taskHead(this.view, runOrTask) : []),
       ["tabs", [tab, location.search], () => tabs(labels, tab)],
       ["body", null, () => this.#body],
+      key && takesHints(runOrTask) && ["hint", key, () => hintBox(this.view, key)],
     ]);
+    this.#writing.follow(runOrTask.ended_at ? null : { key });
     if (viewKey !== this.#viewKey) fill(this.#body);
     if (viewKey !== this.#viewKey && !why) this.view.tree.highlight([]);
     this.#viewKey = viewKey;
@@ -84,12 +90,13 @@ export class Pane {
     if (tab === "events") return this.events.entries(() => this.refresh());
     if (runOrTask.forgotten)
       return [["gone", null, () => emptyState("shield", "Forgotten", "Its content was erased. Its events remain.")]];
-    if (tab === "calls") return conversation(view, runOrTask);
+    if (tab === "calls") return conversation(view, runOrTask, this.#writing.node);
     if (tab === "attempts") return [[tab, [runOrTask.attempts, runOrTask.traceback], () => attempts(runOrTask)]];
     if (tab === "definition") return [[tab, runOrTask.definition, () => definition(runOrTask)]];
     if (tab === "input") return [[tab, runOrTask.input, (value) => h("", valueView(value))]];
     if (tab === "artifacts") return [[tab, [files, revealed], () => artifacts(view, files, artifact)]];
     return [
+      !runOrTask.ended_at && ["writing", null, () => this.#writing.node],
       [
         tab,
         [runOrTask.ended_at, runOrTask.status, runOrTask.error, revealed],
