@@ -119,6 +119,10 @@ def test_a_missed_deadline_fails_the_step_and_a_rerun_waits_only_for_that(lab):
     fork = lab.wait(lab.do.fork(run, outputs={"second": "three"}))
     assert (fork.output, lab.do.diff(run, fork.run_id).first) == (["one", "three"], "second")
 
+    lab.do.fail(run, "first")
+    lab.do.rerun(run)
+    waiting(lab, run, "first")  # for a new message: neither "one" nor "two" is handed out again
+
 
 def test_a_message_must_fit_its_schema(lab):
     team = lab.team("""

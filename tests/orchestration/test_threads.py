@@ -4,7 +4,8 @@ import json
 import uuid
 
 import pytest
-from lab import MODELS, until
+from lab import MODELS, Hold, until
+from office import picture
 
 from retinue import RetinueError
 from retinue.testing import Call, Say
@@ -150,3 +151,33 @@ def test_a_long_thread_stays_within_the_context(lab, thread, agent):
         assert f"number {number}" in json.dumps(lab.model.asks[-1].body)
     last = json.dumps(lab.model.asks[-1].body)
     assert (last.count("Earlier: many words."), "number 0" in last) == (1, False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("agent", AGENTS)
+def test_a_hint_is_remembered_in_its_place(lab, thread, agent):
+    hold = Hold()
+    lab.model.script = lambda ask: (hold(), Call("shout", text="x"))[1] if ask.turn == 1 else "done"
+    first = lab.start(team := lab.team(AGENTS[agent]), "one", thread=thread)
+    hold.wait()
+    lab.do.tell(first, lab.do.show(first).tasks[0].key, "Mind the tide.")
+    hold.release()
+    lab.run(team, "two", thread=thread)
+    *_, hinted, later = (ask.body["messages"] for ask in lab.model.asks)
+    assert ("Mind the tide." in str(hinted[-1]), later[: len(hinted)]) == (True, hinted)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("most_bytes", "remembered"), [(2**20, 1), (100, 0)])
+def test_an_image_is_remembered_while_the_conversation_is_small(new_lab, most_bytes, remembered):
+    lab = new_lab()
+    lab.start_ready_worker(constants={"_MOST_BYTES_WITH_FILES": most_bytes})
+    lab.model.script = lambda ask: "seen"
+    team = lab.team("""
+        agents: [{name: a, remember: true}]
+        steps: [{id: look, agent: a, prompt: Look., attach: "${{ input.photo | default(null) }}"}]
+    """)
+    (lab.project / "photo.png").write_bytes(picture())
+    lab.cli("run", team, "--thread", "t", "-i", "photo=@photo.png")
+    lab.cli("run", team, "--thread", "t")
+    assert [(ask.turn, len(ask.images)) for ask in lab.model.asks] == [(1, 1), (2, remembered)]

@@ -45,5 +45,6 @@ def test_a_case_outlives_its_workers(new_lab):
     assert [mail.strip() for mail in mails] == ["Which order is it?", "We refund order 1042.", followed.output]
     assert len(lab.model.asks) == 6  # no finished call was made again
     assert lab.do.why(second, "89.50").path[-1].description == f"its conversation in run {first}"
+    assert f"remembered from run {first}" in lab.cli("show", second, "answer").stdout
     assert not lab.do.verify(first).problems
     assert not lab.do.verify(second).problems

@@ -163,7 +163,8 @@ def review_outcome(review: "ReviewView") -> str:
         return review.decision or "open"
     edited = review.decision == "approve" and review.output is not None
     when = ", when an earlier run asked the same" if review.reused_from else ""
-    return f"{review.decision}{' with an edit' * edited} by {review.by or review.channel}{when}"
+    decision = "answered" if review.decision == "answer" else review.decision
+    return f"{decision}{' with an edit' * edited} by {review.by or review.channel}{when}"
 
 
 def given_label(review: "ReviewView") -> str:

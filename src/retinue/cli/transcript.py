@@ -10,6 +10,7 @@ from retinue.types.inline import with_labels
 from retinue.types.values import Json, as_text
 
 _MAX_VALUE_CHARS = 2000
+_ANSWER_ACCEPTED = "Final result processed."
 _ROLE_LABELS = {"assistant": "answer", "thinking": "thinking", "user": "prompt", "retry": "objection"}
 
 
@@ -83,6 +84,10 @@ class _TaskPrinter:
         for call in calls:
             took = output.elapsed(call.started_at, call.ended_at) if call.kind in ("model", "tool") else ""
             facts = [took if call.ended_at else "no result", output.spend(call.usage), call.child_key]
+            if call.kind == "tool" and call.messages:
+                output.print_line("  remembered from run ", (call.arguments["run_id"], "cyan"))
+                self._conversation(call)
+                continue
             kind = f"compaction of {output.counted(turns, 'turn')} by" if (turns := call.compacted_turns) else call.kind
             kind, name = ("hint from", call.name or "a person") if kind == "hint" else (kind, call.name)
             output.print_line(f"  {kind} ", (name, "cyan"), "  ", ("  ".join(filter(None, facts)), "dim"))
@@ -114,6 +119,8 @@ class _TaskPrinter:
                 self._print_field("calls", f"{message.tool} {output.one_line(given, 200)}", 4)
             elif role == "hint":
                 self._print_field("got", "the hint, as above", 4, "dim")
+            elif role == "tool" and content == _ANSWER_ACCEPTED:
+                continue
             elif role == "tool":
                 again = as_text(content) in self._shown
                 self._print_field("got", f"the result of {message.tool}" + (", as above" if again else ":"), 4, "dim")

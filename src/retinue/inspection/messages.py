@@ -56,6 +56,11 @@ def compacted_turns(snapshots: SnapshotReader, call: CallRow) -> int | None:
     return turns
 
 
+def is_memory(call: CallRow) -> bool:
+    """Whether the call's result is the conversation that an agent took over from an earlier run of its thread."""
+    return (call.kind, call.position) == ("tool", "remember")
+
+
 def _parsed(content: Json) -> Json:
     """Structured answers and arguments come as JSON text."""
     try:

@@ -163,8 +163,10 @@ class PlaceFinder:
             response = messages.response_messages(snapshots, call)
             answers = [_bare_answer(message.content) for message in response if message.role != "thinking"]
             hit = next(filter(None, (self.find(needle, answer) for answer in answers)), None)
-        elif call.kind == "tool" and call.effect is None and call.name in ("receive", "remember"):
-            return self._in_arrival(needle, task, call)
+        elif messages.is_memory(call):
+            return self._in_memory(needle, task, call)
+        elif (call.kind, call.name, call.effect) == ("tool", "receive", None):  # a project's own tool has an effect
+            return self._in_message(needle, task, call)
         elif call.kind == "tool":
             result, arguments = snapshots.unmasked(call.result), snapshots.unmasked(call.arguments)
             failed = result and call.format == "error"
@@ -179,16 +181,19 @@ class PlaceFinder:
             kind, task, hit, description, call, name=call.name, arguments=arguments, reasoning=reasoning
         )
 
-    def _in_arrival(self, needle: Needle, task: TaskOutline, call: NumberedCall) -> ValueLocation | None:
-        """For what came from outside the run: a message, or the conversation of an earlier run of its thread."""
-        result = self._snapshots.unmasked(call.result)
-        if not (result and (hit := self.find(needle, result if call.name == "remember" else result["value"]))):
+    def _in_memory(self, needle: Needle, task: TaskOutline, call: NumberedCall) -> ValueLocation | None:
+        said = [_bare_answer(entry["content"]) for entry in self._snapshots.unmasked(call.result) or ()]
+        if not (hit := next(filter(None, (self.find(needle, content) for content in said)), None)):
             return None
-        if call.name == "remember":
-            earlier = self._snapshots.unmasked(call.arguments)["run_id"]
-            return ValueLocation("memory", task, hit, "its conversation in run {name}", call, name=earlier)
-        sender = {"by": result["by"]} if result["by"] else None
-        return ValueLocation("message", task, hit, "the message {name}", call, name=result["name"], arguments=sender)
+        earlier = self._snapshots.unmasked(call.arguments)["run_id"]
+        return ValueLocation("memory", task, hit, "its conversation in run {name}", call, name=earlier)
+
+    def _in_message(self, needle: Needle, task: TaskOutline, call: NumberedCall) -> ValueLocation | None:
+        message = self._snapshots.unmasked(call.result)
+        if not (message and (hit := self.find(needle, message["value"]))):
+            return None
+        sender = {"by": message["by"]} if message["by"] else None
+        return ValueLocation("message", task, hit, "the message {name}", call, name=message["name"], arguments=sender)
 
 
 def _bare_answer(content: Json) -> Json:

@@ -289,7 +289,7 @@ class SourceFinder:
         if in_a_result:
             children = [place for place, _ in await self._in_delegations(task, before)]
             sources[:0] = children + self._in_calls(task, before, "tool")
-        sources += [place for place in self._in_calls(task, before[:1], "tool") if place.kind == "memory"]
+        sources += self._in_calls(task, list(filter(messages.is_memory, before)), "tool")
         for message in messages.response_messages(self._snapshots, call):
             if message.role == "tool" and (hit := self._find(message.content)):
                 return [

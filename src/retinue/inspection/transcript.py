@@ -8,7 +8,7 @@ from retinue.inspection import messages
 from retinue.inspection.reviews import earlier_call, review_views
 from retinue.inspection.runs import task_views, usage_of
 from retinue.inspection.snapshots import SnapshotReader
-from retinue.inspection.views import CallView, HintView, TaskDetail
+from retinue.inspection.views import CallView, HintView, Message, TaskDetail
 from retinue.storage import queries
 from retinue.storage.hints import given_hints
 from retinue.storage.queries.views import ShownTask
@@ -149,6 +149,8 @@ def _call_view(snapshots: SnapshotReader, call: CallRow, child: ShownTask | None
     conversation = []
     if call.kind == "model":
         conversation = [*messages.request_messages(snapshots, call), *messages.response_messages(snapshots, call)]
+    elif messages.is_memory(call):
+        conversation = [Message(**entry) for entry in snapshots.unmasked(call.result) or ()]
     for message in conversation:
         message.content = snapshots.mask(message.content)
     arguments, result = None if call.kind == "model" else snapshots.shown(call.arguments), None
@@ -163,7 +165,7 @@ def _call_view(snapshots: SnapshotReader, call: CallRow, child: ShownTask | None
     elif call.kind == "read" and call.name != messages.LISTING:
         result = _artifact_content(snapshots, call.result)
         error = None if call.result else "There is no such artifact."
-    elif call.kind != "model" and not failed:
+    elif call.kind != "model" and not (failed or conversation):
         result = snapshots.shown(call.result)
     origin = facts.replayed.get((call.attempt, call.position))
     return CallView(

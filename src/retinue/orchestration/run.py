@@ -17,7 +17,7 @@ from retinue.types.errors import RetinueError, field_errors
 from retinue.types.messages import TaskRequest
 from retinue.types.options import ReviewPolicy
 from retinue.types.values import Json, fingerprint, from_json, to_json
-from retinue.types.waits import NO_DEFAULT, MessageWait, Sleep
+from retinue.types.waits import NO_DEFAULT, MessageWait, Sleep, about_digest
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -166,7 +166,7 @@ class Run:
             deadline: The longest to wait. Then it returns `otherwise`, or without that raises `TaskFailed`.
             about: A rerun or a fork reuses the message while this is the same. By default the team's input.
         """
-        digest = self._input_digest if about is NO_DEFAULT else fingerprint(to_json(about))
+        digest = self._input_digest if about is NO_DEFAULT else about_digest(to_json(about))
         fields = {"name": name, "deadline": deadline, "schema": json_schema(type), "about": digest}
         asked = parse(MessageWait, fields, "The call of run.receive").model_dump(by_alias=True, exclude_none=True)
         asked |= {} if otherwise is NO_DEFAULT else {"otherwise": to_json(otherwise)}
@@ -185,7 +185,7 @@ class Run:
 
     @cached_property
     def _input_digest(self) -> str:
-        return fingerprint(self._input)
+        return about_digest(self._input)
 
 
 def _subagent_name(subagent: object) -> str:

@@ -10,7 +10,8 @@ from retinue.types.attachments import with_attachments
 from retinue.types.errors import RetinueError
 from retinue.types.messages import EvaluatedStep, EvaluateStep, StepResult, TaskRequest
 from retinue.types.specs import StepSpec, TeamSpec
-from retinue.types.values import Json, as_text, fingerprint
+from retinue.types.values import Json, as_text
+from retinue.types.waits import about_digest
 
 MAX_ITEMS = 100_000
 _TASK_FIELDS = ("item", "output", "status", "confidence", "review", "error")
@@ -87,7 +88,7 @@ def _given(step: StepSpec, scope: dict[str, Json], where: str) -> Json:
 
 def _request(step: StepSpec, key: str, given: Json, skipped: bool = False) -> TaskRequest:
     if step.waits and not skipped:
-        given = given | {"about": fingerprint(given["about"])}
+        given = given | {"about": about_digest(given["about"])}
     return TaskRequest(
         key=key,
         agent=step.agent,

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from retinue.types.options import Seconds, Strict, seconds
-from retinue.types.values import Json
+from retinue.types.values import Json, fingerprint
 
 WAIT_ID_PREFIX = "w"
 """Tells the id of a wait from that of a review. A workflow waits for both in the same way."""
@@ -22,6 +22,11 @@ def message_name(name: object) -> str:
     if not 0 < len(text) <= _MAX_NAME or not text.isprintable():
         raise ValueError(f"{repr(name)[:60]} cannot name a message. Use 1 to {_MAX_NAME} printable characters")
     return text
+
+
+def about_digest(value: Json) -> str:
+    """What a wait holds of the value that it is about."""
+    return fingerprint(value)[:20]
 
 
 class MessageWait(Strict):

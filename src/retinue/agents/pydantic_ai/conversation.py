@@ -139,7 +139,9 @@ class Conversation:
         self._tool_call_keys |= {call.tool_call_id: "" for response in responses for call in response.tool_calls}
 
     def compacted(self, messages: list[ModelMessage]) -> list[ModelMessage]:
-        """The whole conversation, with the summary in place of the turns that it stands for."""
+        """The whole conversation with its hints, and with the summary in place of the turns that it stands for."""
+        last_asked = self._turns + (not isinstance(messages[-1], ModelResponse))
+        messages = transcript.with_hints(messages, self._hints, last_asked)
         if not self.summarizer:
             return messages
         turn = NextTurn(self._turns + 1, "", "", messages, None, self._remembered_turns)

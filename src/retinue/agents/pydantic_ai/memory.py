@@ -19,9 +19,11 @@ from retinue.journal.tool_calls import ToolResult
 from retinue.storage import queries
 from retinue.storage.store import Reader
 from retinue.storage.threads import place_of
-from retinue.types.values import Json, as_text, fingerprint, well_formed
+from retinue.types.values import Json, as_text, encode, fingerprint, well_formed
 
 _CODEC = TypeCodec(list[ModelMessage])
+_MOST_BYTES_WITH_FILES = 8 * 2**20
+"""Images cost few tokens for their size, so they could outgrow a snapshot long before they fill the context."""
 _EDIT_PROMPT = "A reviewer changed your last answer. It went out as:\n{}"
 
 
@@ -69,7 +71,10 @@ async def memorize(context: TaskContext, conversation: Conversation, messages: l
 
     async def write(record: CallRecord) -> None:
         kept = [_without_state(message) for message in conversation.compacted(messages)]
-        record.set_result(_CODEC.dump([message for message in kept if message.parts]), LIBRARY_FORMAT)
+        kept = [message for message in kept if message.parts]
+        if len(encode(stored := _CODEC.dump(kept))) > _MOST_BYTES_WITH_FILES:
+            stored = _CODEC.dump(list(map(transcript.without_files, kept)))
+        record.set_result(stored, LIBRARY_FORMAT)
         record.row.reusable = False
 
     key = f"conversation.{len(context.feedback)}"

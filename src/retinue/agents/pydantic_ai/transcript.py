@@ -151,13 +151,26 @@ def as_prose(messages: Sequence[ModelMessage], most_chars: int | None = None) ->
 
 
 def as_entries(messages: Sequence[ModelMessage]) -> list[dict[str, Json]]:
-    """Messages as plain JSON for people to read, without thinking or files."""
+    """Messages in the roles under which the record shows them, without thinking or files."""
+    roles = _ROLES | {"text": "assistant", "tool-call": "call"}
     return [
-        {label.format(getattr(part, "tool_name", "")): _without_files(part)}
+        {
+            "role": roles[part.part_kind],
+            "content": part.args_as_dict() if part.part_kind == "tool-call" else _without_files(part),
+            "tool": getattr(part, "tool_name", None),
+        }
         for message in messages
         for part in message.parts
-        if (label := _PROSE_LABELS.get(part.part_kind))
+        if part.part_kind in roles
     ]
+
+
+def without_files(message: ModelMessage) -> ModelMessage:
+    """The message with a mark in place of each image or other file that was sent in it."""
+    if not isinstance(message, ModelRequest):
+        return message
+    parts: list[Any] = list(message.parts)
+    return replace(message, parts=[replace(p, content=_without_files(p)) if files_in(p) else p for p in parts])
 
 
 def _without_files(part: Any) -> Json:

@@ -20,6 +20,7 @@ const KINDS = {
   write: ["file", "Wrote"],
   decision: ["decision", "Decided"],
   hint: ["person", "Hint from"],
+  memory: ["back", "Remembered from run"],
   library: ["code", "Library"],
 };
 const ROLES = {
@@ -36,6 +37,7 @@ const MAX_UNFOLDED = 60;
 const isEmpty = (value) => value == null || (typeof value === "object" && !Object.keys(value).length);
 const labelledValue = (label, value) => !isEmpty(value) && h(".message", h("h4", label), valueView(value));
 
+const isMemory = (call) => call.kind === "tool" && call.messages.length > 0;
 const compaction = (call) => ["model", `Compacted ${pluralize(call.compacted_turns, "turn")} with`];
 const reasoningView = (text) => text && h(".reasoning", h("h4", "Reasoning"), longText(text));
 
@@ -68,7 +70,9 @@ function callBody(view, call) {
 }
 
 function callView(view, call, unfolded) {
-  const [iconName, verb] = call.compacted_turns ? compaction(call) : (KINDS[call.kind] ?? KINDS.library);
+  const [iconName, verb] = call.compacted_turns
+    ? compaction(call)
+    : (KINDS[isMemory(call) ? "memory" : call.kind] ?? KINDS.library);
   const { input_tokens, output_tokens, total_tokens, usd } = call.usage;
   const figures = [
     total_tokens && `${compact(input_tokens)} in, ${compact(output_tokens)} out`,
@@ -79,7 +83,11 @@ function callView(view, call, unfolded) {
   const head = h(
     "summary",
     h("span.symbol", { "data-kind": call.error ? "error" : call.kind }, icon(iconName)),
-    h("span.grow.clip", h("span.muted", `${verb} `), h("b", call.name || "a person")),
+    h(
+      "span.grow.clip",
+      h("span.muted", `${verb} `),
+      h("b", isMemory(call) ? call.arguments.run_id : call.name || "a person"),
+    ),
     call.replayed && h("span.tag.highlight", "Replayed"),
     h("span.muted.small", figures.filter(Boolean).join(" · ")),
   );
@@ -112,7 +120,8 @@ function outcomeView({ status, output, error, reasoning }) {
 
 /** The task's input, calls, reviews and outcome, with the element for text that is being written, as entries for `patch`. */
 export function conversation(view, task, writing) {
-  const inputIsInPrompt = task.calls.find(({ kind }) => kind !== "hint")?.kind === "model" && task.kind !== "function";
+  const inputIsInPrompt =
+    task.calls.find((call) => call.kind !== "hint" && !isMemory(call))?.kind === "model" && task.kind !== "function";
   const entries = [
     task.reason && ["reason", task.reason, (text) => section("Why it was asked", longText(text))],
     !inputIsInPrompt && ["input", task.input, (value) => section("Input", h(".box", valueView(value)))],
@@ -127,7 +136,7 @@ export function conversation(view, task, writing) {
       const label = call.attempt ? `Attempt ${call.attempt}` : "Taken over from earlier work";
       entries.push([`attempt ${index}`, status, () => h("h3.divider", label, status && statusPill(status))]);
     }
-    entries.push([`call ${index}`, call, () => callView(view, call, index < MAX_UNFOLDED)]);
+    entries.push([`call ${index}`, call, () => callView(view, call, index < MAX_UNFOLDED && !isMemory(call))]);
   });
   const { status, output, error, reasoning, ended_at } = task;
   return [

@@ -14,8 +14,11 @@ const CONFIRMATIONS = { delivered: "Delivered.", kept: "Kept until a task waits 
 export function sendMessage(view, wait) {
   const value = editor("Message", undefined, wait?.json_schema);
   const id = crypto.getRandomValues(new Uint32Array(4)).join("-"); // so that a second try cannot send it twice
+  // A name with a mask's label in it, as in `reply-[email]`, is not the one that the task waits for.
+  const isMasked = !view.reader.revealed && /\[\w+\]/.test(wait?.message ?? "");
+  const shown = isMasked ? { placeholder: `Like ${wait.message}, unmasked` } : { value: wait?.message };
   formDialog("Send a message", {
-    content: [field("Name", h("input", { name: "name", required: true, value: wait?.message })), value.node],
+    content: [field("Name", h("input", { name: "name", required: true, ...shown })), value.node],
     verb: "Send",
     async submit({ name }) {
       const { delivery } = await post(`${view.path}/messages`, { name, value: value.read(), id });
