@@ -69,7 +69,7 @@ class Run:
 
 @dataclass
 class Family:
-    """The seed chooses all that the user does. The shape and the use of keys cycle with it."""
+    """The seed chooses all that the user does. The shape, the use of keys and the first fault cycle with it."""
 
     lab: object
     seed: int
@@ -94,7 +94,7 @@ class Family:
         """`crashes()` counts the deaths of the worker, which all families share."""
         self.crashes = crashes
         try:
-            self.play([self.start])
+            self.play([self.start], (*FAULTS, None)[self.seed % 7])  # a first run is sure to call its tools
             for _ in range(moves):
                 self.play(
                     self.random.choice([[self.rerun], [self.fork], [self.fork], [self.fork, self.fork], [self.fail]])
@@ -170,9 +170,9 @@ class Family:
         acts = map(json.loads, self.lab.marks("books"))
         return [act for act in acts if act["book"] == self.book and no in (None, act["no"])]
 
-    def play(self, moves):
+    def play(self, moves, fault=None):
         """Makes the moves side by side, perhaps with a fault, and sees their runs to the end."""
-        fault = self.random.choice(FAULTS) if self.random.random() < 0.35 else None
+        fault = fault or (self.random.choice(FAULTS) if self.random.random() < 0.35 else None)
         marks = self.lab.project / "marks"
         if fault:
             self.lab.mark(f"{self.book}-{fault}")

@@ -182,3 +182,42 @@ def test_a_fork_in_another_database_knows_of_its_relatives_acts(lab, new_lab, tm
     assert (earlier.run_id, earlier.state, earlier.arguments) == (fork, "erased", None)
     other.do.import_run(lab.do.export(fork, tmp_path).path)
     assert (other.wait(other.do.fork(run, id=f"{run}-again")).output, posted(other)) == (["A#1"], [])
+
+
+LATE_QUERY = """
+    import asyncio
+    from pathlib import Path
+
+    from retinue import Task, subagent, tool
+    from retinue.storage import queries
+
+    in_time, FIRST_IS_SLOW, HAS_ACTED = queries.effects.possible_repeats, asyncio.Event(), asyncio.Event()
+
+    async def first_one_late(*arguments):
+        if not FIRST_IS_SLOW.is_set():
+            FIRST_IS_SLOW.set()
+            await HAS_ACTED.wait()
+        return await in_time(*arguments)
+
+    queries.effects.possible_repeats = first_one_late
+
+    @tool(effect="once")
+    async def stamp(letter: str) -> str:
+        HAS_ACTED.set()
+        return letter
+
+    @subagent
+    async def stamper(task: Task, input: dict) -> list[str]:
+        first = asyncio.create_task(task.call(stamp, "A"))
+        await FIRST_IS_SLOW.wait()
+        return [await task.call(stamp, "B"), await first]
+"""
+
+
+@pytest.mark.slow
+def test_a_call_that_overtakes_another_is_not_taken_for_its_earlier_try(new_lab):
+    lab = new_lab(files={"activities/late.py": LATE_QUERY})
+    lab.start_worker()
+    run = lab.start(lab.team("agents: [stamper]"))
+    until(lambda: lab.do.show(run).ended_at or lab.do.reviews(run))
+    assert (lab.do.reviews(run), lab.do.show(run).output) == ([], ["B", "A"])

@@ -11,6 +11,7 @@ from retinue.journal.context import RunConfig, TaskContext
 from retinue.journal.tracker import inside_call
 from retinue.storage import queries
 from retinue.storage.change import Change
+from retinue.storage.queries.effects import PossibleRepeats
 from retinue.storage.rows import EffectRow
 from retinue.storage.store import Reader
 from retinue.types.errors import ToolError
@@ -108,21 +109,8 @@ class Ledger:
 
     async def look_up(self, intent: Intent) -> LedgerAnswer:
         """Looks for the same call, and else for calls of the same tool that this one might repeat."""
-        task = self._context.task
         # In this order: whatever is added after the first query keeps the intent from committing.
-        others = await queries.effects.possible_repeats(
-            self._reader,
-            self._context.run.lineage,
-            task.root_id,
-            task.task_id,
-            task.key,
-            intent.tool,
-            intent.request_hash,
-            intent.call_key,
-            intent.key_rule,
-            [*self.asked, *intent.beside],
-            _COMPARED_ACTS,
-        )
+        others = await self._possible_repeats(intent)
         rows = await queries.effects.tries(self._reader, [intent.idempotency_key], intent.call_key)
         answer = LedgerAnswer(verdict="new", tries=rows[0].tries if rows else 0, seen_until=others.seen_until)
         if act := _last_word(rows):
@@ -138,6 +126,27 @@ class Ledger:
             question=f"This may repeat {earlier} of {intent.tool}. Call it anyway?",
             doubted_since=others.newest_at.timestamp(),
         )
+
+    async def _possible_repeats(self, intent: Intent) -> PossibleRepeats:
+        """A call beside this one may begin and act while the query is on its way. It is then asked again."""
+        task = self._context.task
+        while True:
+            known = self.asked.union(intent.beside)
+            others = await queries.effects.possible_repeats(
+                self._reader,
+                self._context.run.lineage,
+                task.root_id,
+                task.task_id,
+                task.key,
+                intent.tool,
+                intent.request_hash,
+                intent.call_key,
+                intent.key_rule,
+                list(known),
+                _COMPARED_ACTS,
+            )
+            if others.newest_at is None or known >= self.asked.union(intent.beside):
+                return others
 
     async def _judge(self, answer: LedgerAnswer, act: EffectRow, intent: Intent) -> LedgerAnswer:
         if act.state in ("started", "raised"):
