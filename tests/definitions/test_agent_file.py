@@ -22,14 +22,15 @@ def load(tmp_path):
         ("tools: []", [], None),
         ("tools: Read, Grep,Glob WebFetch", ["read", "grep", "glob", "fetch"], None),
         ("tools:\n- Read\n- search\n- Write", ["read", "search"], "without Write"),
-        ("tools: Bash(git add, git commit), Read(docs/*)", [], "without Bash(git add, git commit), Read(docs/*)"),
+        ("tools: Bash(git add, git commit)", [], "without Bash(git add, git commit): that needs a `workdir`"),
+        ("tools: Read(docs/*)", [], "without Read(docs/*)"),
         ("tools: mcp__crm__find_user, mcp__crm, mcp__other__x", ["crm.find_user", "crm.*"], "without mcp__other__x"),
         ("tools: Read, Grep\ndisallowedTools: Grep", ["read"], None),
         ("tools: mcp__crm__*\ndisallowedTools: mcp__crm__delete", [], "without mcp__crm__*"),
     ],
 )
 def test_tools(load, front, tools, lacking):
-    agent, warnings = load(front)
+    agent, warnings, _ = load(front)
     assert agent.tools == tools
     assert [lacking in warning for warning in warnings] == ([True] if lacking else [])
 
@@ -44,7 +45,7 @@ def test_tools(load, front, tools, lacking):
     ],
 )
 def test_model(load, written, model):
-    agent, warnings = load(f"model: {written}")
+    agent, warnings, _ = load(f"model: {written}")
     assert (agent.model, warnings) == (model, [])
 
 
@@ -55,7 +56,8 @@ def test_aliases_are_models_that_the_library_knows():
 
 
 def test_near_misses_are_warnings(load):
-    _, (key, model) = load("color: red\nmax_turns: 3\nmodel: sonet")
+    colour, key, model = load("color: red\nmax_turns: 3\nmodel: sonet").warnings
+    assert colour.startswith("stem.md:2: 'color' is ignored")
     assert key == "stem.md:3: 'max_turns' is ignored. Did you mean 'maxTurns'?"
     assert model.endswith("Did you mean 'sonnet'?")
 
@@ -70,7 +72,7 @@ def test_near_misses_are_warnings(load):
     ],
 )
 def test_front_matter_that_is_not_yaml(load, written, description):
-    agent, _ = load(f"name: Code Auditor\ndescription: {written}\ntools: Read\nmaxTurns: 3")
+    agent, _, _ = load(f"name: Code Auditor\ndescription: {written}\ntools: Read\nmaxTurns: 3")
     assert (agent.name, agent.description, agent.tools, agent.max_turns) == ("Code-Auditor", description, ["read"], 3)
 
 

@@ -32,7 +32,7 @@ def test_example_loads_and_fits_the_schema(tmp_path, name):
 
 def test_agent_file_example(tmp_path):
     (tmp_path / "a.md").write_text(AGENT_FILE)
-    agent, warnings = load_agent_file(tmp_path / "a.md", "a.md")
+    agent, warnings, _ = load_agent_file(tmp_path / "a.md", "a.md")
     assert (agent.name, agent.tools, warnings) == ("auditor", ["read", "grep", "glob"], [])
 
 

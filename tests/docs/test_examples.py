@@ -4,11 +4,12 @@ import re
 import shlex
 import subprocess
 import sys
+from itertools import takewhile
 
 import pytest
 from lab import ROOT, open_lab
 
-from retinue.testing import Answer
+from retinue.testing import Answer, Call
 
 STAND_INS = {
     "activities/stand_ins.py": """
@@ -91,6 +92,18 @@ def test_the_messages_page(new_lab, tmp_path):
     lab = new_lab(source=tmp_path, files=files_of("messages.md"))
     lab.start_ready_worker()
     assert [lab.cli(*words).stdout for words in commands_of("messages.md")] == ["quote-17\n", "", "true\n"]
+
+
+@pytest.mark.slow
+def test_the_working_directories_page(new_lab, tmp_path):
+    page = "working-directories.md"
+    lab = new_lab(source=tmp_path, files=files_of(page) | {"repo/prices.py": "a = 1\nb = 2\n"})
+    fix = Call("edit", file_path="prices.py", old_string="2", new_string="3", call_reason="Two was too few.")
+    lab.model.script = lambda ask: fix if "edit" in ask.tools and ask.turn == 1 else "fine"
+    lab.cli("check")
+    printed = {words[0]: lab.cli(*takewhile(lambda word: word != "#", words)).stdout for words in commands_of(page)}
+    assert ("+b = 3" in printed["patch"], "Two was too few." in printed["why"]) == (True, True)
+    assert (lab.project / "repo/prices.py").read_text() == "a = 1\nb = 3\n"
 
 
 @pytest.fixture(scope="module")

@@ -7,6 +7,7 @@ from retinue.agents.runner import Output, Runner
 from retinue.definitions.schemas import schema_errors
 from retinue.definitions.tools import idempotency_key
 from retinue.journal.context import TaskContext
+from retinue.journal.files import result_with_changes
 from retinue.journal.tool_calls import ToolCall, ToolResult
 from retinue.tools.processes import CommandResult, run_command
 from retinue.types.returns import UnusableResult
@@ -26,11 +27,11 @@ class CommandRunner(Runner):
 
     async def run(self, context: TaskContext, input: Json) -> Output:
         """Gives the program's stdout."""
-        spec = context.definition
+        spec, workdir = context.definition, self.resources.workdir(context, self.calls)
         call = ToolCall(
             name=spec.name,
             arguments={"command": spec.command, "stdin": input},
-            effect=spec.effect,
+            effect=await workdir.command_effect(spec.effect) if workdir else spec.effect,
             schema=lambda: {
                 "type": "object",
                 "required": ["stdin"],
@@ -39,15 +40,22 @@ class CommandRunner(Runner):
         )
 
         async def invoke(given: dict[str, Json]) -> ToolResult:
-            env = program_environment() | {"RETINUE_IDEMPOTENCY_KEY": idempotency_key()}
+            env = {"RETINUE_IDEMPOTENCY_KEY": idempotency_key()}
             stdin = as_text(given["stdin"]).encode(errors="replace")
-            done = await run_command(spec.command, stdin, cwd=self.resources.settings.root, env=env)
+            if workdir:
+                done = await workdir.directory.run(workdir.files, spec.command, stdin=stdin, env=env)
+            else:
+                root = self.resources.settings.root
+                done = await run_command(spec.command, stdin, cwd=root, env=program_environment() | env)
             if done.stderr:
                 call.extras["stderr"] = done.stderr
             if done.exit_code or spec.output:
                 call.extras["stdout"] = done.stdout
-            return ToolResult(output_of(spec, done))
+            output = output_of(spec.model_copy(update={"effect": call.effect}), done)
+            return result_with_changes(output, await workdir.directory.changes(workdir.files) if workdir else {})
 
+        if workdir:
+            return Output(await workdir.call(call, invoke))
         return Output((await self.calls.tools.call(call, invoke)).unwrap())
 
 

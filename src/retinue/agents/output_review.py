@@ -40,11 +40,13 @@ async def run_with_review(runner: Runner, context: TaskContext, input: Json) -> 
         elif not edit_problem:
             shown = await reviews.subject(key)  # what the reviewer saw, not what the subagent would say now
             value = answer["output"] if edited else shown["proposal"]
-            return Output(value, shown["reasoning"], shown["confidence"], answer)
+            return Output(value, shown["reasoning"], shown["confidence"], answer, shown.get("files"))
 
     journal_direct_calls(runner.calls)
     output = await runner.run(context, input)
     check_size(encode(output.value))
+    if (files := runner.calls.files) and files.changes:
+        output = replace(output, files=await files.version())
     if (text := _question_text(context, input, output, edit_problem)) is not None:
         await reviews.ask(_question(key, text, context.definition, input, output))
     return output
@@ -100,4 +102,5 @@ def _question(key: str, text: str, spec: SubagentSpec, input: Json, output: Outp
         revisable=spec.kind in MODEL_KINDS,
         deadline=spec.review.deadline,
         otherwise=spec.review.otherwise,
+        files=output.files,
     )

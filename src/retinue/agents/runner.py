@@ -11,6 +11,8 @@ from retinue.journal.context import TaskContext
 from retinue.settings import Settings
 from retinue.tools.built_in import BuiltInTools
 from retinue.tools.terminal import Terminal
+from retinue.tools.workdirs.calls import WorkdirCalls
+from retinue.tools.workdirs.pool import Workdirs
 from retinue.types.values import Json
 
 T = TypeVar("T")
@@ -31,6 +33,8 @@ class Output:
     confidence: float | None = None
     review: dict[str, Json] | None = None
     """The answer of the reviewer who approved it."""
+    files: str | None = None
+    """The version of the files that it leaves, if it has changed any."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,14 @@ class Resources:
         instance: T = self._shared[make]
         return instance
 
+    def workdir(self, context: TaskContext, calls: Calls) -> WorkdirCalls | None:
+        """The attempt's use of its working directory, if it has one."""
+        return WorkdirCalls(context, calls.files, self.shared(Workdirs).of(context)) if calls.files else None
+
+    def built_in_tools(self, context: TaskContext, calls: Calls) -> BuiltInTools:
+        """An attempt's built-in tools, with what the team allows."""
+        return BuiltInTools(calls, self.settings.root, context.run.team.allow, self.workdir(context, calls))
+
 
 class Runner(ABC):
     """Runs one kind of subagent. It starts from the top in each attempt, and the journal replays its calls."""
@@ -63,7 +75,7 @@ class Runner(ABC):
 
     def built_in_tools(self, context: TaskContext) -> BuiltInTools:
         """The built-in tools, with what the team allows."""
-        return BuiltInTools(self.calls, self.resources.settings.root, context.run.team.allow)
+        return self.resources.built_in_tools(context, self.calls)
 
     @abstractmethod
     async def run(self, context: TaskContext, input: Json) -> Output:

@@ -4,9 +4,8 @@ from retinue.agents.runner import Output, Runner
 from retinue.definitions.signatures import BadInput, parse
 from retinue.definitions.tools import tool_of
 from retinue.journal.context import TaskContext
-from retinue.tools.built_in import BuiltInTools
 from retinue.tools.functions import call_function
-from retinue.types.specs import BUILT_IN_TOOLS, WAITING_TOOLS
+from retinue.types.specs import ALL_BUILT_IN_TOOLS
 from retinue.types.values import Json, to_json
 from retinue.types.waits import MessageWait, Sleep
 
@@ -22,8 +21,8 @@ class ToolStepRunner(Runner):
             raise BadInput(f"A step that calls {name} needs an `input:` with its arguments by name.")
         if tool := tool_of(project.tools.get(name)):
             return Output(to_json(await call_function(self.calls, tool, input)))
-        if name in (*BUILT_IN_TOOLS, *WAITING_TOOLS):
-            return Output(await BuiltInTools(self.calls, root, team.allow).call(name, input))
+        if name in ALL_BUILT_IN_TOOLS:
+            return Output(await self.resources.built_in_tools(context, self.calls).call(name, input))
         if (server := team.mcp.get(name.partition(".")[0])) is None:
             raise project.missing("tool", name, project.tools)
         from retinue.tools.mcp_servers import call_server

@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
 from retinue.agents.runner import Resources
+from retinue.agents.task_workdir import TaskWorkdir
 from retinue.definitions.signatures import json_schema, parse
 from retinue.definitions.subagents import Subagent
 from retinue.definitions.tools import tool_of
@@ -38,6 +39,11 @@ class Task:
         """The reasons of reviewers who sent its output back, oldest first."""
         self.attachments = list(context.attached)
         """The files that the task was given with `attach`. Pass them on to `ask` or `delegate`."""
+
+    @property
+    def workdir(self) -> TaskWorkdir:
+        """Its private copy of the team's `workdir`: `read`, `glob`, `grep`, `write`, `edit` and `bash`."""
+        return TaskWorkdir(self._resources.built_in_tools(self._context, self._calls), self._run)
 
     def _run(self, work: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
         return run_on_loop(self._calls.tracker.loop, work)  # type: ignore[no-any-return]

@@ -10,7 +10,9 @@ from retinue.cli.inspecting import Agent, Since, Team, Until
 
 async def why(
     run: RunName,
-    text: Annotated[str | None, Parameter(help="A figure, name or phrase.", allow_leading_hyphen=True)] = None,
+    text: Annotated[
+        str | None, Parameter(help="A figure, name or phrase, or FILE:LINE.", allow_leading_hyphen=True)
+    ] = None,
     /,
     *,
     task: Annotated[str | None, Parameter(help="Start from the output of the task with this key.")] = None,

@@ -63,6 +63,7 @@ def _print_review(review: "ReviewView") -> None:
     from rich.text import Text
 
     from retinue.cli import output
+    from retinue.cli.diffs import print_changes
 
     output.out.print(
         Text.assemble((review.review_id, "bold"), output.safe(f"  {review.run_id}  {review.task_key}  {review.kind}"))
@@ -85,6 +86,8 @@ def _print_review(review: "ReviewView") -> None:
     for name, text in facts.items():
         if text:
             print(f"  {name:<11}" + output.safe(text).replace("\n", "\n" + " " * 13))
+        if name == "proposal":
+            print_changes(review.changes, 2)
     print()
 
 

@@ -40,6 +40,7 @@ class StartFlags:
         Parameter(name="--model", json_list=False, help="The model for all subagents, or AGENT=MODEL for one."),
     ] = None
     budget: BudgetText = None
+    workdir: Annotated[str | None, Parameter(help="The folder to work on, in private copies.")] = None
 
     def options(self) -> Any:
         """The keyword options for the client."""

@@ -21,7 +21,7 @@ def _template() -> Path:
 
 
 def init(folder: Annotated[Path, Parameter(help="By default the current one.")] = Path(), /) -> None:
-    """Write a project with three teams to start from. No existing file is changed."""
+    """Write a project with sample teams to start from. No existing file is changed."""
     source = _template()
     paths = [
         path

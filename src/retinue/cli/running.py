@@ -57,13 +57,13 @@ async def run(
 
     timeout = read_seconds(following.timeout)
     async with open_client() as client:
-        view = await client.team(team)
+        view = await client.team(team, workdir=flags.workdir)
         for warning in view.warnings:
             print_stderr(f"Warning: {warning}", "yellow")
         if view.uses_thread and thread is None:
             print_stderr("Warning: this team builds on its earlier runs. Without --thread NAME it has none.", "yellow")
         given = inputs.read(view.input)
-        await client.check_input(team, given.value)  # before any server is fetched or started
+        await client.check_input(team, given.value, workdir=flags.workdir)  # before any server is fetched or started
         options = flags.options() | {"id": id, "files": given.artifacts, "stream": following.shows_text}
         run_id = await client.start(team, given.value, thread=thread, **options)
         return await _after_start(client, run_id, following, timeout)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from retinue.cli import output
+from retinue.cli.diffs import print_changes
 from retinue.inspection.formatting import own_frames
 from retinue.inspection.views import CallView, ReviewView, TaskDetail
 from retinue.inspection.waits import describe_wait
@@ -11,6 +12,7 @@ from retinue.types.values import Json, as_text
 
 _MAX_VALUE_CHARS = 2000
 _ANSWER_ACCEPTED = "Final result processed."
+_MAX_DIFF_LINES = 60
 _ROLE_LABELS = {"assistant": "answer", "thinking": "thinking", "user": "prompt", "retry": "objection"}
 
 
@@ -104,6 +106,7 @@ class _TaskPrinter:
             if origin := call.replayed:
                 self._print_field("replayed", f"from {output.earlier_call(origin)}. The tool did not run.", 4, "yellow")
                 self._print_field("called with", None if origin.arguments == call.arguments else origin.arguments, 4)
+            print_changes(call.changes, 4, None if self._full else _MAX_DIFF_LINES)
             self._print_field("stderr", call.stderr, 4)
             self._print_field("error", call.error, 4, "red")
 
@@ -132,6 +135,7 @@ class _TaskPrinter:
         output.print_line("\n", (f"Review {review.review_id}", "bold"), f"  {output.review_outcome(review)}")
         self._print_field("question", review.question)
         self._print_field("proposal", review.proposal)
+        print_changes(review.changes, 2, None if self._full else _MAX_DIFF_LINES)
         self._print_field(output.given_label(review), review.output)
         for call in review.earlier:
             self._print_field("earlier", output.earlier_call(call))

@@ -5,6 +5,7 @@
 
 from retinue.client.administration import AdministrationMethods
 from retinue.client.analysis import AnalysisMethods
+from retinue.client.files import FileMethods
 from retinue.client.integrity import IntegrityMethods
 from retinue.client.messages import MessageMethods
 from retinue.client.schedules import ScheduleMethods
@@ -20,6 +21,7 @@ class Client(
     MessageMethods,
     StreamMethods,
     AnalysisMethods,
+    FileMethods,
     IntegrityMethods,
     ScheduleMethods,
     TeamMethods,

@@ -15,6 +15,7 @@ from retinue.storage.threads import previous_output
 from retinue.tasks.creation import TaskCreator
 from retinue.tasks.evaluate import evaluate
 from retinue.tasks.launch import Launch, plan_of, prepare
+from retinue.tasks.run_files import merge_left
 from retinue.types.errors import RetinueError
 from retinue.types.messages import EvaluatedStep, EvaluateStep, TaskRequest, TaskResult
 
@@ -43,15 +44,20 @@ class _DryRunDispatcher:
             self.requests_served += 1
             return await evaluate(self._tx, self._config, what)
 
+    async def merge(self, versions: list[str]) -> str:
+        async with self.lock:
+            self.requests_served += 1
+            return await merge_left(self._tx, self._config.root, versions)
+
 
 async def forecast(store: Store, project: Project, settings: Settings, launch: Launch) -> Forecast:
     """Which tasks the launch would reuse, replace and run. Nothing is stored."""
-    new = await prepare(store, project, settings, launch)
     project.read_code()
 
     async def dry_run(tx: Transaction) -> Forecast:
         savepoint = tx.connection.transaction()
         await savepoint.start()
+        new = await prepare(tx, project, settings, launch)
         source_root_id = (await existing_run(tx, new.forked_from or new.run_id)).root_id
         root = await add_execution(tx, new, settings.config.max_open_runs)
         config = await RunConfig.read(tx, root.task_id)
@@ -74,4 +80,4 @@ async def forecast(store: Store, project: Project, settings: Settings, launch: L
         await savepoint.rollback()
         return explained
 
-    return await store.transact(new.run_id, dry_run)
+    return await store.transact(launch.run_id, dry_run)

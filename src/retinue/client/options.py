@@ -4,6 +4,7 @@ An option that is stored with the run needs only a key here and a field of the s
 line (`cli/options.py`) and the console (`console/api/actions.py`) pass theirs on by name too.
 """
 
+import os
 from collections.abc import Mapping
 from typing import Any, TypedDict
 
@@ -32,6 +33,8 @@ class StartOptions(TypedDict, total=False):
     """Artifacts that the run starts with."""
     thread: str | None
     """The run follows the earlier ones of this name, and sees the last good output. Not for a rerun or a fork."""
+    workdir: str | os.PathLike[str] | None
+    """The folder to work on, in place of the team's `workdir`. A relative path starts at the project."""
     by: str | None
     """Who starts it, for the record. By default your user name."""
     stream: bool
@@ -67,6 +70,7 @@ def stored_options(options: Mapping[str, Any]) -> RunOptions:
     converted = {
         "agent_models": dict(options.get("models", {})),
         "outputs": to_json(options.get("outputs", {})),
+        "workdir": os.fspath(folder) if (folder := options.get("workdir")) else None,
         "budget": parse_budget(options.get("budget")),
     }
     return RunOptions(**{name: options[name] for name in same_name} | converted)

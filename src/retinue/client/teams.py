@@ -25,9 +25,9 @@ class TeamMethods(BaseClient):
                 views.append(TeamView(name=name, error=str(error)))
         return views
 
-    async def team(self, team: str) -> TeamView:
+    async def team(self, team: str, *, workdir: str | None = None) -> TeamView:
         """One team, by its name or the path of its file. Raises `RetinueError` if it is not valid."""
-        loaded = self._project.load(team)
+        loaded = self._project.load(team, workdir)
         return team_view(loaded.spec, loaded.warnings)
 
     async def check(self, team: str | None = None, *, live: bool = False) -> CheckResult:
@@ -59,6 +59,6 @@ class TeamMethods(BaseClient):
             result.errors += [check.describe() for check in result.live if check.failed]
         return result
 
-    async def check_input(self, team: str, input: object) -> None:
+    async def check_input(self, team: str, input: object, *, workdir: str | None = None) -> None:
         """Raises `RetinueError` if the team would refuse that input."""
-        self._project.check_input(self._project.load(team).spec, to_json(input))
+        self._project.check_input(self._project.load(team, workdir).spec, to_json(input))

@@ -17,6 +17,7 @@ from retinue.definitions.team_file import LoadedTeam, ProjectNames, load_team, t
 from retinue.definitions.tools import tool_of
 from retinue.types.errors import NotFound, RetinueError, suggest
 from retinue.types.messages import RunOptions, TaskRequest
+from retinue.types.options import WorkdirOptions
 from retinue.types.specs import AGENT_KINDS, FALLBACK_MARK, MODEL_KINDS, SubagentSpec, TeamSpec
 from retinue.types.values import Json
 
@@ -118,8 +119,11 @@ class Project:
         """Returns the names of all teams, from Python and from team files."""
         return sorted({*self._specs, *self._team_files()})
 
-    def load(self, name: str) -> LoadedTeam:
-        """Returns a team as it is defined now, given its name or the path of a team file or an agent file."""
+    def load(self, name: str, workdir: str | None = None) -> LoadedTeam:
+        """Returns a team as it is defined now, given its name or the path of a team file or an agent file.
+
+        `workdir` is a folder that a run names for it.
+        """
         is_path = Path(name).suffix.lower() in (".yaml", ".yml", ".md")
         paths = [self.root / name] if is_path else self._team_files().get(name, [])
         sources = [str(path.relative_to(self.root)) for path in paths if not is_path]
@@ -127,11 +131,12 @@ class Project:
         if len(sources) > 1:
             raise RetinueError(f"Team {name!r} is defined in {' and in '.join(sources)}. Rename one.")
         if name in self._specs:
-            return LoadedTeam(self._specs[name], [])
+            spec = self._specs[name]
+            return LoadedTeam(spec.model_copy(update={"workdir": WorkdirOptions.on(workdir, spec.workdir)}), [])
         if not paths:
             raise self.missing("team", name, self.team_names())
         try:
-            return load_team(paths[0], self.root, ProjectNames(self.subagents, self.tools))
+            return load_team(paths[0], self.root, ProjectNames(self.subagents, self.tools), workdir)
         except RetinueError as error:
             raise RetinueError(f"{error}{self._broken_note()}") from None
 

@@ -27,6 +27,7 @@ class TeamKeywords(TypedDict, total=False):
     budget: dict[str, float]
     delegation: dict[str, int]
     allow: dict[str, list[str]]
+    workdir: str | dict[str, Any]
     effect_keys: dict[str, str | dict[str, str]]
 
 

@@ -13,11 +13,13 @@ from retinue.definitions.provider_settings import find_unknown_setting
 from retinue.definitions.signatures import Signature, json_schema, source_digest
 from retinue.types.errors import RetinueError, field_errors
 from retinue.types.options import SubagentOptions
-from retinue.types.specs import WAITING_TOOLS, SubagentSpec
+from retinue.types.specs import FILE_TOOLS, WAITING_TOOLS, SubagentSpec
 from retinue.types.values import fingerprint
 
 if TYPE_CHECKING:
     from pydantic_ai import Agent
+
+_AGENTS_TOOLS = (*WAITING_TOOLS, *FILE_TOOLS)
 
 Out = TypeVar("Out")
 Out_co = TypeVar("Out_co", covariant=True)
@@ -72,9 +74,9 @@ class Subagent(Generic[Out_co]):
         self._tools = list(rest.pop("tools", ()))
         if is_function and (self._tools or rest.get("remember")):
             raise RetinueError(f"subagent {self.name}: tools= and remember= are for an Agent, not a function.")
-        if any(name not in WAITING_TOOLS for name in self._tools):
+        if any(name not in _AGENTS_TOOLS for name in self._tools):
             raise RetinueError(
-                f"subagent {self.name}: tools= takes a list of {' and '.join(map(repr, WAITING_TOOLS))}. "
+                f"subagent {self.name}: tools= takes a list of {', '.join(map(repr, _AGENTS_TOOLS))}. "
                 "Give other tools to the Agent itself."
             )
         described = inspect.getdoc(target) if is_function else target.description
@@ -149,6 +151,6 @@ def subagent(target: Any = None, /, **options: Unpack[SubagentKeywords]) -> Any:
         version: Change it so that no rerun reuses its tasks, as after an upgrade of a package that it uses.
         explain: Asks an Agent for its reasoning and confidence, as a declared agent is asked.
         deps: An Agent's dependencies.
-        tools: Gives an Agent the built-in tools `"ask_person"` and `"receive"`.
+        tools: Gives an Agent built-in tools, such as `"ask_person"` or `"bash"`.
     """
     return (lambda decorated: Subagent(decorated, options)) if target is None else Subagent(target, options)

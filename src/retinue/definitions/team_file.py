@@ -21,8 +21,8 @@ from retinue.definitions.steps import (
 )
 from retinue.definitions.team_format import AgentEntry, Name, TeamFile, team_json_schema, validate_name
 from retinue.types.errors import RetinueError, suggest
-from retinue.types.options import Allow, TeamOptions
-from retinue.types.specs import BUILT_IN_TOOLS, WAITING_TOOLS, StepSpec, SubagentSpec, TeamSpec
+from retinue.types.options import Allow, TeamOptions, WorkdirOptions
+from retinue.types.specs import ALL_BUILT_IN_TOOLS, FILE_TOOLS, WORKDIR_TOOLS, StepSpec, SubagentSpec, TeamSpec
 from retinue.types.values import Json
 
 __all__ = ["LoadedTeam", "ProjectNames", "load_team", "team_json_schema", "team_name"]
@@ -50,18 +50,18 @@ class _Named(BaseModel, defer_build=True):
     name: Name | None = None
 
 
-def load_team(path: Path, root: Path, known: ProjectNames) -> LoadedTeam:
+def load_team(path: Path, root: Path, known: ProjectNames, workdir: str | None = None) -> LoadedTeam:
     """Loads the file, or raises `RetinueError` with the file, the line and the fix. `root` is the project's folder."""
     if _is_agent_file(path.name):
-        return _single_agent_team(path, root, known)
-    return _Loader(path, root, known).load()
+        return _single_agent_team(path, root, known, WorkdirOptions.on(workdir, None))
+    return _Loader(path, root, known, workdir).load()
 
 
 def team_name(path: Path) -> str:
     """Returns the name of the file's team, even if the rest of the file has mistakes."""
     try:
         if _is_agent_file(path.name):
-            return load_agent_file(path, path.name)[0].name
+            return load_agent_file(path, path.name).spec.name
         return Document.read(path, path.name).validate(_Named).name or path.stem
     except RetinueError:
         return path.stem
@@ -76,15 +76,17 @@ def _display_path(path: Path, root: Path) -> str:
     return str(whole.relative_to(folder) if whole.is_relative_to(folder) else whole)
 
 
-def _single_agent_team(path: Path, root: Path, known: ProjectNames) -> LoadedTeam:
+def _single_agent_team(path: Path, root: Path, known: ProjectNames, workdir: WorkdirOptions | None) -> LoadedTeam:
     source = _display_path(path, root)
-    agent, warnings = load_agent_file(path, source, tools=known.tools)
+    agent, warnings, servers = load_agent_file(path, source, root=root, tools=known.tools, has_workdir=bool(workdir))
     spec = TeamSpec(
         name=agent.name,
         source=source,
         description=agent.description,
         input={"type": "object", "required": ["prompt"], "properties": {"prompt": {"type": "string"}}},
-        allow=Allow(folders=["."]),
+        allow=Allow(folders=[] if workdir else ["."]),
+        workdir=workdir,
+        mcp=servers,
         agents={agent.name: agent},
         members=[agent.name],
         steps=[StepSpec(id=agent.name, agent=agent.name, input="${{ input.prompt }}", as_text=True)],
@@ -95,10 +97,13 @@ def _single_agent_team(path: Path, root: Path, known: ProjectNames) -> LoadedTea
 
 
 class _Loader:
-    def __init__(self, path: Path, root: Path, known: ProjectNames) -> None:
+    def __init__(self, path: Path, root: Path, known: ProjectNames, workdir: str | None) -> None:
         self._path, self._root, self._known = path, root, known
         self._document = Document.read(path, _display_path(path, root))
-        self._file = self._document.validate(TeamFile)
+        file = self._document.validate(TeamFile)
+        self._file = file.model_copy(update={"workdir": WorkdirOptions.on(workdir, file.workdir), "mcp": {**file.mcp}})
+        if file.workdir:
+            mentioned_steps(self._document, ("workdir",), file.workdir.source, ("input",), ())
         self._error = self._document.error
         self._members: list[str] = []
         self._agents: dict[str, SubagentSpec] = {}
@@ -158,7 +163,19 @@ class _Loader:
         if path is None:
             raise self._error(at, f"there is no agent file '{entry}' in the project's folder or beside this file")
         display_path = _display_path(path, self._root)
-        agent, warnings = load_agent_file(path, display_path, tools=self._known.tools, servers=self._file.mcp)
+        agent, warnings, servers = load_agent_file(
+            path,
+            display_path,
+            root=self._root,
+            tools=self._known.tools,
+            servers=self._file.mcp,
+            has_workdir=bool(self._file.workdir),
+        )
+        for name, server in servers.items():
+            if self._file.mcp.setdefault(name, server) != server:
+                raise self._error(
+                    at, f"{display_path} defines the MCP server '{name}', and the team has another of that name"
+                )
         self._warnings += warnings
         return agent
 
@@ -218,8 +235,12 @@ class _Loader:
         server, _, pattern = name.partition(".")
         if name in self._known.tools or (pattern and server in self._file.mcp):
             return
-        if name not in (built_in := (*BUILT_IN_TOOLS, *WAITING_TOOLS)):
-            names = {*self._known.tools, *built_in, *(f"{each}.{pattern or '*'}" for each in self._file.mcp)}
+        if name in FILE_TOOLS and self._file.workdir:
+            return
+        if name in WORKDIR_TOOLS:
+            raise self._error(at, f"{name} needs a working directory. Add `workdir: FOLDER` to the team")
+        if name not in ALL_BUILT_IN_TOOLS:
+            names = {*self._known.tools, *ALL_BUILT_IN_TOOLS, *(f"{each}.{pattern or '*'}" for each in self._file.mcp)}
             raise self._error(at, f"unknown tool '{name}'.{suggest(name, names)}")
         setting = {"glob": "folders", "grep": "folders", "fetch": "hosts"}.get(name)
         if setting and not getattr(self._file.allow, setting):

@@ -146,6 +146,7 @@ def team_json_schema() -> dict[str, Any]:
     shapes["ReviewPolicy"] = {"anyOf": [{"const": "always"}, shapes["ReviewPolicy"]]}
     shapes["Budget"] = {"anyOf": [{"type": ["string", "integer"]}, shapes["Budget"]]}
     shapes["EffectKeyOption"] = {"anyOf": [{"type": "string"}, shapes["EffectKeyOption"]]}
+    shapes["WorkdirOptions"] = {"anyOf": [{"type": "string"}, shapes["WorkdirOptions"]]}
     shapes["GatewayOptions"]["properties"]["approval"]["type"] = ["string", "array"]
     shapes["GatewayOptions"] = {"anyOf": [{"type": "boolean"}, shapes["GatewayOptions"]]}
     shapes["ModelSettings"] = settings_json_schema()

@@ -40,6 +40,7 @@ class Package:
 POSTGRES = Package("PostgreSQL", "postgresql-18", "postgresql 18.*", _USE_SERVERS)
 TEMPORAL = Package("Temporal", "temporal-1.7", "temporalio-cli >=1.7,<2", _USE_SERVERS)
 OLLAMA = Package("Ollama", "ollama-0.24", "ollama 0.24.* cpu*", _USE_MODEL)
+BUBBLEWRAP = Package("bubblewrap", "bubblewrap-0.11", "bubblewrap >=0.11,<1", "Or install it from your distribution.")
 
 
 def cache() -> Path:
@@ -50,7 +51,9 @@ def cache() -> Path:
 
 def find(name: str, say: Say) -> Path:
     """Returns the path of a program, after fetching its package if need be."""
-    path = installed({"temporal": TEMPORAL, "ollama": OLLAMA}.get(name, POSTGRES), say) / "bin" / name
+    path = (
+        installed({"temporal": TEMPORAL, "ollama": OLLAMA, "bwrap": BUBBLEWRAP}.get(name, POSTGRES), say) / "bin" / name
+    )
     if not path.is_file():
         raise RetinueError(f"No embedded program is named {name!r}: use temporal, ollama, or one in {path.parent}.")
     return path

@@ -17,6 +17,7 @@ from retinue.storage.queries.views import NumberedCall, TaskOutline
 from retinue.storage.rows import ArtifactRow
 from retinue.types.content import is_pdf
 from retinue.types.errors import ToolError
+from retinue.types.files import output_in
 from retinue.types.values import Json, as_text
 
 Row = TypeVar("Row")
@@ -171,7 +172,7 @@ class PlaceFinder:
             result, arguments = snapshots.unmasked(call.result), snapshots.unmasked(call.arguments)
             failed = result and call.format == "error"
             kind, description = "tool", f"{'error' if failed else 'result'} of the tool {{name}}"
-            hit = self.find(needle, result["message"] if failed else result)
+            hit = self.find(needle, result["message"] if failed else output_in(result, call.format))
         elif call.kind == "read" and call.name != messages.LISTING:
             kind, description, hit = "artifact", "read from {name}", self.in_artifact(needle, call.result)
         if not hit:

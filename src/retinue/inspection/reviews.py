@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+from retinue.inspection.changes import describe
 from retinue.inspection.runs import copied_fields
 from retinue.inspection.snapshots import SnapshotReader
 from retinue.inspection.views import EarlierCall, ReviewDetail, ReviewView
 from retinue.storage.queries.views import ShownReview
+from retinue.storage.versions import read_version
 from retinue.types.values import Json
 
 _SUBJECT_FIELDS = ("question", "proposal", "tool", "reasoning", "confidence")
@@ -16,7 +18,12 @@ async def review_views(snapshots: SnapshotReader, rows: Sequence[ShownReview]) -
     await snapshots.load(digest for row in rows for digest in (row.subject, row.answer, row.input))
     acts = [act for row in rows for act in (snapshots.unmasked(row.subject) or {}).get("earlier", ())]
     await snapshots.load(act[part] for act in acts for part in ("arguments", "result"))
-    return [_review_view(snapshots, row) for row in rows]
+    views = [_review_view(snapshots, row) for row in rows]
+    versions = {i: name for i, row in enumerate(rows) if (name := (snapshots.unmasked(row.subject) or {}).get("files"))}
+    changes = [(await read_version(snapshots.reader, name)).changes for name in versions.values()]
+    for index, described in zip(versions, await describe(snapshots, changes), strict=True):
+        views[index].changes = described
+    return views
 
 
 async def review_detail(snapshots: SnapshotReader, row: ShownReview) -> ReviewDetail:
@@ -48,6 +55,7 @@ def _review_view(snapshots: SnapshotReader, row: ShownReview) -> ReviewView:
         earlier=[earlier_call(snapshots, act) for act in (snapshots.unmasked(row.subject) or {}).get("earlier", ())],
         answer_schema=_shown_schema(snapshots, snapshots.unmasked(row.subject)["schema"]) if asks else None,
         earlier_count=subject.get("earlier_count", 0),
+        changes=None,
     )
     return ReviewView(**fields)
 

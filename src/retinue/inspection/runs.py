@@ -83,6 +83,8 @@ async def run_view(
     """The run with those of its tasks. Without `content`, neither has an input, an output or reasoning."""
     reader, snapshots = snapshots.reader, snapshots.for_run(run)
     await snapshots.load([run.error, *([run.input, run.output] if content else [])])
+    with suppress(RetinueError):  # the worker may encrypt with a key that this reader lacks
+        await snapshots.load([run.options])
     return RunView(
         **dict(run_summary(run)),
         input=snapshots.shown(run.input),
@@ -92,6 +94,7 @@ async def run_view(
         seal=await queries.views.seal(reader, run.root_id) if run.ended_at else None,
         counts={row.status: row.count for row in await queries.views.status_counts(reader, run.root_id)},
         tasks=await task_views(snapshots, tasks, content=content),
+        workdir=snapshots.mask((snapshots.unmasked(run.options) or {}).get("frozen_source", {}).get("folder")),
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from retinue.inspection import messages
+from retinue.inspection.changes import describe
 from retinue.inspection.reviews import earlier_call, review_views
 from retinue.inspection.runs import task_views, usage_of
 from retinue.inspection.snapshots import SnapshotReader
@@ -14,6 +15,7 @@ from retinue.storage.hints import given_hints
 from retinue.storage.queries.views import ShownTask
 from retinue.storage.rows import CallRow, RunRow
 from retinue.storage.store import Reader
+from retinue.types.files import FILES_FORMAT, output_in, read_changes
 from retinue.types.values import Json
 
 _EVENT_TYPES = ["task_created", "tool_call_started", "tool_call_finished"]
@@ -43,7 +45,8 @@ async def task_detail(snapshots: SnapshotReader, run: RunRow, task: ShownTask) -
     """A task that is not the root, with its definition, its reviews and the calls of all its attempts."""
     assert task.parent_id
     reader, snapshots = snapshots.reader, snapshots.for_run(run)
-    finished = [call for call in await queries.views.calls(reader, task.task_id) if _worth_showing(call)]
+    rows = await queries.views.calls(reader, task.task_id)
+    finished = [call for call in rows if _worth_showing(call)]
     children: dict[str | None, ShownTask] = {c.key: c for c in await queries.views.children(reader, task.task_id)}
     facts = await _event_facts(reader, task.task_id)
     calls: list[CallRow] = sorted([*finished, *facts.unfinished], key=lambda call: call.attempt)
@@ -56,6 +59,8 @@ async def task_detail(snapshots: SnapshotReader, run: RunRow, task: ShownTask) -
     definition = snapshots.shown(task.definition)
     instructions = next((request["instructions"] for request in requests if request.get("instructions")), None)
     reviews = await queries.views.task_reviews(reader, task.reused_from or task.task_id)
+    views = [_call_view(snapshots, c, children.get(messages.child_key(snapshots, task, c)), facts) for c in calls]
+    await _add_changes(snapshots, rows, views)
     return TaskDetail(
         **dict(view),
         run_id=run.run_id,
@@ -67,10 +72,7 @@ async def task_detail(snapshots: SnapshotReader, run: RunRow, task: ShownTask) -
         tools=list(dict.fromkeys(name for request in requests for name in request.get("tools", ()))),
         reason=facts.reason,
         traceback=(snapshots.shown(task.error) or {}).get("traceback"),
-        calls=[
-            _call_view(snapshots, call, children.get(messages.child_key(snapshots, task, call)), facts)
-            for call in calls
-        ],
+        calls=views,
         reviews=await review_views(snapshots, reviews),
         hints=await _hint_views(snapshots, task.task_id, finished),
         forgotten=run.forgotten_at is not None,
@@ -94,9 +96,23 @@ async def _hint_views(snapshots: SnapshotReader, task_id: str, calls: Sequence[C
     ]
 
 
+async def _add_changes(snapshots: SnapshotReader, calls: Sequence[CallRow], views: list[CallView]) -> None:
+    changing = [call for call in calls if call.format == FILES_FORMAT and call.result]
+    await snapshots.load(call.result for call in changing)
+    results = [snapshots.unmasked(call.result) for call in changing]
+    by_place = {(view.attempt, view.position): view for view in views}
+    latest = {view.position: view for view in views}
+    for call, result, changes in zip(
+        changing, results, await describe(snapshots, [*map(read_changes, results)]), strict=True
+    ):
+        key = snapshots.mask(call.position if call.kind == "tool" else next(reversed(result["output"]), ""))
+        if changes.files and (view := by_place.get((call.attempt, key)) or latest.get(key)):
+            view.changes = changes
+
+
 def _worth_showing(call: CallRow) -> bool:
     """The agent framework's own calls are shown only if they cost tokens."""
-    return call.kind != "library" or bool(call.input_tokens)
+    return call.kind not in ("library", "files") or bool(call.input_tokens)
 
 
 async def replayed_acts(reader: Reader, task_id: str) -> dict[tuple[int, str], dict[str, Json]]:
@@ -166,7 +182,7 @@ def _call_view(snapshots: SnapshotReader, call: CallRow, child: ShownTask | None
         result = _artifact_content(snapshots, call.result)
         error = None if call.result else "There is no such artifact."
     elif call.kind != "model" and not (failed or conversation):
-        result = snapshots.shown(call.result)
+        result = output_in(snapshots.shown(call.result), call.format)
     origin = facts.replayed.get((call.attempt, call.position))
     return CallView(
         attempt=call.attempt,

@@ -170,6 +170,8 @@ class RunView(RunSummary):
     counts: dict[str, int]
     """How many of its tasks have each status."""
     tasks: list[TaskView]
+    workdir: str | None = None
+    """The folder that its tasks worked on copies of."""
 
 
 class EventView(View):
@@ -209,6 +211,39 @@ class StreamItem(View):
     text: str = ""
     """Masked."""
     event: EventView | None = None
+
+
+class FileChange(View):
+    """What has changed in one file."""
+
+    path: str
+    old_path: str | None = None
+    kind: Literal["added", "modified", "deleted", "renamed"]
+    added: int = 0
+    removed: int = 0
+    """This and `added` count lines."""
+    diff: str = ""
+    """The hunks of a unified diff."""
+    note: str | None = None
+    """What the diff does not show, such as a new mode."""
+
+
+class FileChanges(View):
+    """What a call, a task or a run has changed in its working directory."""
+
+    files: list[FileChange]
+    left_out: int
+    """How many more files have changed."""
+
+
+class AppliedChanges(View):
+    """What `apply` has done."""
+
+    folder: str
+    written: list[str]
+    """The paths that it has made, changed or deleted."""
+    unchanged: list[str]
+    """Those that had the run's changes already."""
 
 
 class EarlierCall(View):
@@ -263,6 +298,8 @@ class ReviewView(View):
     """How many of those there are. At most five are listed."""
     answer_schema: dict[str, Json] | None = None
     """For a question, the JSON Schema that its answer must fit."""
+    changes: FileChanges | None = None
+    """With an output, what the task has changed in its working directory."""
 
 
 class ReviewDetail(ReviewView):
@@ -311,6 +348,8 @@ class CallView(View):
     """Null for a tool call that began and has no result."""
     replayed: EarlierCall | None = None
     """Set if the tool did not run, and the result is that of this earlier call."""
+    changes: FileChanges | None = None
+    """What it did to the working directory. Under the gateway, the last call of a turn has those of all its calls."""
 
 
 class HintView(View):

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from retinue.inspection import messages
 from retinue.inspection.answers import Figure, Trail, Why
+from retinue.inspection.blame import blame
 from retinue.inspection.execution import ExecutionReader
 from retinue.inspection.matching import Needle, figures_in
 from retinue.inspection.places import PlaceFinder, ValueLocation
@@ -38,6 +39,9 @@ async def why(execution: ExecutionReader, task: TaskOutline, text: str | None, l
     await execution.load([task])
     if execution.run.forgotten_at:
         answer.note = "The run was forgotten, so its content is gone."
+    elif text and (trail := await blame(execution, task, text)):
+        answer.origin, answer.path, answer.candidates, answer.in_output = trail.origin, trail.path, [trail], True
+        answer.note = "This follows the line through the diffs of its file."
     elif needle is None and task.output is None:
         answer.note = f"There is no output, since the status is {task.status}. Give a text to look for."
     elif needle is None:

@@ -4,6 +4,7 @@ import math
 
 from retinue.integrity import state
 from retinue.integrity.chains import event_problem, first_chain_problem, task_problem
+from retinue.integrity.file_references import FileReferences
 from retinue.integrity.rows import (
     ExportedEffect,
     ExportedEvent,
@@ -44,6 +45,7 @@ class RunVerifier:
         self._roots_by_temporal_run: dict[str, str] = {}
         self._references: dict[str, tuple[CheckedTask, str]] = {}
         """For each snapshot that a row names: the first task to name it, and what it is to that task."""
+        self._files = FileReferences()
         self._executions_by_heads: dict[str, list[CheckedExecution]] = {}
         self._has_unreadable_events = False
         self._has_forget_event = False
@@ -134,6 +136,7 @@ class RunVerifier:
                     self.add_problem(
                         "state", f"the stored {' and '.join(differences)} and the events disagree", checked
                     )
+        self._files.add_calls(record.calls, checked)
         for snapshot, description in record.snapshot_references():
             if self.forgotten:
                 self.add_problem("state", f"{description} is on record although the run was forgotten", checked)
@@ -163,6 +166,8 @@ class RunVerifier:
             for name, value in payload.items():
                 if isinstance(value, dict) and "snapshot" in value:
                     self._references.setdefault(value["snapshot"][:64], (checked, f"the {name} of event {event.seq}"))
+                    if name == "files":
+                        self._files.add(value["snapshot"][:64], checked)
         differences = []
         if execution := self.executions.get(checked.task_id):
             differences += self._root_differences(execution, events)
@@ -216,6 +221,7 @@ class RunVerifier:
         if body is None or (digest(body), len(body)) != (row.digest, row.size):
             self._report_snapshot(row.digest, "was edited")
             return
+        self._files.read(row.digest, body)
         for execution in self._executions_by_heads.get(row.digest, ()):
             try:
                 execution.heads = [[str(task_id), int(seq), *rest] for task_id, seq, *rest in decode(body)]
@@ -237,6 +243,8 @@ class RunVerifier:
         self._check_task()
         assert self.run
         run, current = self.run, next(reversed(self.executions.values()), None)
+        for snapshot, task in self._files.all().items():
+            self._references.setdefault(snapshot, (task, "one of its files"))
         for snapshot, (task, _) in self._references.items():
             if snapshot not in self.snapshots and task.ok:
                 self._report_snapshot(snapshot, "is missing")

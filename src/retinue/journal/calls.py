@@ -12,6 +12,7 @@ from retinue.journal.drafts import Drafts
 from retinue.journal.effects import ChangeSince, Ledger
 from retinue.journal.errors import Diagnose
 from retinue.journal.fence import Fence
+from retinue.journal.files import TaskFiles
 from retinue.journal.hints import Hints
 from retinue.journal.journal import Journal
 from retinue.journal.mailbox import Mailbox
@@ -20,6 +21,7 @@ from retinue.journal.past import Checkpoint, Past
 from retinue.journal.reviews import Reviews
 from retinue.journal.tool_calls import ToolCalls
 from retinue.journal.tracker import CallTracker
+from retinue.storage.versions import START
 from retinue.types.values import Json
 
 
@@ -49,7 +51,10 @@ class Calls:
         self.ledger = Ledger(fence.store, context, input, change_since)
         self.tools = ToolCalls(context, self.journal, fence, tracker, self.reviews, self.ledger, diagnose)
         self.artifacts = Artifacts(fence.store, context.task.root_id, self.journal)
-        self.delegations = Delegations(self.journal, fence, tracker, past, self.ledger, check_subagent)
+        start = (entry := past.entries.get(START)) and entry.row.result
+        self.files = TaskFiles(fence.store, context.task.run_id, start, self.tools) if start else None
+        """Is set if the task has a working directory."""
+        self.delegations = Delegations(self.journal, fence, tracker, past, self.ledger, self.files, check_subagent)
         self.decisions = Decisions(self.journal)
         self.mailbox = Mailbox(self.journal, fence, tracker, self.reviews)
         self.hints = Hints(self.journal, fence)
@@ -60,8 +65,9 @@ class Calls:
         `state` is all that its runner needs to go on from here. It must not change afterwards, or hold on to anything
         of this attempt.
         """
+        changes = self.files.changes if self.files else {}
         self.past.checkpoint = Checkpoint(
-            self.journal.outer_occurrences.copy(), frozenset(self.ledger.outer_asked), state
+            self.journal.outer_occurrences.copy(), frozenset(self.ledger.outer_asked), state, changes
         )
 
     def restore_checkpoint(self) -> Any:
@@ -73,4 +79,6 @@ class Calls:
             return None
         self.journal.count_as_replayed(checkpoint.occurrences)
         self.ledger.start_pass(checkpoint.asked)
+        if self.files:
+            self.files.changes = checkpoint.changes
         return checkpoint.state

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from retinue.journal.effects import Ledger
 from retinue.journal.fence import Fence
+from retinue.journal.files import TaskFiles
 from retinue.journal.journal import Journal
 from retinue.journal.past import Past
 from retinue.journal.tracker import CallTracker
@@ -29,6 +30,7 @@ class Delegations:
         tracker: CallTracker,
         past: Past,
         ledger: Ledger,
+        files: TaskFiles | None,
         check_subagent: Callable[[str], object],
     ) -> None:
         """`check_subagent` raises for a name that the team has no subagent for."""
@@ -40,7 +42,7 @@ class Delegations:
         """Children that exist and have not ended."""
         self._results = past.child_results
         self._journal, self._fence, self._tracker, self._check_subagent = journal, fence, tracker, check_subagent
-        self._ledger = ledger
+        self._ledger, self._files = ledger, files
 
     async def delegate(self, agent: str, input: Json, reason: str | None, attach: object = None) -> Json:
         """Gives the child's output. Raises `TaskFailed` if it has none, and `ToolError` past a limit of the team."""
@@ -52,6 +54,8 @@ class Delegations:
             check_size(encode(input))  # here the caller gets the error
             self._check_subagent(agent)
             self.requested[key] = TaskRequest(key="", agent=agent, input=input, occurrence=occurrence, reason=reason)
+            if self._files:
+                self.requested[key].files = await self._files.version_for_child()
             await self._tracker.suspend()
         if entry.row.format == "error":
             raise ToolError(entry.value["message"])
@@ -63,4 +67,6 @@ class Delegations:
         result = TaskResult(**decode(self._results[child.task_id]))
         if result.status != "succeeded":
             raise TaskFailed(child.key, result.status, result.error_type or result.status, result.error or "")
+        if self._files and result.files:
+            await self._files.take_in(entry.value["child"], child.task_id, result.files)
         return result.output

@@ -15,6 +15,7 @@ from retinue.storage import queries
 from retinue.storage.results import task_results
 from retinue.storage.rows import ReviewRow, TaskRow
 from retinue.storage.store import Reader
+from retinue.types.files import Changes
 from retinue.types.status import OPEN
 from retinue.types.values import encode
 
@@ -34,6 +35,8 @@ class Checkpoint:
     """What the ledger of effects knew that the current pass had asked for."""
     state: Any
     """The runner's own."""
+    changes: Changes
+    """What the calls before it had done to the task's files."""
 
 
 @dataclass

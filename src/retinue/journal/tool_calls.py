@@ -19,6 +19,7 @@ from retinue.journal.tracker import CallTracker, inside_call
 from retinue.storage.change import Change
 from retinue.storage.rows import now
 from retinue.types.errors import RetinueError, ToolError
+from retinue.types.files import FILES_FORMAT, contents_of, output_in, read_changes
 from retinue.types.returns import UNUSABLE, UnusableResult
 from retinue.types.status import Effect
 from retinue.types.values import Json, digest, encode, fingerprint
@@ -61,6 +62,8 @@ class ToolCall:
     """For a call that a program runs by itself, which of its conversations made it. Equal calls count within that."""
     beside: Collection[str] = ()
     """The program's conversations whose calls this one is sure not to repeat."""
+    files: str | None = None
+    """For a call on a working directory, a digest of the files that it finds. It is part of what the call asks."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +107,7 @@ class ToolCalls:
         outer_key = IDEMPOTENCY_KEY.get("")
         scope = outer_key or call.conversation
         tool = f"{scope}/{call.name}" if scope else call.name
-        request_hash = fingerprint(call.name, call.arguments)
+        request_hash = fingerprint(call.name, call.arguments, *filter(None, [call.files]))
         occurrence = self.journal.next_occurrence("tool", tool, request_hash)
         key = fingerprint(self.context.run.lineage, self.context.task.identity, scope, request_hash, occurrence)
         intent = Intent(
@@ -281,6 +284,8 @@ class _Invocation:
 
     def _record_outcome(self, outcome: Outcome) -> None:
         result, origin = ToolResult(outcome.value, outcome.format), outcome.origin
+        if result.format == FILES_FORMAT:  # another run may have stored these
+            self._record.change.retain_snapshots(*contents_of(read_changes(result.value)))
         if origin:
             self._record.change.retain_snapshots(origin["arguments"])
             self._record_result(result, repeated=False, replayed=origin | {"result": None})
@@ -293,7 +298,7 @@ class _Invocation:
 
     def _record_result(self, result: ToolResult, **remarks: Json) -> None:
         snapshot = self._record.row.result or self._record.set_result(result.value, result.format)
-        ref = {"snapshot": snapshot, "summary": self._summary(result.value)}
+        ref = {"snapshot": snapshot, "summary": self._summary(output_in(result.value, result.format))}
         failed = result.format == "error"
         self._finish(**({"error": ref | {"type": result.value["type"]}} if failed else {"result": ref}), **remarks)
 

@@ -46,6 +46,8 @@ class Question:
     earlier_count: int = 0
     doubted_since: float = 0
     """The time of the newest cause for the question. The answer does not cover a later one."""
+    files: str | None = None
+    """With an output, the version of the files that the task would leave, if it has changed any."""
 
 
 class Decision(BaseModel):
@@ -70,6 +72,7 @@ async def open_review(tx: Transaction, change: Change, asked: Question) -> None:
     task, name = change.task, review_id(change.task.task_id, asked.position)
     shown: tuple[str, ...] = ("question", "proposal", "tool", "reasoning", "confidence", "schema")
     shown += ("earlier", "earlier_count", "doubted_since") if asked.tool else ()
+    shown += ("files",) if asked.files else ()
     subject = change.store_snapshot({name: getattr(asked, name) for name in shown})
     change.retain_snapshots(*(act[part] for act in asked.earlier for part in ("arguments", "result")))
     offered = {"revise": asked.revisable, "happened": asked.kind != "tool" or bool(asked.earlier)}

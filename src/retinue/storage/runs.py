@@ -95,6 +95,7 @@ async def add_execution(tx: Transaction, new: NewExecution, max_open_runs: int) 
         input=given,
         definition={"snapshot": root.definition},
         options={"snapshot": root.options},
+        files=(frozen := new.options.frozen_source) and {"snapshot": frozen.version},
         revision=root.revision,
         forked_from=new.forked_from,
         schedule=new.schedule,

@@ -2,7 +2,7 @@
 
 import asyncio
 import base64
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from typing import Any, Protocol, TypeVar
 
 from asyncpg import Record
@@ -34,7 +34,7 @@ class StoredEvent(Protocol):
 
 
 class Reader:
-    """What can be read both inside a transaction and outside. It is what the functions of `queries` run on."""
+    """What can be done both inside a transaction and outside. It is what the functions of `queries` run on."""
 
     def __init__(self, execute: Callable[..., Awaitable[Sequence[Record]]], masker: Masker, keyring: Keyring) -> None:
         self._execute = execute
@@ -68,6 +68,23 @@ class Reader:
     async def snapshot_value(self, name: str | None) -> Json:
         """The value of one snapshot, or None if there is no such snapshot."""
         return (await self.snapshot_values([name])).get(name)
+
+    async def store_bytes(self, run_id: str, body: bytes) -> str:
+        """Stores a snapshot for a run, outside any change, and returns its digest."""
+        await self.store_snapshots(run_id, {(name := digest(body)): body})
+        return name
+
+    async def store_snapshots(self, run_id: str, bodies: dict[str, bytes]) -> None:
+        """Like `store_bytes`, for several snapshots, by their digests."""
+        if not bodies:
+            return
+        sizes, sealed = list(map(len, bodies.values())), list(map(self.keyring.encrypt, bodies.values()))
+        await queries.snapshots.store(self, [run_id] * len(bodies), list(bodies), self.keyring.key_id, sizes, sealed)
+
+    async def retain_snapshots(self, run_id: str, digests: Collection[str]) -> None:
+        """Keeps snapshots that another run stored alive for this one too."""
+        count = len(digests)
+        await queries.snapshots.store(self, [run_id] * count, list(digests), None, [0] * count, [None] * count)
 
     def event_body(self, event: StoredEvent) -> tuple[str | None, dict[str, Json]]:
         """A stored event's reasoning and payload, decrypted."""
@@ -135,16 +152,6 @@ class Store(Reader):
             return result
 
         return await self.db.use(in_transaction)
-
-    async def store_bytes(self, run_id: str, body: bytes) -> str:
-        """Stores a snapshot for a run, outside any change, and returns its digest."""
-        await self.store_snapshots(run_id, {(name := digest(body)): body})
-        return name
-
-    async def store_snapshots(self, run_id: str, bodies: dict[str, bytes]) -> None:
-        """Like `store_bytes`, for several snapshots, by their digests."""
-        sizes, sealed = list(map(len, bodies.values())), list(map(self.keyring.encrypt, bodies.values()))
-        await queries.snapshots.store(self, [run_id] * len(bodies), list(bodies), self.keyring.key_id, sizes, sealed)
 
     async def commit(self, change: Change) -> TaskState:
         """Returns once the change is durable. It is written even if the caller is cancelled meanwhile."""

@@ -55,4 +55,4 @@ def _is_same_question(asked: Question, subject: dict[str, Json]) -> bool:
     """The wording counts for a tool, since "May it run?" and "Did it take effect?" show the same arguments."""
     if asked.tool != subject["tool"] or (asked.tool and asked.question != subject["question"]):
         return False
-    return fingerprint(asked.proposal) == fingerprint(subject["proposal"])
+    return fingerprint(asked.proposal, asked.files) == fingerprint(subject["proposal"], subject.get("files"))

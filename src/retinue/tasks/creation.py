@@ -11,6 +11,7 @@ from retinue.storage.change import Change
 from retinue.storage.results import task_results
 from retinue.storage.rows import TaskRow, task_id_of
 from retinue.storage.store import Transaction
+from retinue.storage.versions import START, version_row
 from retinue.tasks.reuse import Reuse
 from retinue.tasks.validity import TaskTree, Validity
 from retinue.types.config import ProjectConfig
@@ -24,9 +25,9 @@ _SHOWN_BYTES = 2000
 """A larger input is shown in Temporal Web by its beginning."""
 
 
-def identity_of(parent: str, version: str, request: TaskRequest) -> str:
+def identity_of(parent: str, version: str, request: TaskRequest, files: Json = None) -> str:
     """A digest of all that a task is given. It is stored, and salts idempotency keys, so it must never change."""
-    return fingerprint(parent, version, request.digest(), request.occurrence)
+    return fingerprint(parent, version, request.digest(), request.occurrence, *filter(None, [files]))
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ class TaskCreator:
             else:
                 about: dict[str, Json] = {"max_retries": draft.spec.max_retries, "timeout": draft.spec.timeout}
                 if before:
-                    inheritance = self._reuse.inherit(change, draft.spec, before)
+                    inheritance = await self._reuse.inherit(change, draft.spec, before)
                     about |= {"not_reused": change.summary(verdict), "inherited": inheritance.store(change)}
                 change.event("subagent_dispatched", **about)
                 to_run += 1
@@ -114,7 +115,10 @@ class TaskCreator:
             spec = self._project.resolve(self._run.team, request)
             self._specs[which] = (spec, spec.digest, spec.model_dump(mode="json", exclude_defaults=True))
         spec, version, definition = self._specs[which]
-        identity = identity_of(parent.identity, version, request)
+        workdir, frozen = self._run.team.workdir, self._run.options.frozen_source
+        files = (request.files or frozen.version) if frozen and spec.can_use_files and not request.skipped else None
+        surroundings = files and workdir and [files, workdir.model_dump(exclude={"source"}, exclude_defaults=True)]
+        identity = identity_of(parent.identity, version, request, surroundings)
         stem = next((stem for stem in (f"{request.step}.", f"{spec.name}.") if request.key.startswith(stem)), "")
         key = storable(stem + self._tx.masker.text(request.key.removeprefix(stem)))
         task = TaskRow(
@@ -144,6 +148,8 @@ class TaskCreator:
         task.input, task.definition = input_ref["snapshot"], change.store_snapshot(definition)
         about = {"definition": {"snapshot": task.definition}, "model": task.model or None}
         change.event("task_created", reasoning=request.reason, input=input_ref, **about)
+        if files:
+            change.call(version_row(START, files))
         return _Draft(request, spec, change)
 
     def _supply_output(self, change: Change, spec: SubagentSpec) -> None:

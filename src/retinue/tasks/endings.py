@@ -11,6 +11,7 @@ from retinue.agents.output_review import output_review_key
 from retinue.agents.runner import Output
 from retinue.journal.errors import Failure, TimedOut
 from retinue.storage.change import Change
+from retinue.storage.versions import END, version_row
 from retinue.tasks.attempts import Attempt
 from retinue.tasks.outages import current_outage, workflow_waits
 from retinue.tasks.outcomes import activity_error, recorded_outcome
@@ -30,12 +31,19 @@ async def succeed(attempt: Attempt, output: Output) -> AttemptOutcome:
         confidence=confidence,
         review=output.review and change.store_snapshot(output.review),
     )
+    if output.files:
+        change.call(version_row(END, output.files, change.attempt))
     change.set_status("succeeded", "task_succeeded", reasoning=reasoning, output=output_ref, confidence=confidence)
     state = await store.commit(change)
     if not state.applied:
         return await recorded_outcome(store, attempt.context.task.task_id)
     return AttemptOutcome(
-        status="succeeded", output=output.value, confidence=confidence, review=output.review, head=state.head
+        status="succeeded",
+        output=output.value,
+        confidence=confidence,
+        review=output.review,
+        files=output.files,
+        head=state.head,
     )
 
 

@@ -11,6 +11,7 @@ from retinue.storage.rows import RunRow, TaskRow, now
 from retinue.storage.runs import NewExecution, check_run_id
 from retinue.storage.store import Reader
 from retinue.storage.threads import check_thread_name
+from retinue.tasks.run_files import freeze, source_folder
 from retinue.types.errors import Conflict, NotFound, RetinueError, suggest
 from retinue.types.messages import Plan, RunOptions, StepOrder, TaskRequest
 from retinue.types.options import Budget
@@ -55,7 +56,8 @@ async def prepare(reader: Reader, project: Project, settings: Settings, launch: 
         raise Conflict("A rerun keeps its place in its thread, and a fork is in none. Start a new run for that thread.")
     source = run or (await queries.runs.get(reader, launch.forked_from) if launch.forked_from else None)
     if source is None:
-        team, options = launch.wrapped or project.load(launch.team).spec, RunOptions(default_model=settings.model)
+        team = launch.wrapped or project.load(launch.team, launch.options.workdir).spec
+        options = RunOptions(default_model=settings.model)
     elif source.forgotten_at:
         raise Conflict(f"Run {source.run_id} was forgotten, so it cannot be run again. Start a new run.")
     else:
@@ -71,9 +73,10 @@ async def prepare(reader: Reader, project: Project, settings: Settings, launch: 
         if launch.wrapped:
             team = launch.wrapped
         elif team.module or launch.latest:
-            team = project.load(team.name if team.module else team.source).spec
+            chosen = launch.options.workdir or options.workdir
+            team = project.load(team.name if team.module else team.source, chosen).spec
 
-    given = launch.options
+    given, frozen_before = launch.options, options.frozen_source
     options = RunOptions(
         model=given.model or options.model,
         agent_models=({} if given.model else options.agent_models) | given.agent_models,
@@ -81,11 +84,18 @@ async def prepare(reader: Reader, project: Project, settings: Settings, launch: 
         latest_at=now().isoformat() if launch.latest else options.latest_at,
         outputs=options.outputs | given.outputs,
         refresh=given.refresh,
+        workdir=given.workdir or options.workdir,
         budget=given.budget or (team.budget if run is None or launch.latest else None),
     )
     team = _with_instructions(team, launch.instructions)
     project.check_input(team, launch.input)
     _check_models(project, settings, team, options)
+    if given.workdir and not team.workdir:
+        raise RetinueError("The run began without a working directory. Add --latest, to take its team anew with one.")
+    if team.workdir:
+        folder = source_folder(settings.root, team, options.workdir, launch.input)
+        kept = None if launch.latest or given.refresh else frozen_before
+        options.frozen_source = await freeze(reader, launch.run_id, folder, team.workdir.ignore, kept)
     return NewExecution(
         run_id=launch.run_id,
         team=team,

@@ -9,6 +9,7 @@ from temporalio import activity
 from retinue.journal.context import RunConfig
 from retinue.storage import queries, threads
 from retinue.storage.change import TooLarge
+from retinue.storage.merging import MergeConflict
 from retinue.storage.results import ERROR_CHARS
 from retinue.storage.runs import check_run_id, close_execution, end_tasks
 from retinue.storage.store import Transaction
@@ -18,6 +19,7 @@ from retinue.tasks.evaluate import evaluate
 from retinue.tasks.launch import plan_of
 from retinue.tasks.opening import open_execution
 from retinue.tasks.outcomes import activity_error
+from retinue.tasks.run_files import files_of_run, merge_left
 from retinue.tasks.runtime import Runtime
 from retinue.tasks.stored_inputs import load_inputs, store_inputs
 from retinue.types import messages as m
@@ -57,6 +59,7 @@ class LocalActivities:
             self.open_run,
             self.create_tasks,
             self.evaluate_step,
+            self.merge_files,
             self.end_tasks,
             self.close_run,
             self.control,
@@ -101,6 +104,11 @@ class LocalActivities:
         await store_inputs(self._store, run.root.run_id, step)
         return step
 
+    @_local_activity("retinue.merge")
+    async def merge_files(self, request: m.MergeFiles) -> str:
+        """Gives the version of the files that a task starts from, when it has waited for several."""
+        return await merge_left(self._store, (await self._run_config(request.root_id)).root, request.versions)
+
     @_local_activity("retinue.drop")
     async def end_tasks(self, request: m.EndTasks) -> bool:
         """Ends tasks, and all below them, that the workflow will not wait for."""
@@ -121,11 +129,15 @@ class LocalActivities:
     @_local_activity("retinue.close")
     async def close_run(self, request: m.CloseRun) -> m.ClosedRun:
         """Ends the execution and seals its record."""
-        run_id = (await self._run_config(request.root_id)).root.run_id
+        run = await self._run_config(request.root_id)
+        run_id = run.root.run_id
         try:
-            root = await self._store.transact(run_id, lambda tx: close_execution(tx, request))
-        except TooLarge as error:
-            failed = m.CloseRun(root_id=request.root_id, status="failed", error_type="TooLarge", error=str(error))
+            version = await files_of_run(self._store, run) if request.status == "succeeded" else None
+            files = version and {"snapshot": version}
+            root = await self._store.transact(run_id, lambda tx: close_execution(tx, request, files=files))
+        except (TooLarge, MergeConflict) as error:
+            error_type = type(error).__name__
+            failed = m.CloseRun(root_id=request.root_id, status="failed", error_type=error_type, error=str(error))
             root = await self._store.transact(run_id, lambda tx: close_execution(tx, failed))
         closed = m.ClosedRun(status=root.status, seal=root.head, error_type=root.error_type)
         if error_value := await self._store.snapshot_value(root.error):

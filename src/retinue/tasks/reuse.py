@@ -8,10 +8,12 @@ from retinue.storage.control import MARKED_WRONG
 from retinue.storage.rows import CallRow, TaskRow, task_id_of
 from retinue.storage.runs import publish_artifact
 from retinue.storage.store import Transaction
+from retinue.storage.versions import START, retain_files
 from retinue.tasks.conditions import values_of
 from retinue.tasks.earlier_work import EarlierWork
 from retinue.tasks.inheritance import Inheritance
 from retinue.tasks.validity import TaskTree, Validity
+from retinue.types.files import FILES_FORMAT
 from retinue.types.specs import SubagentSpec
 
 
@@ -47,7 +49,9 @@ class Reuse:
             changes[old.task_id] = tx.change(new)
         for work, _ in tree.tasks:
             for call in work.calls:
-                changes[call.task_id].call(_copy_at_no_cost(call))
+                if (call.task_id, call.position) != (top.task_id, START):  # `task` was created with that
+                    changes[call.task_id].call(_copy_at_no_cost(call))
+            await retain_files(tx, task.run_id, work.calls)
         for row in tree.written:
             await publish_artifact(tx, changes[row.task_id], row.name, row.content, row.format)
         for work, spec in reversed(tree.tasks):
@@ -71,18 +75,23 @@ class Reuse:
             )
         await tx.apply(*changes.values())
 
-    def inherit(self, change: Change, spec: SubagentSpec, before: EarlierWork) -> Inheritance:
+    async def inherit(self, change: Change, spec: SubagentSpec, before: EarlierWork) -> Inheritance:
         """Starts a task's journal with the calls of its predecessor. Each is replayed only if it is asked the same."""
         if before.task.error_type == MARKED_WRONG:
             return Inheritance()
-        is_compared, unchanged, copied = self._validity.is_compared(before), [], []
+        is_compared, unchanged, calls, copied = self._validity.is_compared(before), [], [], []
         for call in before.calls:
             dependencies = before.of_call(spec, self._project, call)
             if not (has_changed := self._validity.first_change(spec, dependencies)):
                 unchanged.append(call)
             if self._may_replay(spec, call, change.task, before.task) and not (is_compared and has_changed):
-                change.call(_copy_at_no_cost(call))
+                calls.append(call)
                 copied += dependencies
+        if _would_split_a_program_from_its_files(spec, before.calls, calls):
+            return Inheritance()
+        for call in calls:
+            change.call(_copy_at_no_cost(call))
+        await retain_files(self._tx, change.task.run_id, calls)
         return Inheritance(conditions=values_of(copied), approvals=before.approvals(unchanged))
 
     def _may_replay(self, spec: SubagentSpec, call: CallRow, task: TaskRow, before: TaskRow) -> bool:
@@ -90,6 +99,13 @@ class Reuse:
             return False
         same_model = call.kind != "model" or before.model == task.model
         return call.reusable and same_model and not self._validity.is_refreshed(spec, call)
+
+
+def _would_split_a_program_from_its_files(spec: SubagentSpec, journal: list[CallRow], kept: list[CallRow]) -> bool:
+    """A program under the gateway starts on the files of its last turn. So it gets all of its turns, or none."""
+    if spec.kind != "gateway" or not any(call.format == FILES_FORMAT for call in journal):
+        return False
+    return sum(call.kind == "model" for call in kept) < sum(call.kind == "model" for call in journal)
 
 
 def _copy_at_no_cost(call: CallRow) -> CallRow:

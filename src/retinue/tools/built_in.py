@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,9 @@ from retinue.tools.files import Folders
 from retinue.tools.readable import readable_text
 from retinue.tools.threads import in_thread
 from retinue.tools.waiting import WaitingTools
+from retinue.tools.workdirs.calls import WorkdirCalls
+from retinue.tools.workdirs.editing import relative
+from retinue.tools.workdirs.tools import WorkdirTools
 from retinue.types.errors import ToolError
 from retinue.types.options import Allow
 from retinue.types.values import Json
@@ -26,14 +30,16 @@ def _arguments_type(name: str) -> Any:
     return signature.fields
 
 
-class BuiltInTools(WaitingTools):
+class BuiltInTools(WaitingTools, WorkdirTools):
     """The built-in tools of one attempt. Each of them goes through the journal by itself.
 
-    A model reads the signatures and docstrings of those in `BUILT_IN_TOOLS`.
+    A model reads the signatures and docstrings of those in `ALL_BUILT_IN_TOOLS`.
     """
 
-    def __init__(self, calls: Calls, root: Path, allow: Allow) -> None:
-        self._calls, self._root, self._allow = calls, root, allow
+    def __init__(self, calls: Calls, root: Path, allow: Allow, workdir: WorkdirCalls | None = None) -> None:
+        WaitingTools.__init__(self, calls)
+        WorkdirTools.__init__(self, workdir)
+        self._root, self._allow = root, allow
 
     async def call(self, name: str, arguments: dict[str, Json]) -> Json:
         """Calls the tool of that name. Raises `BadInput` if the arguments do not fit."""
@@ -55,11 +61,12 @@ class BuiltInTools(WaitingTools):
 
     async def read_content(self, path: str, **part: Any) -> Json:
         """Serves `read` and `attach`. `part` holds the options of `readable_text`."""
-        content = None if os.path.isabs(path) else await self._calls.artifacts.find(path)
-        if content is None:
-            if not self._allow.folders:
-                raise ToolError(f"There is no artifact {path!r}, and this team may read no files.")
-            return await self._on_files("read", path=path, **part)
+        async with self._in_turn():
+            content = None if os.path.isabs(path) else await self._calls.artifacts.find(path)
+            if content is None:
+                if not (self._allow.folders or self._workdir):
+                    raise ToolError(f"There is no artifact {path!r}, and this team may read no files.")
+                return await self._on_files("read", path=path, **part)
         body = content.encode(errors="replace") if isinstance(content, str) else content
         return await in_thread(lambda: readable_text(path, body, **part))
 
@@ -70,7 +77,8 @@ class BuiltInTools(WaitingTools):
             pattern: ** spans folders.
             path: The folder to look in.
         """
-        return list(await self._on_files("glob", pattern=pattern, path=path))
+        async with self._in_turn():
+            return list(await self._on_files("glob", pattern=pattern, path=path))
 
     async def grep(
         self, pattern: str, path: str | None = None, glob: str | None = None, ignore_case: bool = False
@@ -83,7 +91,8 @@ class BuiltInTools(WaitingTools):
             glob: Only files with such names, like *.md.
             ignore_case: Whether letter case is ignored.
         """
-        return list(await self._on_files("grep", pattern=pattern, path=path, glob=glob, ignore_case=ignore_case))
+        async with self._in_turn():
+            return list(await self._on_files("grep", pattern=pattern, path=path, glob=glob, ignore_case=ignore_case))
 
     async def fetch(self, url: str) -> Json:
         """Gets a web page as text."""
@@ -98,7 +107,13 @@ class BuiltInTools(WaitingTools):
         """Lists the names in the shared workspace."""
         return await self._calls.artifacts.names()
 
+    def _in_turn(self) -> AbstractAsyncContextManager[None]:
+        return self._workdir.files.in_turn() if self._workdir else nullcontext()
+
     async def _on_files(self, name: str, **arguments: Json) -> Json:
+        if self._workdir:
+            return await self._workdir.look(name, _without_defaults(arguments), partial(_in_workdir, name))
+
         async def work(**given: Json) -> Json:
             return await in_thread(lambda: getattr(Folders(self._root, self._allow.folders), name)(**given))
 
@@ -108,7 +123,15 @@ class BuiltInTools(WaitingTools):
         async def invoke(given: dict[str, Json]) -> ToolResult:
             return ToolResult(await work(**given))
 
-        # Defaults are left out, so that a call is the same whether or not it spells them out.
-        given = {key: value for key, value in arguments.items() if value or value == ""}
-        call = ToolCall(name=name, arguments=given, effect="read")
+        call = ToolCall(name=name, arguments=_without_defaults(arguments), effect="read")
         return (await self._calls.tools.call(call, invoke)).unwrap()
+
+
+def _without_defaults(arguments: dict[str, Json]) -> dict[str, Json]:
+    """So a call is the same whether or not it spells them out."""
+    return {key: value for key, value in arguments.items() if value or value == ""}
+
+
+def _in_workdir(tool: str, root: Path, **arguments: Json) -> Json:
+    paths = {name: relative(arguments[name]) for name in {"path", "pattern" if tool == "glob" else ""} & set(arguments)}
+    return getattr(Folders(root, ["."]), tool)(**arguments | paths)

@@ -1,9 +1,9 @@
-"""Runs a `command:` subagent's program, and leaves none of its processes behind."""
+"""Runs a program, and leaves none of its processes behind."""
 
 import asyncio
 import os
 import signal
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,13 +30,16 @@ class CommandResult:
     """Negative for the signal that ended it."""
     stdout: str
     stderr: str
+    timed_out: bool = False
 
 
 class _ProcessOutput(asyncio.SubprocessProtocol):
     """`Process.wait` also waits for the pipes, which a child left in the background would hold open for good."""
 
-    def __init__(self, echo: Echo | None) -> None:
-        self._echo = echo
+    def __init__(self, echo: Echo | None, keep: int | None) -> None:
+        self._echo, self._keep = echo, keep
+        self._left_out = {1: 0, 2: 0}
+        self.pid: asyncio.Future[int] = asyncio.Future()
         self.streams = {1: bytearray(), 2: bytearray()}
         self.overflowed = False
         self.exited_or_overflowed = asyncio.Event()
@@ -50,6 +53,16 @@ class _ProcessOutput(asyncio.SubprocessProtocol):
             self.exited_or_overflowed.set()
         else:
             self.streams[fd] += data
+            if self._keep and (excess := len(self.streams[fd]) - self._keep) > 0:
+                del self.streams[fd][self._keep // 2 : self._keep // 2 + excess]
+                self._left_out[fd] += excess
+
+    def text(self, fd: int) -> str:
+        stream = self.streams[fd]
+        if left_out := self._left_out[fd]:
+            middle = len(stream) // 2
+            stream = stream[:middle] + f"\n[{left_out:,} bytes are left out]\n".encode() + stream[middle:]
+        return stream.decode(errors="replace")
 
     def process_exited(self) -> None:
         self.exited_or_overflowed.set()
@@ -63,27 +76,44 @@ class _ProcessOutput(asyncio.SubprocessProtocol):
 
 
 async def run_command(
-    argv: Sequence[str], stdin: bytes | int, *, cwd: Path, env: Mapping[str, str], echo: Echo | None = None
+    argv: Sequence[str],
+    stdin: bytes | int,
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    echo: Echo | None = None,
+    keep: int | None = None,
+    timeout: float | None = None,
+    watch: Callable[[int], Awaitable[None]] | None = None,
 ) -> CommandResult:
     """Runs a program, with `env` as its whole environment. `ToolError` means that it never started, and did nothing.
 
-    `stdin` is its input, or a file descriptor to read it from.
+    `stdin` is its input, or a file descriptor to read it from. With `keep`, only that many bytes of each output are
+    kept: the first and the last. `watch` gets the process id and runs meanwhile, and what it raises ends the program.
     """
-    output = _ProcessOutput(echo)
+    output = _ProcessOutput(echo, keep)
     # In a task of its own, so that a cancellation can interrupt neither its start nor its ending.
     running = asyncio.create_task(_run(argv, stdin, cwd, env, output))
+
+    async def watch_once_started() -> None:
+        await (watch(await asyncio.shield(output.pid)) if watch else asyncio.Future())
+
+    watching = asyncio.create_task(watch_once_started())
     try:
-        exit_code = await asyncio.shield(running)
-    except asyncio.CancelledError:
+        ended, _ = await asyncio.wait([running, watching], timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        watching.cancel()
         output.exited_or_overflowed.set()
-        with suppress(ToolError):
-            await asyncio.shield(running)
-        raise
+        await asyncio.wait([running])
+        running.exception()  # or asyncio would log it as never retrieved, after a cancellation
+    exit_code = running.result()
+    if watching in ended:
+        watching.result()
     if output.overflowed:
         raise RetinueError(
             f"{argv[0]} wrote more than {MAX_VALUE_BYTES // 2**20} MiB and was ended. Have it write to a file instead"
         )
-    return CommandResult(exit_code, *(stream.decode(errors="replace") for stream in output.streams.values()))
+    return CommandResult(exit_code, output.text(1), output.text(2), timed_out=not ended)
 
 
 async def _run(
@@ -99,6 +129,7 @@ async def _run(
         pipe = process.get_pipe_transport(0)
         assert pipe is None or isinstance(pipe, asyncio.WriteTransport)
         guard.stdin.write(b"%d\n" % process.get_pid())
+        output.pid.set_result(process.get_pid())
         try:
             if pipe and isinstance(stdin, bytes):
                 pipe.write(stdin)

@@ -71,11 +71,21 @@ class MaskConfig(Strict):
     """Whether people see the images in a conversation only by revealing them. A model gets them in any case."""
 
 
+class SandboxConfig(Strict):
+    """The limits of each command in a working directory."""
+
+    required: bool = True
+    """With `false`, a worker on which no sandbox can run runs commands without one."""
+    memory_mb: int = Field(default=4096, ge=16)
+    processes: int = Field(default=1024, ge=16)
+
+
 class ProjectConfig(Strict):
     """The whole of `retinue.yaml`."""
 
     models: dict[str, ModelConfig] = {}
     mask: MaskConfig = MaskConfig()
+    sandbox: SandboxConfig = SandboxConfig()
     review_webhook: str | None = None
     max_open_runs: int = Field(default=10_000, ge=1)
     heartbeat_timeout: Seconds = 30

@@ -35,6 +35,14 @@ class VerbatimMessage(WorkflowMessage):
     """A message that is never encrypted or moved to a snapshot: it holds no content, or never enters the history."""
 
 
+class FrozenSource(WorkflowMessage):
+    """The part of `RunOptions` that says which files a run works on."""
+
+    folder: str
+    """Where they were read from, as an absolute path."""
+    version: str
+
+
 class RunOptions(WorkflowMessage):
     """How an execution differs from the team's plain run. A client sends these as part of `StartArguments`.
 
@@ -50,6 +58,10 @@ class RunOptions(WorkflowMessage):
     outputs: dict[str, Json] = {}
     """Outputs that stand in for those of tasks, by task key."""
     refresh: bool = False
+    workdir: str | None = None
+    """A folder in place of the team's."""
+    frozen_source: FrozenSource | None = None
+    """Is set when the execution is recorded, whatever a client sent."""
     budget: Budget | None = None
     """Replaces the run's budget. It is stored with the run, and not with these options."""
 
@@ -127,6 +139,8 @@ class TaskRequest(WorkflowMessage):
     reason: str | None = None
     skipped: bool = False
     stored_input: StoredInput | None = None
+    files: str | None = None
+    """The version of the files that it starts from. None stands for the frozen source."""
 
     def digest(self) -> str:
         """Returns a digest that is equal for requests whose tasks could stand in for each other."""
@@ -154,6 +168,15 @@ class TaskResult(WorkflowMessage):
     review: dict[str, Json] | None = None
     error_type: str | None = None
     error: str | None = None
+    files: str | None = None
+    """The version of the files that it leaves for the tasks after it."""
+
+
+class MergeFiles(VerbatimMessage):
+    """From a team's workflow to the local activity `retinue.merge`: make one version of the files of several."""
+
+    root_id: str
+    versions: list[str]
 
 
 class ActivityInput(WorkflowMessage):

@@ -1,5 +1,6 @@
 """The options that users write, the same in YAML and in Python."""
 
+import os
 import re
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
@@ -39,6 +40,13 @@ Models = Annotated[
     WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}}),
 ]
 """A model's name, or several: fallbacks, in order."""
+
+
+_OneOrMore = Annotated[
+    list[str],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+    WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}}),
+]
 
 
 class Strict(BaseModel):
@@ -177,6 +185,37 @@ class McpServer(Strict):
         return self
 
 
+class WorkdirOptions(Strict):
+    """The folder that a team's tasks work on, each in a private copy. A text stands for `from`."""
+
+    model_config = ConfigDict(validate_by_name=True)
+
+    source: str = Field(alias="from", min_length=1)
+    """A folder, relative to the project, or a ${{ }} expression over `input` that gives one."""
+    setup: str | None = None
+    """A shell command that builds what is ignored, such as .venv. It runs in each new copy."""
+    network: bool | Literal["setup"] = False
+    """With `true`, commands have the network and are `once` tools. With `setup`, only that command has it."""
+    ignore: _OneOrMore = []
+    """Patterns as in .gitignore, and besides it, for what is neither copied nor recorded."""
+    mounts: _OneOrMore = []
+    """Folders of the worker that commands may read, such as a toolchain. Their `bin` is put on the PATH."""
+    env: dict[str, str] = {}
+    """Variables for commands. `${NAME}` is filled in from the worker's environment."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: Any) -> Any:
+        return {"from": os.fspath(value)} if isinstance(value, str | os.PathLike) else value
+
+    @classmethod
+    def on(cls, folder: str | None, options: "WorkdirOptions | None") -> "WorkdirOptions | None":
+        """A team's options, for the folder that a run names in place of theirs, if it names one."""
+        if folder is None:
+            return options
+        return options.model_copy(update={"source": folder}) if options else cls.model_validate(folder)
+
+
 KeyScope = Literal["run", "project"]
 
 
@@ -211,6 +250,7 @@ class TeamOptions(Strict):
     budget: Budget | None = None
     delegation: Delegation = Delegation()
     allow: Allow = Allow()
+    workdir: WorkdirOptions | None = None
     mcp: dict[str, McpServer] = {}
     effect_keys: dict[str, EffectKeyOption] = {}
     """By the name of a tool or a command, or by a pattern such as `crm.create_*`."""

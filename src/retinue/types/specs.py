@@ -10,6 +10,10 @@ from retinue.types.values import Json, fingerprint
 BUILT_IN_TOOLS = ("read", "glob", "grep", "fetch", "write_artifact", "list_artifacts")
 WAITING_TOOLS = ("receive", "ask_person")
 """Built-in tools too, which an agent has only if it names them."""
+WORKDIR_TOOLS = ("write", "edit", "multi_edit", "bash")
+"""The built-in tools that only a team with a `workdir` has."""
+FILE_TOOLS = ("read", "glob", "grep", *WORKDIR_TOOLS)
+ALL_BUILT_IN_TOOLS = (*BUILT_IN_TOOLS, *WAITING_TOOLS, *WORKDIR_TOOLS)
 FALLBACK_MARK = " | "
 """Separates a task's model from its fallbacks, where they are stored as one string."""
 
@@ -37,6 +41,8 @@ class SubagentSpec(SubagentOptions):
     """JSON Schema. None means text for a declared agent, and anything for the other kinds."""
     command: list[str] = []
     gateway: GatewayOptions | None = None
+    allowed_commands: list[str] = []
+    """If there are any, `bash` runs only the commands that fit one of these patterns."""
     effect: Effect = "once"
     code: str = ""
     """For a Python subagent, a digest of its source and its `version=`."""
@@ -48,8 +54,15 @@ class SubagentSpec(SubagentOptions):
         Timeouts, budgets and retries are left out, so that changing them does not stop finished tasks being reused.
         """
         parts = [self.name, self.kind, self.instructions, self.tools, self.output, self.command, self.code]
-        settings = shaping_answers(self.settings)
-        return fingerprint(*parts, self.delegates, *([settings] if settings else []), *["remember"] * self.remember)
+        if_set = [shaping_answers(self.settings), self.remember and "remember", self.allowed_commands]
+        return fingerprint(*parts, self.delegates, *filter(None, if_set))
+
+    @property
+    def can_use_files(self) -> bool:
+        """Whether it gets a working directory, in a team that has one."""
+        if self.kind == "declared":
+            return bool(self.delegates or set(self.tools) & set(FILE_TOOLS))
+        return self.name in FILE_TOOLS if self.kind == "tool" else self.kind in (*MODEL_KINDS, "command", "gateway")
 
 
 class StepSpec(Strict):

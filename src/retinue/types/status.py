@@ -19,9 +19,12 @@ AttemptStatus: TypeAlias = Literal[
 Effect: TypeAlias = Literal["read", "idempotent", "once"]
 """What a tool does: `read` changes nothing, `idempotent` is safe to repeat, and `once` must not be repeated."""
 
-CallKind: TypeAlias = Literal["model", "tool", "delegate", "read", "write", "decision", "library", "hint"]
+CallKind: TypeAlias = Literal["model", "tool", "delegate", "read", "write", "decision", "library", "hint", "files"]
 """`read` and `write` are calls on artifacts. `library` is other work that pydantic-ai does, such as listing tools.
-`hint` puts a person's hint into a conversation."""
+`hint` puts a person's hint into a conversation.
+
+`files` is no call of the subagent's. It holds the task's files: at its start or end, or after a program's turn.
+"""
 
 ReviewKind: TypeAlias = Literal["output", "tool", "unknown_effect", "question"]
 """What a person is asked: about an output, a call to approve or a `once` call's unknown outcome, or by `ask_person`."""

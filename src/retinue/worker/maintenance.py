@@ -18,6 +18,7 @@ from retinue.storage.runs import close_execution
 from retinue.tasks.launch import NOT_STARTED
 from retinue.tasks.outcomes import retry_at_once
 from retinue.tasks.runtime import Runtime
+from retinue.tools.workdirs.pool import Workdirs
 from retinue.types.messages import CloseRun, Notice
 from retinue.worker.notices import deliver
 
@@ -57,6 +58,8 @@ class Maintenance:
             (1, self._send_notices),
             (3, self._close_stopped_runs),
             (300, self._sweep),
+            (1, self._remove_ended_workdirs),
+            (300, self._runtime.resources.shared(Workdirs).remove_abandoned),
         ]
         jobs += [(1, self._announce_reviews)] if self._runtime.settings.config.review_webhook else []
         await asyncio.gather(*(every(*job) for job in jobs))
@@ -89,6 +92,9 @@ class Maintenance:
         except RPCError as error:
             if error.status not in (RPCStatusCode.NOT_FOUND, RPCStatusCode.INVALID_ARGUMENT):
                 raise
+
+    async def _remove_ended_workdirs(self) -> None:
+        await self._runtime.resources.shared(Workdirs).remove_ended(self._store)
 
     async def _send_notices(self) -> None:
         for row in await queries.notices.overdue(self._store, self._queue):

@@ -28,6 +28,7 @@ from retinue.tasks.activity import run_subagent
 from retinue.tasks.local_activities import LocalActivities
 from retinue.tasks.runtime import Runtime
 from retinue.tools.terminal import Terminal
+from retinue.tools.workdirs.pool import Workdirs
 from retinue.types.errors import RetinueError
 from retinue.types.messages import ActivityInput, AttemptOutcome
 from retinue.worker.logs import masked_logs
@@ -139,6 +140,8 @@ class Plugin(SimplePlugin):
                 if self._tracing:
                     with suppress(Exception):  # the next worker sends what is left
                         await asyncio.wait_for(self._tracing.send_spans(), 5)
+                if self._runtime:
+                    await self._runtime.resources.shared(Workdirs).close()
                 with suppress(RetinueError):
                     await self._store.db.use(self._leave, patience=0)
                 await self._store.db.close()

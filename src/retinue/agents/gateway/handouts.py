@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+from retinue.agents.gateway.files import ProgramFiles
 from retinue.agents.gateway.protocols.base import Fields, Part
 from retinue.agents.gateway.turns import Turn, Turns
 from retinue.journal.calls import Calls
@@ -32,6 +33,9 @@ _NESTED_SECONDS = 30
 class Handout:
     """One tool call on its way through the journal."""
 
+    key: str
+    """In the journal."""
+    conversation: str
     call: Part
     effect: Effect
     openings_before: int
@@ -61,17 +65,26 @@ class Handouts:
     """The tool calls of one attempt."""
 
     def __init__(
-        self, calls: Calls, turns: Turns, options: GatewayOptions, schemas: Mapping[str, Fields | None]
+        self,
+        calls: Calls,
+        turns: Turns,
+        options: GatewayOptions,
+        schemas: Mapping[str, Fields | None],
+        files: ProgramFiles | None,
     ) -> None:
         """`schemas` has those of the tools that the program has offered so far."""
         self.openings = 0
         """How many conversations this attempt has begun or resumed."""
         self._calls, self._turns, self._options, self._schemas = calls, turns, options, schemas
+        self._files = files
+        self._opened_as: dict[str, int] = {}
+        """What `openings` was when each conversation began."""
         self._of_turn: dict[Turn, list[Handout]] = {}
         self._unfinished: dict[str, Handout] = {}
 
     def start(self, turn: Turn, results: Mapping[str, Part]) -> None:
         """Sends the calls of a turn and of those before it into the journal, which answers the finished ones."""
+        self._opened_as.setdefault(turn.origin.conversation, self.openings)
         unstarted: list[Turn] = []
         for earlier in (turn, *(() if turn.parent in self._of_turn else turn.ancestors())):
             if earlier not in self._of_turn:
@@ -85,13 +98,16 @@ class Handouts:
     def _start(self, turn: Turn, index: int, part: Part) -> Handout:
         patterns: dict[str, Effect] = self._options.effects
         effect = patterns.get(part.tool) or next((e for p, e in patterns.items() if fnmatchcase(part.tool, p)), None)
-        handout = Handout(part, effect or ("read" if _matches(part.tool, _ANSWER_TOOLS) else "once"), self.openings)
+        effect = effect or ("read" if _matches(part.tool, _ANSWER_TOOLS) else "once")
+        if effect == "once" and self._files and self._files.is_sealed:  # it is undone with the files
+            effect = "idempotent"
+        handout = Handout(f"{turn.key}.{index}", turn.origin.conversation, part, effect, self.openings)
         call = ToolCall(
             name=part.tool,
             arguments=part.content,
             effect=handout.effect,
             approval=_matches(part.tool, self._options.approval),
-            key=f"{turn.key}.{index}",
+            key=handout.key,
             by_model=True,
             schema=lambda: self._schemas.get(part.tool),
             conversation=turn.origin.conversation,
@@ -110,6 +126,8 @@ class Handouts:
         return handout
 
     async def _invoke(self, handout: Handout, arguments: Fields) -> ToolResult:
+        if self._files and (recorded := self._files.results.get(handout.key)):
+            return recorded
         handout.cleared.set_result(arguments)
         tracker, waited = self._calls.tracker, 0
         while not (await asyncio.wait([handout.answer], timeout=1))[0]:
@@ -117,7 +135,27 @@ class Handouts:
             may_never_end = self.openings > handout.openings_before or handout.is_answer
             if may_never_end and waited >= (_NESTED_SECONDS if handout.effect == "once" else 1):
                 await tracker.suspend()
+        if self._files and handout.effect != "read":
+            await self._commit_files(self._files, handout)
         return handout.answer.result()
+
+    async def _commit_files(self, files: ProgramFiles, handout: Handout) -> None:
+        """Waits until no tool is halfway, except those that this call's conversation may be running inside."""
+        began, tracker, waited = self._opened_as[handout.conversation], self._calls.tracker, 0
+
+        def running() -> "list[asyncio.Future[ToolResult]]":
+            others = (each for each in self._unfinished.values() if each.effect != "read" and each.is_open)
+            return [each.answer for each in others if each.openings_before >= began]
+
+        def results() -> dict[str, ToolResult] | None:
+            ended = (each for each in self._unfinished.values() if each.answer.done() and not each.answer.cancelled())
+            return None if running() else {each.key: each.answer.result() for each in ended}
+
+        while not await files.commit(handout.key, results):
+            if answers := running():
+                await asyncio.wait(answers, timeout=1)
+            if (waited := waited + 1 if tracker.wants_to_end else 0) > _NESTED_SECONDS:
+                await tracker.suspend()
 
     def take_results(self, results: Mapping[str, Part]) -> None:
         """Ends the calls whose results a request brings."""
@@ -146,6 +184,8 @@ class Handouts:
                 break
             changes = [future for each in waiting for future in (each.outcome, each.cleared) if not future.done()]
             await asyncio.wait(changes, timeout=deadline and deadline - loop.time(), return_when="FIRST_COMPLETED")
+        if self._files:
+            await self._files.until_scanned()
         batch = {}
         for handout in due:
             handout.is_handed, handout.openings_before = True, self.openings

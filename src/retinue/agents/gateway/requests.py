@@ -12,8 +12,22 @@ from retinue.types.values import Json, as_text, digest, encode
 
 _ATTACHMENT = re.compile(rb"[A-Za-z0-9+/]{2000}[A-Za-z0-9+/]*")
 """An image or a file, whose Base64 would count as many times what it costs."""
+_PROGRAMS_TOOL = re.compile(
+    r"function|custom|namespace|(local_)?shell|apply_patch|(tool_search|bash|text_editor|memory|computer)(_.*)?"
+)
+"""The types of tool that the program runs, or that reach nothing but the request's other tools."""
 _FRAMING_TOKENS = 600
 _TEXT_FIELDS = ("content", "text", "output", "instructions", "system", "input")
+
+
+def providers_own_tool(body: Fields) -> str | None:
+    """Names a tool in the request that the provider would run itself, if there is one."""
+    for tool in body.get("tools") or ():
+        kind = as_text(tool.get("type") or "custom")
+        is_hosted_shell = kind == "shell" and (tool.get("environment") or {"type": "local"}).get("type") != "local"
+        if is_hosted_shell or not _PROGRAMS_TOOL.fullmatch(kind):
+            return kind
+    return next((name for name in ("mcp_servers", "web_search_options", "container") if name in body), None)
 
 
 def request_record(

@@ -1,10 +1,12 @@
 """Runs a `command` with `gateway`: the program's requests to its model come here, and go through the journal."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 
 import aiohttp
 
 from retinue.agents.command import output_of, program_environment
+from retinue.agents.gateway.files import program_files
 from retinue.agents.gateway.providers import PROVIDERS
 from retinue.agents.gateway.server import GatewayServer
 from retinue.agents.gateway.session import Session
@@ -17,6 +19,8 @@ from retinue.journal.journal import CallRecord
 from retinue.settings import Settings
 from retinue.storage.reviews import Question
 from retinue.tools.processes import CommandResult, run_command
+from retinue.tools.workdirs import loopback
+from retinue.tools.workdirs.calls import WorkdirCalls
 from retinue.types.errors import RetinueError, ToolError
 from retinue.types.values import Json, as_text
 
@@ -32,29 +36,45 @@ class GatewayRunner(Runner):
         if context.definition.effect == "once":
             await self._ask_before_restart(context)
         warnings = Warnings(self.calls.journal, terminal.warn if terminal else lambda message: None)
-        async with aiohttp.ClientSession(
-            timeout=aiohttp.ClientTimeout(sock_connect=30),  # the attempt has its own timeout
-            connector=aiohttp.TCPConnector(limit=0),
-            trust_env=True,
-        ) as http:
-            session = Session(self.calls, context, settings, Upstream(http, self.calls.tracker), warnings)
-            server = GatewayServer(session, self.calls)
+        workdir = self.resources.workdir(context, self.calls)
+        async with (
+            aiohttp.ClientSession(
+                timeout=aiohttp.ClientTimeout(sock_connect=30),  # the attempt has its own timeout
+                connector=aiohttp.TCPConnector(limit=0),
+                trust_env=True,
+            ) as http,
+            program_files(self.calls.journal, workdir, context.definition) if workdir else nullcontext() as files,
+        ):
+            session = Session(self.calls, context, settings, Upstream(http, self.calls.tracker), warnings, files)
+            server, stdin = GatewayServer(session, self.calls), as_text(input).encode(errors="replace")
             try:
-                async with server.listening() as address:
-                    done = await self._run_program(context, input, _environment(settings, address, server.token))
+                if workdir:
+                    done = await self._run_in_sandbox(workdir, server, context.definition.command, stdin)
+                else:
+                    done = await self._run_program(server, context.definition.command, stdin)
                 if done.exit_code == 0:
                     await session.close()
             finally:
                 session.handouts.abandon()
-        return Output(output_of(context.definition, done))
+            return Output(output_of(context.definition, done))
 
-    async def _run_program(self, context: TaskContext, input: Json, env: Mapping[str, str]) -> CommandResult:
-        command, terminal = context.definition.command, self.resources.terminal
+    async def _run_in_sandbox(
+        self, workdir: WorkdirCalls, server: GatewayServer, command: list[str], stdin: bytes
+    ) -> CommandResult:
+        with loopback.handover() if await workdir.directory.is_sealed() else nullcontext() as handover:
+            async with server.listening(handover.listener() if handover else None) as address:
+                env = _environment(self.resources.settings, address, server.token, {})
+                launcher = handover.launcher if handover else ()
+                return await workdir.directory.run(workdir.files, command, stdin=stdin, env=env, launcher=launcher)
+
+    async def _run_program(self, server: GatewayServer, command: list[str], stdin: bytes) -> CommandResult:
+        settings, terminal = self.resources.settings, self.resources.terminal
         try:
-            if terminal:
-                return await terminal.run(command, env)
-            stdin = as_text(input).encode(errors="replace")
-            return await run_command(command, stdin, cwd=self.resources.settings.root, env=env)
+            async with server.listening() as address:
+                env = _environment(settings, address, server.token, program_environment())
+                if terminal:
+                    return await terminal.run(command, env)
+                return await run_command(command, stdin, cwd=settings.root, env=env)
         except ToolError as error:  # it cannot be started
             raise RetinueError(str(error)) from None
 
@@ -78,10 +98,10 @@ class GatewayRunner(Runner):
         await journal.run(key, "", note, kind="library", name="start")
 
 
-def _environment(settings: Settings, address: str, token: str) -> dict[str, str]:
-    """The worker's, with the gateway in place of each provider."""
+def _environment(settings: Settings, address: str, token: str, inherited: Mapping[str, str]) -> dict[str, str]:
+    """The `inherited` one, with the gateway in place of each provider."""
     model_keys = {model.api_key_env for model in settings.config.models.values()}
-    env = {name: value for name, value in program_environment().items() if name not in model_keys}
+    env = {name: value for name, value in inherited.items() if name not in model_keys}
     for name, provider in PROVIDERS.items():
         # With no key of the worker's, the program's own credential fills the header.
         base = f"{address}/{name}" if provider.credential(settings) else f"{address}/{token}/{name}"

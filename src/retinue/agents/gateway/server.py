@@ -3,8 +3,9 @@
 import asyncio
 import json
 import secrets
+import socket
 from collections import defaultdict
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
@@ -19,6 +20,7 @@ from retinue.agents.gateway.session import Incoming, Session, Shown
 from retinue.agents.gateway.streams import Relay, server_sent
 from retinue.agents.gateway.upstream import Outgoing
 from retinue.journal.calls import Calls
+from retinue.tools.workdirs import loopback
 from retinue.types.values import fingerprint
 
 T = TypeVar("T")
@@ -44,13 +46,20 @@ class GatewayServer:
         """Answers whose clients have gone, by a digest of the request. A client's retry takes one over."""
 
     @asynccontextmanager
-    async def listening(self) -> AsyncIterator[str]:
-        """Yields the server's address."""
+    async def listening(self, listener: Awaitable[socket.socket] | None = None) -> AsyncIterator[str]:
+        """Yields the server's address. For a sandbox, `listener` gives its socket once the program is starting."""
         runner = web.ServerRunner(web.Server(self._handle, handler_cancellation=True), shutdown_timeout=0.1)
         await runner.setup()
+
+        async def serve(coming: Awaitable[socket.socket]) -> None:
+            await web.SockSite(runner, await coming).start()
+
         try:
-            await web.TCPSite(runner, "127.0.0.1", 0).start()
-            yield f"http://127.0.0.1:{runner.addresses[0][1]}"
+            if listener:
+                self._begin(serve(listener))
+            else:
+                await web.TCPSite(runner, "127.0.0.1", 0).start()
+            yield f"http://127.0.0.1:{loopback.PORT if listener else runner.addresses[0][1]}"
         finally:
             for task in self._tasks:
                 task.cancel()

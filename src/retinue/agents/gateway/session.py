@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from retinue.agents.gateway import requests
 from retinue.agents.gateway.errors import RequestRefused
+from retinue.agents.gateway.files import ProgramFiles
 from retinue.agents.gateway.handouts import Handouts, reasoning_in
 from retinue.agents.gateway.history import History
 from retinue.agents.gateway.openings import Digests
@@ -53,11 +54,20 @@ class Session:
     """The conversations of one attempt."""
 
     def __init__(
-        self, calls: Calls, context: TaskContext, settings: Settings, upstream: Upstream, warnings: Warnings
+        self,
+        calls: Calls,
+        context: TaskContext,
+        settings: Settings,
+        upstream: Upstream,
+        warnings: Warnings,
+        files: ProgramFiles | None,
     ) -> None:
         self.turns, self.upstream = Turns(calls.journal), upstream
         self._schemas: dict[str, Fields | None] = {}
-        self.handouts = Handouts(calls, self.turns, context.definition.gateway or GatewayOptions(), self._schemas)
+        self.handouts = Handouts(
+            calls, self.turns, context.definition.gateway or GatewayOptions(), self._schemas, files
+        )
+        self._is_sealed = bool(files and files.is_sealed)
         self.has_requests = False
         self._calls, self._settings, self._warnings = calls, settings, warnings
         self._model = context.task.model.split(FALLBACK_MARK)[0]
@@ -70,6 +80,11 @@ class Session:
         try:
             if problem := protocol.unsupported(body):
                 raise RequestRefused(problem)
+            if self._is_sealed and (tool := requests.providers_own_tool(body)):
+                raise RequestRefused(
+                    f"The provider would run {tool[:100]} itself, which is a way out of the sandbox. Turn that tool "
+                    "off in the program, or give the workdir `network: true`."
+                )
             if not all(isinstance(body.get(name) or 1, int) for name in ("n", *protocol.limit_fields)):
                 raise RequestRefused(f"`{protocol.limit_fields[0]}` and the like must be whole numbers.")
             full_name(self._settings, protocol.prefixes, body.get("model"))

@@ -19,7 +19,7 @@ from retinue.definitions.effect_keys import KeyRule
 from retinue.journal.context import TaskContext
 from retinue.journal.tool_calls import ToolCall, ToolResult
 from retinue.tools.built_in import BuiltInTools
-from retinue.types.specs import BUILT_IN_TOOLS, WAITING_TOOLS
+from retinue.types.specs import ALL_BUILT_IN_TOOLS
 from retinue.types.status import Effect
 from retinue.types.values import Json
 
@@ -99,12 +99,12 @@ class DeclaredTools(AbstractToolset[Any]):
         self._tools: dict[str, ToolsetTool[Any]] = {}
 
         project, team = resources.project, context.run.team
-        built_in = BuiltInTools(conversation.calls, self._root, team.allow)
+        built_in = resources.built_in_tools(context, conversation.calls)
         for name in dict.fromkeys(context.definition.tools):
             server, _, pattern = name.partition(".")
             if spec := decorated.tool_of(project.tools.get(name)):
                 self._functions.append(_project_tool(spec))
-            elif name in (*BUILT_IN_TOOLS, *WAITING_TOOLS):
+            elif name in ALL_BUILT_IN_TOOLS:
                 self._own.append(replace(_built_in_tool(name), run=partial(_call_method, getattr(built_in, name))))
             elif server in team.mcp:
                 self._server_patterns.setdefault(server, []).append(pattern)

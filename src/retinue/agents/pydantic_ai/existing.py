@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
-from pydantic_ai import Agent, FunctionToolset, NativeOutput, PromptedOutput, UsageLimits
+from pydantic_ai import Agent, NativeOutput, PromptedOutput, UsageLimits
 from pydantic_ai.models import Model
 
 from retinue.agents.pydantic_ai import envelope, memory
@@ -15,7 +15,7 @@ from retinue.agents.pydantic_ai.conversation import Conversation
 from retinue.agents.pydantic_ai.existing_mcp import supervise_servers
 from retinue.agents.pydantic_ai.media import Prompt, prompt_of
 from retinue.agents.pydantic_ai.models import Models
-from retinue.agents.pydantic_ai.own_tools import TOOLSET_ID, delegate_toolset
+from retinue.agents.pydantic_ai.own_tools import built_in_toolset, delegate_toolset
 from retinue.agents.pydantic_ai.providers import for_request
 from retinue.agents.runner import BUSY_LOOP_STATE_AGE, Output, Runner
 from retinue.definitions.existing_agents import check_agent
@@ -23,7 +23,6 @@ from retinue.definitions.provider_settings import inherited_settings
 from retinue.definitions.pydantic_ai_internals import compacts_itself
 from retinue.journal.context import TaskContext
 from retinue.journal.tracker import inside_call
-from retinue.tools.waiting import WaitingTools
 from retinue.types.attachments import split_attachments, with_attachments
 from retinue.types.errors import RetinueError
 from retinue.types.values import Json, fingerprint, to_json
@@ -91,9 +90,9 @@ class AgentRunner(Runner):
         model = await self.resources.shared(Models).get(self.calls.tracker, model_name, own_model)
         conversation.summarizer = None if compacts_itself(agent) else model
         agent_copy, durability = _copy_with_model(agent, model)
-        delegates = delegate_toolset(context, self.resources.project)
-        tools = [getattr(WaitingTools(self.calls), name) for name in context.definition.tools]
-        waiting = FunctionToolset[Any](tools, id=TOOLSET_ID, max_retries=3) if tools else None
+        toolsets = [delegate_toolset(context, self.resources.project)]
+        if names := context.definition.tools:
+            toolsets.append(built_in_toolset(self.resources.built_in_tools(context, self.calls), names))
         settings = inherited_settings(context.run.team.settings, agent) | context.definition.settings
         with conversation.active():
             return await run(
@@ -102,7 +101,7 @@ class AgentRunner(Runner):
                 infer_name=False,
                 model_settings=for_request(settings),
                 usage_limits=UsageLimits(request_limit=context.definition.max_turns),
-                toolsets=[toolset for toolset in (delegates, waiting) if toolset],
+                toolsets=list(filter(None, toolsets)),
                 capabilities=[durability],
                 **options,
             )

@@ -11,6 +11,7 @@ from retinue.definitions.project import Project
 from retinue.definitions.signatures import json_schema
 from retinue.journal.context import TaskContext
 from retinue.journal.tool_calls import CALL_REASON
+from retinue.tools.built_in import BuiltInTools
 from retinue.types.errors import suggest
 from retinue.types.messages import TaskRequest
 from retinue.types.values import Json, as_text
@@ -29,6 +30,11 @@ async def read_more(result: str, offset: int) -> str:
 
 
 READ_MORE = FunctionToolset[Any]([read_more], id=TOOLSET_ID, max_retries=3)
+
+
+def built_in_toolset(tools: BuiltInTools, names: list[str]) -> FunctionToolset[Any]:
+    """Those of the built-in tools, for an Agent that has tools of its own too."""
+    return FunctionToolset([getattr(tools, name) for name in names], id=TOOLSET_ID, max_retries=3)
 
 
 def delegate_toolset(context: TaskContext, project: Project) -> FunctionToolset[Any] | None:

@@ -7,6 +7,7 @@ from retinue.console.access import ApiClient, Reveal, Viewer
 from retinue.console.api import Body, Limit, Offset, RunName
 from retinue.console.markdown import Element, render
 from retinue.inspection.answers import Diff, Explanation, Stats, Why
+from retinue.inspection.views import FileChanges
 from retinue.integrity.views import Verification
 
 router = APIRouter(prefix="/api", tags=["questions"])
@@ -22,6 +23,12 @@ class MarkdownBody(Body):
 async def why(run: RunName, client: ApiClient, reveal: Reveal, text: str | None = None, key: str | None = None) -> Why:
     """Where `text` in the output of the run, or of task `key`, came from. With none, the figures with no source."""
     return await client.why(run, text, key=key, **reveal)
+
+
+@router.get("/runs/{run}/changes")
+async def changes(run: RunName, client: ApiClient, reveal: Reveal, key: str | None = None) -> FileChanges:
+    """What the run, or its task `key`, has changed in its working directory."""
+    return await client.changes(run, key, **reveal)
 
 
 @router.get("/runs/{run}/explain")

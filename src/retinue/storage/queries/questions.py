@@ -65,6 +65,11 @@ async def journals(db: Executor, task_ids: Sequence[str]) -> list[NumberedCall]:
 
 
 @query
+async def file_calls(db: Executor, root_id: str) -> list[NumberedCall]:
+    """The calls of an execution that changed files, in order."""
+
+
+@query
 async def effect_calls(db: Executor, root_id: str) -> list[EffectCall]:
     """An execution's tool calls that may have stored their arguments somewhere, in order."""
 

@@ -5,7 +5,12 @@ SELECT task_id, parent_id, depth, key, agent, kind, step, identity, definition, 
 FROM retinue.tasks WHERE root_id = $root_id ORDER BY n;
 
 -- name: journals
-SELECT * FROM retinue.calls WHERE task_id = ANY ($task_ids::text[]) AND replay AND kind <> 'library' ORDER BY n;
+SELECT * FROM retinue.calls WHERE task_id = ANY ($task_ids::text[]) AND replay AND kind NOT IN ('library', 'files')
+ORDER BY n;
+
+-- name: file_calls
+SELECT c.* FROM retinue.tasks t JOIN retinue.calls c USING (task_id)
+WHERE t.root_id = $root_id AND c.format = 'files' AND c.replay ORDER BY c.n;
 
 -- name: effect_calls
 SELECT c.task_id, c.n, c.name, c.arguments, c.started_at

@@ -20,6 +20,19 @@ async def get(db: Executor, digests: Sequence[str]) -> list[SnapshotRow]:
     """Those of the snapshots that exist."""
 
 
+@dataclass(kw_only=True)
+class PlainSize:
+    """How many bytes a snapshot has before encryption."""
+
+    digest: str
+    size: int
+
+
+@query
+async def sizes(db: Executor, digests: Sequence[str]) -> list[PlainSize]:
+    """The sizes of those of the snapshots that exist."""
+
+
 @query
 async def store(
     db: Executor,

@@ -139,5 +139,15 @@ async def journal_since(db: Executor, task_id: str, attempt: int) -> list[CallRo
 
 
 @query
+async def file_versions(db: Executor, task_ids: Sequence[str], key: str) -> list[CallRow]:
+    """For those of the tasks that have one, the entry that names the version of their files at the start or the end."""
+
+
+@query
+async def files_left(db: Executor, root_id: str) -> list[str]:
+    """The versions of the files that the team's own tasks have succeeded with."""
+
+
+@query
 async def sealed(db: Executor, root_id: str) -> list[SealedTask]:
     """What the seal of an execution covers, in order."""

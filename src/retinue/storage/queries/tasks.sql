@@ -87,6 +87,13 @@ SELECT * FROM retinue.calls WHERE task_id = ANY ($task_ids::text[]) AND replay O
 -- name: journal_since
 SELECT * FROM retinue.calls WHERE task_id = $task_id AND replay AND attempt >= $attempt ORDER BY n;
 
+-- name: file_versions
+SELECT * FROM retinue.calls WHERE task_id = ANY ($task_ids::text[]) AND kind = 'files' AND position = $key AND replay;
+
+-- name: files_left
+SELECT c.result FROM retinue.tasks t JOIN retinue.calls c USING (task_id)
+WHERE t.parent_id = $root_id AND t.status = 'succeeded' AND c.kind = 'files' AND c.position = 'files.end' AND c.replay;
+
 -- name: sealed
 -- For each task the end of its chain, and a digest of the state that no event repeats and that cannot change once
 -- the execution has ended. `integrity/state.py` computes the same.

@@ -4,6 +4,7 @@ import { hasRole, runPath, withQuery } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { percent, sameValue } from "../lib/format.js";
 import { currentUrlWith } from "../lib/router.js";
+import { changesView } from "../parts/changes.js";
 import { button } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
 import { facts, relativeTime, section, withInlineCode } from "../parts/labels.js";
@@ -62,6 +63,7 @@ function body(review) {
   const proposed = [
     !isCompared && section(title, h(".box.proposal", edit ?? valueView(proposal))),
     givenResult(review),
+    review.changes && section("Changes to files", changesView(review.changes)),
   ];
   return h(
     ".scroll.stack",

@@ -3,6 +3,7 @@
 import { withQuery } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { ago, cachedShare, compact, dollars, elapsed, humanize, oneLine, pluralize } from "../lib/format.js";
+import { changesView } from "../parts/changes.js";
 import { icon } from "../parts/icons.js";
 import { hasImage } from "../parts/image.js";
 import { notice, section, statusPill } from "../parts/labels.js";
@@ -63,6 +64,7 @@ function callBody(view, call) {
           labelledValue("Arguments", call.arguments),
           labelledValue("Result", call.result),
         ],
+    call.changes && h(".message", h("h4", "Changes"), changesView(call.changes)),
     call.error && notice("failed", "warning", longText(call.error)),
     labelledValue("Standard error", call.stderr || null),
     child && h(".message", child),
@@ -89,6 +91,7 @@ function callView(view, call, unfolded) {
       h("b", isMemory(call) ? call.arguments.run_id : call.name || "a person"),
     ),
     call.replayed && h("span.tag.highlight", "Replayed"),
+    call.changes && h("span.tag", pluralize(call.changes.files.length + call.changes.left_out, "file")),
     h("span.muted.small", figures.filter(Boolean).join(" · ")),
   );
   const unfold = () => node.children.length === 1 && node.append(h(".call-body", callBody(view, call)));

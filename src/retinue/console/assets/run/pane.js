@@ -3,7 +3,8 @@
 import { get } from "../lib/api.js";
 import { fill, h, patch } from "../lib/dom.js";
 import { latestOnly } from "../lib/live.js";
-import { query } from "../lib/router.js";
+import { currentUrlWith, query } from "../lib/router.js";
+import { changesView } from "../parts/changes.js";
 import { tabs } from "../parts/controls.js";
 import { notice, section } from "../parts/labels.js";
 import { emptyState, errorState } from "../parts/states.js";
@@ -25,6 +26,11 @@ const TASK_TABS = {
   definition: "Definition",
   events: "Events",
 };
+
+const changesTab = (changes) =>
+  changes.files.length
+    ? changesView(changes, (place) => currentUrlWith({ tab: "output", why: place }))
+    : emptyState("file", "No changes", "No file has been changed.");
 
 /** The pane's element is `node`, and `refresh` draws what the URL names into it. */
 export class Pane {
@@ -58,7 +64,7 @@ export class Pane {
   async #load(all) {
     const { view } = this;
     const { task: key, tab: requestedTab, why, artifact } = query();
-    const labels = key ? TASK_TABS : RUN_TABS;
+    const labels = { ...(key ? TASK_TABS : RUN_TABS), ...(view.run.workdir && { changes: "Changes" }) };
     const tab = Object.hasOwn(labels, requestedTab) ? requestedTab : Object.keys(labels)[0];
     const viewKey = JSON.stringify([key, tab, why, artifact]);
     const runOrTask = await this.#runOrTask(key, all);
@@ -66,7 +72,8 @@ export class Pane {
       this.events = Object.assign(new Events(view.path, key), { viewKey });
     if (tab === "events") await this.events.loadMore();
     const files = tab === "artifacts" ? await get(`${view.path}/artifacts`) : null;
-    return { key, labels, tab, viewKey, runOrTask, files, why, artifact };
+    const changes = tab === "changes" ? await view.reader.get(`${view.path}/changes`, { key }) : null;
+    return { key, labels, tab, viewKey, runOrTask, files, changes, why, artifact };
   }
 
   #draw(loaded) {
@@ -84,7 +91,7 @@ export class Pane {
     patch(this.#body, this.#entries(loaded));
   }
 
-  #entries({ key, tab, runOrTask, files, why, artifact }) {
+  #entries({ key, tab, runOrTask, files, changes, why, artifact }) {
     const { view } = this;
     const { revealed } = view.reader;
     if (tab === "events") return this.events.entries(() => this.refresh());
@@ -94,6 +101,7 @@ export class Pane {
     if (tab === "attempts") return [[tab, [runOrTask.attempts, runOrTask.traceback], () => attempts(runOrTask)]];
     if (tab === "definition") return [[tab, runOrTask.definition, () => definition(runOrTask)]];
     if (tab === "input") return [[tab, runOrTask.input, (value) => h("", valueView(value))]];
+    if (tab === "changes") return [[tab, changes, changesTab]];
     if (tab === "artifacts") return [[tab, [files, revealed], () => artifacts(view, files, artifact)]];
     return [
       !runOrTask.ended_at && ["writing", null, () => this.#writing.node],
