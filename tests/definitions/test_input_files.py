@@ -160,6 +160,13 @@ def test_the_types_of_a_python_team():
     ]
 
 
+def test_what_only_looks_wrong_is_read():
+    assert table("invoice_no,amount\nA,1\nTotal,5")[1] == {"invoice_no": "Total", "amount": 5}
+    rows = [["Open invoices"], [], ["invoice_no", "amount", "check"], ["A", 1, "#N/A"]]
+    content = workbook(lambda book: book["A"].merge_cells("A1:C2"), A=rows)
+    assert table(content) == [{"invoice_no": "A", "amount": 1, "check": "#N/A"}]
+
+
 def test_other_cells_settle_what_one_means():
     number = {"type": "number"}
     assert column(number, "1.234", "0.5") == [1.234, 0.5]
@@ -187,6 +194,7 @@ def test_other_cells_settle_what_one_means():
         ("1;;;", "'Amount' is empty, and the team requires it"),
         ("1;$5;;\n2;€5;;", r"a.csv:3: .*an earlier row is in \$"),
         ("1;1;;maybe", "neither true nor false"),
+        ("1;1;;\n2;2;;\nTotal;3;2025-01-31;no", "a.csv:4: .*sum of the others"),
         ("1;1;;\nTotal;1;;", "a.csv:3: .*sum of the others"),
     ],
 )
@@ -202,11 +210,12 @@ def test_a_cell_that_is_wrong_or_ambiguous_is_named(rows, message):
         (lambda: "invoice_no,Amount,AMOUNT\n1,2,3", "both 'Amount' and 'AMOUNT'"),
         (lambda: workbook(A=[HEADER, [], ["1", "#DIV/0!"]]), "a.XLSX#A:3: .*spreadsheet's error"),
         (lambda: workbook(A=[HEADER, ["1", "=1+1"]]), "'=1\\+1', a formula with no value saved"),
+        (lambda: workbook(lambda book: book["A"].merge_cells("A2:A3"), A=[HEADER, *ROWS]), "A2:A3 are merged"),
         (lambda: workbook(A=[]), "empty"),
         (lambda: b"invoice_no,amount", "no workbook"),
         (lambda: b"\xd0\xcf\x11\xe0", "old Office format"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_table_that_does_not_fit_is_refused(make, message):
     with pytest.raises(RetinueError, match=message):

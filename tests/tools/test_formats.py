@@ -8,7 +8,7 @@ import pytest
 from office import letter, opened, picture, saved, scan, workbook
 from PIL import Image
 from pypdf import PdfReader, PdfWriter
-from pypdf.generic import DictionaryObject, NameObject, StreamObject
+from pypdf.generic import DictionaryObject, NameObject, StreamObject, TextStringObject
 
 from retinue.tools.readable import readable_text
 from retinue.types.errors import ToolError
@@ -68,6 +68,15 @@ def test_a_pdf_of_text_scans_and_empty_pages():
     before, _, after = read(file.getvalue())
     assert before == "[page 1 of 3]\nStamped\n\n[page 2 of 3]\nStamped\n"
     assert after == "\n\n[page 3 of 3]\n[empty page]"
+
+
+def test_what_was_typed_into_a_pdf_form():
+    writer = PdfWriter()
+    writer.add_blank_page(100, 100)
+    field = {"/Subtype": NameObject("/Widget"), "/T": TextStringObject("Amount"), "/V": TextStringObject("120")}
+    writer.add_annotation(0, DictionaryObject({NameObject(key): value for key, value in field.items()}))
+    writer.write(file := io.BytesIO())
+    assert read(file.getvalue()) == "[page 1 of 1]\n[field Amount: 120]"
 
 
 @pytest.mark.parametrize("limit", [13, 14, 15])

@@ -23,6 +23,8 @@ def output_review_key(number: int) -> str:
 
 async def run_with_review(runner: Runner, context: TaskContext, input: Json) -> Output:
     """Gives the output that a reviewer has approved, or else runs the subagent with the reviewers' feedback."""
+    if context.attached and context.definition.kind not in MODEL_KINDS:
+        raise BadInput(f"{context.definition.name} is a command, which takes no `attach`. Pass it a path.")
     reviews, edit_problem = runner.calls.reviews, None
     for number in count():
         key = output_review_key(number)

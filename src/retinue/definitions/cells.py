@@ -90,10 +90,10 @@ class _Converter:
         self._currency: str | None = None
 
     def value(self, cell: Cell) -> Json:
-        if isinstance(cell, CellError):
-            if cell.startswith("#"):
-                raise _BadCell("which is a spreadsheet's error. Correct its formula")
+        if isinstance(cell, CellError) and not cell.startswith("#"):
             raise _BadCell("a formula with no value saved. Open the file in a spreadsheet program, and save it")
+        if isinstance(cell, CellError) and self._types:
+            raise _BadCell("which is a spreadsheet's error. Correct its formula")
         if self._takes_any_text and not self._column.is_numeric:
             return cell_text(cell)
         if not (text := written.plain(cell_text(cell))):

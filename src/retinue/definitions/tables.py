@@ -5,6 +5,7 @@ A cell is text unless the input's schema gives its column a type: only the team 
 
 import csv
 import io
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -63,7 +64,12 @@ def read_workbook(content: bytes, name: str, row: Shape, sheet: str | None = Non
     if others:
         titles = ", ".join(repr(found.name) for found in [chosen, *others][:10])
         raise RetinueError(f"{name}: the sheets {titles} all have rows. Name one, as in '{name}#{chosen.name}'")
-    return _records(chosen.rows[headers[chosen.name][0] :], f"{name}#{chosen.name}", row, None)
+    name, rows = f"{name}#{chosen.name}", chosen.rows[headers[chosen.name][0] :]
+    body = {number for number, _ in rows[1:]}
+    for cells, first in chosen.merged:
+        if first in body:  # a name would hold for each of the rows, and an amount for them together
+            raise RetinueError(f"{name}:{first}: the cells {cells} are merged. Unmerge them, and fill in each row")
+    return _records(rows, name, row, None)
 
 
 def _comparable(title: str) -> str:
@@ -175,17 +181,28 @@ def _header(rows: _Rows, name: str) -> list[str]:
 def _records(rows: _Rows, name: str, row: Shape, usual_mark: str | None) -> list[dict[str, Json]]:
     header, ((top, _), *body) = _header(rows, name), rows
     keys = _keys(header, row, f"{name}:{top}")
-    if row.names and body:
-        line, cells = body[-1]
-        first = cell_text(next(filter(_has_value, cells))).strip()
-        # The word alone proves nothing: it is also the name of a company.
-        if _TOTAL.fullmatch(first) and sum(map(_has_value, cells)) < len(keys):
-            raise RetinueError(f"{name}:{line}: this row, {first!r}, looks like the sum of the others. Remove it")
     columns = {
         key: Column(header[index], row.field(key), key in row.required, [cells[index] for _, cells in body])
         for key, index in keys.items()
     }
-    return typed_columns(name, [line for line, _ in body], columns, usual_mark)
+    line, last = rows[-1]
+    label = cell_text(next(filter(_has_value, last))).strip()
+    # The word alone proves nothing: it is also the name of a company.
+    may_be_sum = bool(row.names and body and _TOTAL.fullmatch(label))
+    if not (may_be_sum and sum(map(_has_value, last)) < len(keys)):
+        records = typed_columns(name, [line for line, _ in body], columns, usual_mark)
+        if not (may_be_sum and _ends_in_sum(records)):
+            return records
+    raise RetinueError(f"{name}:{line}: this row, {label!r}, looks like the sum of the others. Remove it")
+
+
+def _ends_in_sum(records: list[dict[str, Json]]) -> bool:
+    *others, last = records
+    numbers = {key: value for key, value in last.items() if value and type(value) in (int, float)}
+    return any(
+        math.isclose(value, sum(other[key] for other in others if type(other.get(key)) in (int, float)))
+        for key, value in numbers.items()
+    )
 
 
 def _keys(header: list[str], row: Shape, where: str) -> dict[str, int]:

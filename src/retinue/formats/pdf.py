@@ -2,6 +2,7 @@
 
 import io
 import threading
+from collections.abc import Iterator
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +30,7 @@ def pdf_parts(name: str, content: bytes, pages: str | None = None, *, whole: boo
         page = reader.pages[number - 1]
         text = page.extract_text().strip()
         scan = _scan(content, number, len(text)) if not text or _has_images(page) else None
+        text = "\n".join(filter(None, [text, *dict.fromkeys(_form_fields(page))]))
         return [text + "\n" * bool(text), scan] if scan else [text or "[empty page]"]
 
     try:
@@ -48,6 +50,16 @@ def page_count(content: bytes) -> int | None:
         return len(PdfReader(io.BytesIO(content)).pages)
     except Exception:
         return None
+
+
+def _form_fields(page: "PageObject") -> Iterator[str]:
+    """What was typed into a form, which is no part of the page's text."""
+    annotations: Any = page.annotations or ()
+    widgets = [found for one in annotations if isinstance(found := one.get_object(), dict)]
+    for widget in widgets:
+        field: Any = widget["/Parent"] if "/T" not in widget and "/Parent" in widget else widget
+        if widget.get("/Subtype") == "/Widget" and "/V" in field and isinstance(value := field["/V"], str) and value:
+            yield f"[field {field.get('/TU') or field.get('/T')}: {value.removeprefix('/')}]"
 
 
 def _has_images(page: "PageObject") -> bool:

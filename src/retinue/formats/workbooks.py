@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import warnings
+import zipfile
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -34,6 +35,8 @@ class Sheet:
     is_hidden: bool
     rows: list[tuple[int, list[Cell]]]
     """The number of each row that is not empty, and its cells. All have the same width."""
+    merged: list[tuple[str, int]]
+    """The cells that span several rows, each as its range and its first row."""
 
 
 def read_sheets(name: str, content: bytes, only: str | None = None) -> list[Sheet]:
@@ -45,8 +48,8 @@ def read_sheets(name: str, content: bytes, only: str | None = None) -> list[Shee
             if only is not None and not wanted:
                 raise ToolError(f"{name} has no sheet {only[:40]!r}.{suggest(only, titles)}")
             sheets = [
-                Sheet(title, book[title].sheet_state != "visible", _rows(name, content, book[title]))
-                for title in wanted
+                Sheet(sheet.title, sheet.sheet_state != "visible", _rows(name, content, sheet), _merged(content, sheet))
+                for sheet in (book[title] for title in wanted)
             ]
     except ToolError:
         raise
@@ -111,6 +114,13 @@ def _rows(name: str, content: bytes, sheet: Any) -> list[tuple[int, list[Cell]]]
     if len(rows) * len(columns) > MAX_CELLS:
         raise _too_many_cells(name, sheet)
     return [(number, [rows[number].get(column, "") for column in columns]) for number in sorted(rows)]
+
+
+def _merged(content: bytes, sheet: Any) -> list[tuple[str, int]]:
+    """openpyxl tells of these only if it loads a whole workbook into memory."""
+    xml = zipfile.ZipFile(io.BytesIO(content)).read(sheet._worksheet_path)
+    ranges = re.findall(rb'mergeCell ref="([A-Z]+(\d+):[A-Z]+(\d+))"', xml)
+    return [(cells.decode(), int(first)) for cells, first, last in ranges if first != last]
 
 
 def _too_many_cells(name: str, sheet: Any) -> ToolError:

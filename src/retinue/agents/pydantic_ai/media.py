@@ -1,5 +1,6 @@
 """Gives a model the images and documents in a prompt or a tool's result as what they are, and never as Base64 text."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -13,16 +14,21 @@ from retinue.tools.attachments import read_attachments
 from retinue.tools.built_in import BuiltInTools
 from retinue.tools.threads import in_thread
 from retinue.types.attachments import with_inline_files
-from retinue.types.content import image_type, is_zip
+from retinue.types.content import image_type
 from retinue.types.errors import RetinueError, ToolError
 from retinue.types.inline import InlineFile, inline_file
 from retinue.types.values import Json, as_text, to_json, well_formed
 
 Prompt: TypeAlias = str | list[UserContent]
 
+_NEEDS_READING = re.compile("octet-stream|spreadsheetml|wordprocessingml")
+"""In the media types of bare bytes, of .xlsx and of .docx, which few providers take."""
+
 
 async def prompt_of(given: object, attachments: Sequence[Json], tools: BuiltInTools) -> Prompt:
     """A task's input, or what `task.ask` was given, and after it the attachments. Without a file it is plain text."""
+    if isinstance(given, str) and not attachments:
+        return str(well_formed(to_json(given)))
     # A dataclass shows its files only once it is JSON, and pydantic-ai's files by URL only until then.
     own = _items(with_inline_files(given)) or _items(to_json(given)) or [given]
     items = [_library_file(item) or _text(item) for item in own]
@@ -92,7 +98,7 @@ def _readable(item: Any) -> list[Any]:
     """What its author gave a type that providers take is sent as it is, since a program may count on its pixels."""
     if not isinstance(item, BinaryContent):
         return [item]
-    if not (item.media_type == "application/octet-stream" or is_zip(item.data) or would_be_refused(item.data)):
+    if not (_NEEDS_READING.search(item.media_type) or would_be_refused(item.data)):
         actual = image_type(item.data) or item.media_type  # Anthropic refuses a JPEG that is called a PNG
         return [item if actual == item.media_type else replace(item, media_type=actual)]
     parts = file_parts("A file", item.data, whole=True)
