@@ -1,9 +1,15 @@
 """Images and documents on their way to a model: `attach`, `read`, tool results and `task.ask`."""
 
+import json
+import textwrap
+from base64 import b64encode
+
 import pytest
 from lab import MODELS, Hold, open_lab, until
 from office import letter, opened, picture, scan, screenshot, workbook
 
+from retinue import RetinueError
+from retinue.agents.gateway.requests import most_input_tokens
 from retinue.journal.tokens import file_tokens, image_tokens
 from retinue.testing import Call
 
@@ -103,7 +109,16 @@ def test_a_folder_is_attached_file_by_file_and_a_fork_redoes_only_the_changed_on
     lab.cli("verify", fork["run_id"])
 
 
-@pytest.mark.parametrize("protocol", MODELS)
+def test_a_figure_that_a_model_may_have_seen_is_not_called_invented(lab):
+    lab.model.script = lambda ask: Call("read", path="files/scan.pdf", pages="2") if ask.turn == 1 else "It is 4711."
+    run = lab.run(lab.team(ONE), "files/scan.pdf").run_id
+    assert "which may have read it in an image" in lab.cli("why", run, "4711").stdout
+    assert lab.do.explain(run).findings == []
+
+
+@pytest.mark.parametrize(
+    "protocol", [pytest.param(name, marks=[pytest.mark.slow] * (name != "chat")) for name in MODELS]
+)
 def test_a_screenshot_costs_a_budget_what_it_costs_the_provider_and_is_not_masked(lab, protocol):
     calls = [Call("read", path="files/shot.png"), Call("capture", form="list")]
     lab.model.script = lambda ask: calls if ask.turn == 1 else "seen"
@@ -168,6 +183,38 @@ def test_an_input_cannot_pass_for_attachments(lab):
     given = {"input": "x", "$attach": ["files/shot.png"]}
     run = lab.run(lab.team("allow: {folders: [files]}\nagents: [{name: a}]"), given)
     assert (run.output, lab.model.asks[0].images) == ('{"input": "x", "$attach": ["files/shot.png"]}', [])
+
+
+def test_a_command_takes_no_attachments(lab):
+    team = lab.team("agents: [{name: c, command: [cat]}]\nsteps: [{id: s, agent: c, attach: a.png}]", "catting")
+    with pytest.raises(RetinueError, match=r"catting\.yaml:2: a command takes no `attach`"):
+        lab.start(team)
+
+
+@pytest.mark.slow
+def test_a_model_that_cannot_see_is_not_sent_an_image(new_lab):
+    lab = new_lab()
+    code = f"""
+            from pydantic_ai import Agent
+            from pydantic_ai.models.openai import OpenAIChatModel
+            from pydantic_ai.providers.openai import OpenAIProvider
+            from retinue import subagent
+
+            provider = OpenAIProvider(base_url="{lab.model.url}/v1", api_key="scripted")
+            model = OpenAIChatModel("blind", provider=provider, profile=dict(supports_image_input=False))
+            blind = subagent(Agent(model), name="blind")
+        """
+    (lab.project / "activities/blind.py").write_text(textwrap.dedent(code))
+    lab.start_ready_worker()
+    team = lab.team("steps: [{id: s, agent: blind, attach: a.png}]")
+    assert "cannot see images" in lab.run(team, model=None, files={"a.png": SHOT}).error
+    assert lab.model.asks == []
+
+
+def test_the_gateway_counts_an_image_by_its_pixels():
+    image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": b64encode(SHOT).decode()}}
+    body = json.dumps({"messages": [{"role": "user", "content": [image]}]}).encode()
+    assert 0 < most_input_tokens("anthropic:claude-sonnet-5-5", body) - 46 * 29 < 800
 
 
 @pytest.mark.slow

@@ -81,6 +81,15 @@ def test_the_schema_says_what_the_files_of_a_folder_are():
         given("in", {"type": "string"})
 
 
+def test_the_tables_of_a_folder_give_their_rows_together():
+    write("in/1.xlsx", workbook(A=[HEADER, ROWS[0]]))
+    write("in/2.csv", "invoice_no,amount,due,paid\n008,-2000,2025-02-01,false")
+    assert given("in", INVOICES).value["k"] == CLEAN
+    write("in/3.ods", "")
+    with pytest.raises(RetinueError, match=r"Save 'in/3\.ods' as \.csv"):
+        given("in", INVOICES)
+
+
 def test_a_folder_has_limits(monkeypatch):
     Path("in").mkdir()
     assert given("in").value["k"] == []

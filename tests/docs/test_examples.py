@@ -8,6 +8,7 @@ from itertools import takewhile
 
 import pytest
 from lab import ROOT, open_lab
+from office import picture
 
 from retinue.testing import Answer, Call
 
@@ -127,6 +128,19 @@ def test_the_team_file_examples(lab, team):
 @pytest.mark.parametrize("words", commands_of("team-files.md"), ids=lambda words: words[1])
 def test_the_team_file_commands(lab, words):
     assert lab.cli(*words, "--model", "openai-chat:gpt-4o").stdout == "fine\n"
+
+
+@pytest.mark.slow
+def test_the_documents_page(lab):
+    for name, text in files_of("documents.md").items():
+        (lab.project / name).write_text(text)
+    (lab.project / "receipts").mkdir()
+    (lab.project / "receipts/taxi.png").write_bytes(picture())
+    (lab.project / "rows.csv").write_text("Invoice No.;Amount\n007;1.234,50\n")
+    lab.model.script = lambda ask: {"total": 12} if ask.images else ask.prompt
+    assert lab.json("run", "receipts", "-i", "files=@receipts/")["output"] == [{"total": 12}]
+    assert '"007", "amount": 1234.5' in lab.json("run", "payments", "-i", "rows=@rows.csv")["output"]
+    lab.model.script = agreeable
 
 
 def test_links_lead_somewhere():

@@ -14,6 +14,8 @@ def _origin(trail: Trail) -> str:
     """Names where a trail ends, in words that follow `comes from`."""
     end = trail.path[-1]
     where = f" in {end.task_key}" * bool(end.task_key)
+    if trail.saw_images:
+        return f"the model of {end.task_key}, which may have read it in an image"
     if trail.origin == "model":
         return f"the model of {end.task_key}, which had no source for it{' that is shown' * trail.masked}"
     if trail.origin == "code":

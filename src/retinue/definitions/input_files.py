@@ -72,21 +72,22 @@ class InputFiles:
                     f"-i {key}: '{name}' is a folder, which gives a list of files, and the team takes no list there. "
                     f"Name one file; or for the folder's path, write {key}={name}"
                 )
-            return self._folder(path, name, shape.items)
+            return self._folder(key, path, name, shape)
         name, suffix = name.removesuffix(f"#{sheet}"), path.suffix.lower()
         wants_list = "array" in shape.types
         if sheet is not None:
             return read_data(read_bytes(path, name, MAX_VALUE_BYTES), name, suffix, shape, sheet)
-        if wants_list and (
-            _asks_for_file(shape.items) or (suffix not in DATA_SUFFIXES and "object" not in shape.types)
-        ):
+        if wants_list and suffix not in DATA_SUFFIXES and "object" not in shape.types and _asks_for_rows(shape.items):
+            raise RetinueError(f"-i {key}: the team takes rows there. Save '{name}' as .csv, .tsv, .xlsx or .json")
+        if wants_list and (_asks_for_file(shape.items) or not (suffix in DATA_SUFFIXES or "object" in shape.types)):
             return [self._file(path, name, path.name, shape.items, as_data=False)]
         as_data = wants_list if suffix in WORKBOOK_SUFFIXES else not _asks_for_file(shape)
         return self._file(path, name, path.name, shape, as_data=as_data)
 
-    def _folder(self, folder: Path, name: str, shape: Shape) -> list[Json]:
+    def _folder(self, key: str, folder: Path, name: str, list_shape: Shape) -> list[Json]:
         """Its files are all of one sort: references, unless the schema asks for their text or their data."""
-        as_data = "array" in shape.types or bool(shape.names and not _asks_for_file(shape))
+        shape = list_shape.items
+        as_data = "array" in shape.types
         files, size = [], 0
         for path in _files_in(folder):
             files.append(path.relative_to(folder).as_posix())
@@ -97,7 +98,13 @@ class InputFiles:
                     "most. Split it, or let the team read it through `allow.folders`"
                 )
         files.sort(key=_natural_order)
-        return [self._file(folder / file, os.path.join(name, file), file, shape, as_data=as_data) for file in files]
+        if not _asks_for_rows(shape):
+            return [self._file(folder / file, os.path.join(name, file), file, shape, as_data=as_data) for file in files]
+        rows: list[Json] = []
+        for file in files:
+            data = self.value(key, os.path.join(name, file), list_shape)
+            rows += data if isinstance(data, list) else [data]
+        return rows
 
     def _file(self, path: Path, name: str, artifact: str, shape: Shape, *, as_data: bool) -> Json:
         content, suffix = read_bytes(path, name, MAX_VALUE_BYTES), path.suffix.lower()
@@ -128,6 +135,10 @@ class InputFiles:
 
 def _asks_for_file(shape: Shape) -> bool:
     return "artifact" in shape.names
+
+
+def _asks_for_rows(shape: Shape) -> bool:
+    return bool(shape.names) and not _asks_for_file(shape)
 
 
 def _text_of(content: bytes, name: str) -> str:

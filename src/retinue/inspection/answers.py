@@ -53,6 +53,8 @@ class Trail(View):
     """From the output back to where the value entered the run."""
     masked: bool = False
     """The model or code that it ends at was given masked values, which may hold its source."""
+    saw_images: bool = False
+    """The model that it ends at was given images, which may hold its source and cannot be searched."""
 
 
 class Figure(Trail):

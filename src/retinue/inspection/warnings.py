@@ -30,6 +30,7 @@ _EMPTY = set(map(digest, (b"null", b'""', b"[]", b"{}")))
 _PAGE = re.compile(r"\[page (\d{1,6}) of (\d{1,6})\]")
 _CUT = re.compile(r"\[cut: characters \d+ to (\d+) of (\d+)\.")
 _SCAN = "[no text: this page may be a scan]"
+"""In the record of runs from before scanned pages came as images."""
 
 
 async def find_warnings(execution: ExecutionReader, failed: list[TaskOutline]) -> list[Finding]:
@@ -67,12 +68,13 @@ def _how_often(times: int, first: TaskOutline) -> str:
 
 
 async def _received_texts(execution: ExecutionReader, task: TaskOutline) -> list[str]:
-    """The texts in a task's input and in the tool results that reached it."""
+    """The texts in a task's input, and in the attachments and tool results that reached it."""
     snapshots = execution.snapshots
     values: list[Json] = [snapshots.unmasked(task.input)]
     for call in await execution.journal(task):
         if call.kind == "model":
-            values += [sent.content for sent in messages.request_messages(snapshots, call) if sent.role == "tool"]
+            sent = messages.request_messages(snapshots, call)
+            values += [message.content for message in sent if message.role in ("tool", "user")]
         elif call.kind == "tool" and task.kind != "tool":
             values.append(snapshots.unmasked(call.result))
     return [text for _, text, _ in leaves(values, keys=False)]
@@ -129,7 +131,7 @@ async def _doubtful_outputs(
     *_, figures = await ValueTracer(execution).unsourced(execution.root, _MAX_FIGURES)
     by_task: dict[str, list[str]] = defaultdict(list)
     for figure in figures:
-        if figure.origin == "model" and not figure.masked:
+        if figure.origin == "model" and not (figure.masked or figure.saw_images):
             by_task[figure.path[-1].task_id].append(figure.text)
     for task_id, texts in by_task.items():
         task = execution.by_id[task_id]

@@ -11,6 +11,7 @@ from retinue.inspection.places import PlaceFinder, ValueLocation
 from retinue.inspection.snapshots import SnapshotReader
 from retinue.inspection.sources import SourceFinder
 from retinue.storage.queries.views import TaskOutline
+from retinue.types.inline import inline_files
 
 _UNSOURCED = ("model", "code")
 """The origins that mean that nothing outside the run backs a value."""
@@ -54,6 +55,7 @@ async def why(execution: ExecutionReader, task: TaskOutline, text: str | None, l
         answer.candidates, answer.more_candidates = trails[:limit], cut or len(trails) > limit
         if trails:
             answer.origin, answer.path, answer.masked = trails[0].origin, trails[0].path, trails[0].masked
+            answer.saw_images = trails[0].saw_images
         else:
             answer.note = "The text is in no input, output, artifact, tool result or model's answer of this run."
             answer.note += "" if execution.snapshots.reveal else " What is masked is searched only with --reveal."
@@ -67,6 +69,7 @@ class ValueTracer:
         self._execution, self._snapshots = execution, execution.snapshots
         self.finder = PlaceFinder(execution)
         self._got_masked: dict[str, bool] = {}
+        self._saw_images: dict[str, bool] = {}
 
     async def unsourced(self, task: TaskOutline, limit: int) -> tuple[int, int, list[Figure]]:
         """How many figures a task's output has, how many of them were traced, and those that have no source."""
@@ -118,7 +121,16 @@ class ValueTracer:
             for place in path
         ]
         masked = end.origin in _UNSOURCED and not snapshots.reveal and await self._got_masked_values(end.task)
-        return Trail(origin=end.origin, path=[place.hop(snapshots) for place in path], masked=masked)
+        saw_images = end.origin == "model" and await self._got_images(end.task)
+        hops = [place.hop(snapshots) for place in path]
+        return Trail(origin=end.origin, path=hops, masked=masked, saw_images=saw_images)
+
+    async def _got_images(self, task: TaskOutline) -> bool:
+        if task.task_id not in self._saw_images:
+            calls = [call for call in await self._execution.journal(task) if call.kind == "model"]
+            sent = [message.content for call in calls for message in messages.request_messages(self._snapshots, call)]
+            self._saw_images[task.task_id] = any(file.is_image for file in inline_files(sent))
+        return self._saw_images[task.task_id]
 
     async def _got_masked_values(self, task: TaskOutline) -> bool:
         """Whether anything that the task received is masked. It ignores the needle, so it leaks nothing."""

@@ -81,6 +81,13 @@ def replace_files(value: Any, replacement: Callable[[InlineFile], object]) -> An
     return {key: replace_files(item, replacement) for key, item in value.items()}
 
 
+def inline_files(value: Any) -> list[InlineFile]:
+    """All that a JSON value holds, in order."""
+    files: list[InlineFile] = []
+    replace_files(value, files.append)
+    return files
+
+
 def with_labels(value: Any) -> Any:
     """A JSON value for a terminal, with a label for each inline file."""
     return replace_files(value, lambda file: file.label)

@@ -12,7 +12,7 @@ from typing import ClassVar
 
 from retinue.formats.images import image_size
 from retinue.testing.protocols.cache import PromptCache
-from retinue.types.inline import InlineFile, replace_files, with_labels
+from retinue.types.inline import inline_files, with_labels
 from retinue.types.values import Json, as_text
 
 CHARACTERS_A_TOKEN = 4
@@ -82,9 +82,7 @@ def count_tokens(value: Json) -> int:
 
 def images_in(value: Json) -> list[bytes]:
     """The images in a request, or in a part of one."""
-    files: list[InlineFile] = []
-    replace_files(value, files.append)
-    return [file.content for file in files if file.is_image]
+    return [file.content for file in inline_files(value) if file.is_image]
 
 
 def text_of(content: Json) -> str:

@@ -39,6 +39,9 @@ const isEmpty = (value) => value == null || (typeof value === "object" && !Objec
 const labelledValue = (label, value) => !isEmpty(value) && h(".message", h("h4", label), valueView(value));
 
 const isMemory = (call) => call.kind === "tool" && call.messages.length > 0;
+/** Such a call has only a size and a digest to show. What the model got of the file is in the next one. */
+const readsBinary = (call) => call.kind === "read" && call.result?.sha256;
+
 const compaction = (call) => ["model", `Compacted ${pluralize(call.compacted_turns, "turn")} with`];
 const reasoningView = (text) => text && h(".reasoning", h("h4", "Reasoning"), longText(text));
 
@@ -123,8 +126,9 @@ function outcomeView({ status, output, error, reasoning }) {
 
 /** The task's input, calls, reviews and outcome, with the element for text that is being written, as entries for `patch`. */
 export function conversation(view, task, writing) {
-  const inputIsInPrompt =
-    task.calls.find((call) => call.kind !== "hint" && !isMemory(call))?.kind === "model" && task.kind !== "function";
+  // Attachments are read before the model is asked, and are then in its prompt too.
+  const counts = (call) => (task.input?.$attach ? call.kind === "model" : call.kind !== "hint" && !isMemory(call));
+  const inputIsInPrompt = task.calls.find(counts)?.kind === "model" && task.kind !== "function";
   const entries = [
     task.reason && ["reason", task.reason, (text) => section("Why it was asked", longText(text))],
     !inputIsInPrompt && ["input", task.input, (value) => section("Input", h(".box", valueView(value)))],
@@ -139,7 +143,8 @@ export function conversation(view, task, writing) {
       const label = call.attempt ? `Attempt ${call.attempt}` : "Taken over from earlier work";
       entries.push([`attempt ${index}`, status, () => h("h3.divider", label, status && statusPill(status))]);
     }
-    entries.push([`call ${index}`, call, () => callView(view, call, index < MAX_UNFOLDED && !isMemory(call))]);
+    const unfolded = index < MAX_UNFOLDED && !isMemory(call) && !readsBinary(call);
+    entries.push([`call ${index}`, call, () => callView(view, call, unfolded)]);
   });
   const { status, output, error, reasoning, ended_at } = task;
   return [

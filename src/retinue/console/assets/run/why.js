@@ -20,6 +20,7 @@ const ORIGINS = {
   input: ["succeeded", "From the input"],
   reviewer: ["needs_review", "From a reviewer"],
   model: ["retrying", "No source: a model wrote it"],
+  image: ["needs_review", "From a model that saw images"],
   code: ["retrying", "No source: code made it"],
 };
 const HOP_ICONS = {
@@ -73,8 +74,8 @@ function hopGroupView(view, hops, highlight, isSource) {
 }
 
 function pathView(view, answer, index, redraw) {
-  const { origin, path } = answer.candidates[index] ?? answer;
-  const [tone, label] = ORIGINS[origin] ?? ["pending", "Not found in this run"];
+  const { origin, path, saw_images } = answer.candidates[index] ?? answer;
+  const [tone, label] = ORIGINS[saw_images ? "image" : origin] ?? ["pending", "Not found in this run"];
   const highlight = marker([answer.text], (text) => h("mark", text));
   const candidateButton = (_, at) =>
     Object.assign(
