@@ -97,7 +97,7 @@ def test_a_workbook_reads_as_rows():
         '[sheet "Sales"]\nid,day,sum\n00042,2025-01-31,0.3\n"a, b",2025-01-01T09:00:00,=C3*2\n\n'
         '[sheet "Rates" is hidden]\n'
     )
-    assert read(content, sheet="rates") == '[sheet "Rates"]\ntrue\n'
+    assert read(content, pages="rates") == '[sheet "Rates"]\ntrue\n'
 
 
 def test_a_word_document_reads_as_text_with_its_pictures():
@@ -120,15 +120,14 @@ def packed(name, content):
         (lambda: b"\0\0\0\x18ftypheic", {}, "Save it as a JPEG"),
         (lambda: b"\xd0\xcf\x11\xe0\0", {}, "old Office format, or has a password"),
         (lambda: workbook(A=[[1]])[:2000], {}, "damaged or cut short"),
-        (lambda: workbook(Sales=[[1]]), {"sheet": "Sale"}, "Did you mean 'Sales'"),
+        (lambda: workbook(Sales=[[1]]), {"pages": "Sale"}, "Did you mean 'Sales'"),
         (lambda: workbook(lambda book: book["A"].cell(1000, 16000, 1), A=[[1]] * 999), {}, "5,000,000 cells"),
         (lambda: packed("xl/workbook.xml", bytes(65 * 2**20)), {}, "unpacks to more than 64 MiB"),
         (lambda: packed("xl/workbook.xml", "<"), {}, "damaged workbook"),
         (lambda: packed("word/document.xml", "<"), {}, "damaged Word document"),
         (lambda: packed("a.txt", "a"), {}, "neither"),
-        (lambda: b"text", {"sheet": "A"}, "not a workbook"),
     ],
-    ids=range(12),
+    ids=range(11),
 )
 def test_unreadable(make, options, message):
     with pytest.raises(ToolError, match=message):

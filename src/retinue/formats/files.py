@@ -14,21 +14,20 @@ from retinue.types.values import Json
 _PHONE_PHOTOS = (b"ftypheic", b"ftypheix", b"ftypmif1", b"ftypavif")
 
 
-def file_parts(
-    name: str, content: bytes, *, pages: str | None = None, sheet: str | None = None, whole: bool = False
-) -> Parts:
-    """The content for a model. `name` is for messages. With `whole`, a file is not cut after `MAX_PAGES`."""
+def file_parts(name: str, content: bytes, *, pages: str | None = None, whole: bool = False) -> Parts:
+    """The content for a model. `name` is for messages. With `whole`, a file is not cut after `MAX_PAGES`.
+
+    For a workbook, `pages` is the name of a sheet.
+    """
     kind = office_kind(name, content)
-    if sheet and kind != "workbook":
-        raise ToolError(f"{name} is not a workbook, so it has no sheets. Leave `sheet` out")
+    if kind == "workbook":
+        return [workbook_text(name, content, pages or None)]
     if is_pdf(content):
         return joined(pdf_parts(name, content, pages, whole=whole))
     if image_type(content):
         return joined(image_parts(name, content, pages, whole=whole))
     if pages:
         raise ToolError(f"{name} is not a PDF, so it has no pages. Use offset and limit")
-    if kind == "workbook":
-        return [workbook_text(name, content, sheet or None)]
     if kind == "word":
         return joined(word_parts(name, content))
     if content[4:12] in _PHONE_PHOTOS:

@@ -45,19 +45,16 @@ class BuiltInTools(WaitingTools, WorkdirTools):
         """Calls the tool of that name. Raises `BadInput` if the arguments do not fit."""
         return await getattr(self, name)(**parse(_arguments_type(name), arguments, f"The call of {name}"))
 
-    async def read(
-        self, path: str, pages: str | None = None, offset: int = 0, limit: int | None = None, sheet: str | None = None
-    ) -> Json:
+    async def read(self, path: str, pages: str | None = None, offset: int = 0, limit: int | None = None) -> Json:
         """Reads an artifact of the shared workspace, or else a file: text, an image, a PDF, .xlsx or .docx.
 
         Args:
             path: The artifact's name or the file's path.
-            pages: For a PDF, which pages, like 3 or 2-5.
+            pages: For a PDF, which pages, like 3 or 2-5. For a workbook, the name of one sheet.
             offset: How many characters to skip.
             limit: The most characters to return.
-            sheet: For a workbook, the name of one sheet.
         """
-        return await self.read_content(path, pages=pages, offset=offset, limit=limit, sheet=sheet)
+        return await self.read_content(path, pages=pages, offset=offset, limit=limit)
 
     async def read_content(self, path: str, **part: Any) -> Json:
         """Serves `read` and `attach`. `part` holds the options of `readable_text`."""

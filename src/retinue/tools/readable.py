@@ -15,7 +15,6 @@ def readable_text(
     content: bytes,
     *,
     pages: str | None = None,
-    sheet: str | None = None,
     offset: int = 0,
     limit: int | None = None,
     whole: bool = False,
@@ -26,7 +25,7 @@ def readable_text(
     """
     if offset < 0 or (limit is not None and limit < 1):
         raise ToolError("offset must be 0 or more, and limit 1 or more. Both count characters")
-    parts = file_parts(name, content, pages=pages, sheet=sheet, whole=whole)
+    parts = file_parts(name, content, pages=pages, whole=whole)
     length = sum(len(part) for part in parts if isinstance(part, str))
     if offset and offset >= length:
         raise ToolError(f"{name} has only {length} characters. Give a smaller offset")
