@@ -119,7 +119,7 @@ def shared_lab(retinue_servers, tmp_path_factory):
         yield lab
 
 
-@pytest.mark.parametrize("team", ["newsroom", "essay", "lint", "research"])
+@pytest.mark.parametrize("team", ["newsroom", "essay", "lint", "research", "shortest"])
 def test_the_team_file_examples(lab, team):
     """`triage` runs below. `support` names servers that do not exist, so it is only loaded, in the unit tests."""
     assert "fine" in str(lab.run(team, "a topic").output)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
 from retinue.agents.runner import Resources
 from retinue.agents.task_workdir import TaskWorkdir
+from retinue.definitions.python_teams import PythonTeam
 from retinue.definitions.signatures import json_schema, parse
 from retinue.definitions.subagents import Subagent
 from retinue.definitions.tools import tool_of
@@ -75,15 +76,15 @@ class Task:
     ) -> Coroutine[Any, Any, T]: ...
     @overload
     def delegate(
-        self, subagent: str, input: object, *, attach: object = None, reason: str | None = None
+        self, subagent: str | PythonTeam, input: object, *, attach: object = None, reason: str | None = None
     ) -> Coroutine[Any, Any, Any]: ...
     def delegate(self, subagent: Any, input: object, *, attach: object = None, reason: str | None = None) -> Any:
-        """Runs a child task and returns its output, or raises `TaskFailed`. Use `asyncio.gather` for several."""
+        """Runs a subagent or a team and returns its output, or raises `TaskFailed`. For several, `asyncio.gather`."""
 
         async def work() -> Any:
             name = getattr(subagent, "name", subagent)
             output = await self._calls.delegations.delegate(name, to_json(input), reason, attach)
-            return from_json(subagent._output_type, output) if isinstance(subagent, Subagent) else output
+            return output if isinstance(subagent, str) else from_json(subagent._output_type, output)
 
         return self._run(work())
 

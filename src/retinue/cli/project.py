@@ -1,6 +1,8 @@
 """The commands `init` and `check`."""
 
 import shlex
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,7 +11,7 @@ from cyclopts import Parameter
 from retinue.cli.common import AsJson, open_client, user_error
 
 if TYPE_CHECKING:
-    from retinue.inspection.teams import TeamView
+    from retinue.inspection.teams import StepView, TeamView
 
 _TEMPLATE_PARTS = ("workflows", "activities", "samples", "worker.py", "starter.py", "retinue.yaml")
 
@@ -48,21 +50,22 @@ async def check(
     /,
     *,
     live: Annotated[bool, Parameter(help="Also make one small call to each model and MCP server.")] = False,
+    graph: Annotated[bool, Parameter(help="Print them as a Mermaid flowchart.")] = False,
     json: AsJson = False,
 ) -> int:
     """Validate teams, and print their steps."""
     from retinue.cli.output import print_json, print_stderr, safe
 
     async with open_client() as client:
-        result = await client.check(team, live=live)
+        result = await client.check(team, live=live, graph=graph)
     if not (result.teams or result.errors):
         raise user_error("This folder has no teams in workflows/. `retinue init` writes a project to start from.")
     if json:
         print_json(result.model_dump() | {"teams": [_team_json(view) for view in result.teams]})
     else:
-        print(safe("\n\n".join(map(_team_text, result.teams))), flush=True)
+        print(safe(result.graph or "\n\n".join(map(_team_text, result.teams))), flush=True)
         if working := [tried.describe() for tried in result.live if not tried.failed]:
-            print(safe("\n".join(["", *working])), flush=True)
+            print(safe("\n".join(["", *working])), file=sys.stderr if graph else None, flush=True)
         for warning in result.warnings:
             print_stderr(f"Warning: {warning}", "yellow")
         for error in result.errors:
@@ -71,14 +74,23 @@ async def check(
 
 
 def _team_json(team: "TeamView") -> dict[str, Any]:
-    steps = [step.model_dump(exclude={"summary"}, exclude_none=True) for step in team.steps]
+    steps = [_step_json(step) for step in team.steps]
     return {"name": team.name, "source": team.source, "description": team.description, "steps": steps}
+
+
+def _step_json(step: "StepView") -> dict[str, Any]:
+    inner = {"steps": [_step_json(one) for one in step.steps]} if step.steps else {}
+    return step.model_dump(exclude={"summary", "steps"}, exclude_none=True) | inner
 
 
 def _team_text(team: "TeamView") -> str:
     lines = [f"{team.name} ({team.source})", *([f"  {team.description}"] if team.description else [])]
-    width = max((len(step.id) for step in team.steps), default=0)
-    for step in team.steps:
+    return "\n".join([*lines, *_step_lines(team.steps, "  ")])
+
+
+def _step_lines(steps: "list[StepView]", indent: str) -> Iterator[str]:
+    width = max((len(step.id) for step in steps), default=0)
+    for step in steps:
         needs = f"  <- {', '.join(step.needs)}" if step.needs else ""
-        lines.append(f"  {step.id:<{width}}  {step.summary}{needs}")
-    return "\n".join(lines)
+        yield f"{indent}{step.id:<{width}}  {step.summary}{needs}"
+        yield from _step_lines(step.steps or [], indent + "  ")

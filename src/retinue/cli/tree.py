@@ -48,7 +48,7 @@ def _rows(tasks: list[TaskView]) -> Iterator[list[str | Text]]:
                 elapsed(task.started_at, task.ended_at),
                 tokens(task.usage),
                 dollars(task.usage.usd),
-                Text(_note(task), "dim"),
+                Text(_note(task), "yellow" if task.warning else "dim"),
             ]
             yield from walk(task.task_id, indent + ("   " if last else "│  "))
 
@@ -56,6 +56,8 @@ def _rows(tasks: list[TaskView]) -> Iterator[list[str | Text]]:
 
 
 def _note(task: TaskView) -> str:
+    if task.warning and task.status == "succeeded":
+        return one_line(task.warning, 200)
     if task.reused and task.status == "succeeded":
         return "reused"
     if task.waits:

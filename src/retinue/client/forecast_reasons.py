@@ -12,7 +12,7 @@ from retinue.tasks.conditions import servers_of
 from retinue.tasks.earlier_work import EarlierWork
 from retinue.tasks.validity import NEW_DEFINITION, Validity
 from retinue.types.config import ProjectConfig
-from retinue.types.specs import SubagentSpec
+from retinue.types.specs import GROUP_KINDS, SubagentSpec
 
 _NAMES_SHOWN = 8
 
@@ -23,14 +23,14 @@ async def explain_forecast(
     """Reads the execution that a dry run has made. `is_complete` is whether its team got to its end."""
     validity = Validity(tx, project, config, run)
     tasks, earlier = await _tasks_of(tx, run.root.task_id), await _tasks_of(tx, source_root_id)
-    to_run = [task for task in tasks if task.status == "pending"]
-    replaced = [task for task in tasks if task.status == "succeeded" and not task.reused_from]
+    to_run = [task for task in tasks if task.status == "pending" and task.kind not in GROUP_KINDS]
+    replaced = [task for task in tasks if task.status == "succeeded" and task.key in run.options.outputs]
     reasons = await _reasons_to_run(tx, to_run, earlier) | {task.key: "an output was given" for task in replaced}
 
     standing: list[tuple[EarlierWork, SubagentSpec]] = []
-    reused = await validity.earlier.read([task for task in tasks if task.reused_from])
+    reused = await validity.earlier.read([task for task in tasks if task.reused_from and task.kind not in GROUP_KINDS])
     for work in reused:
-        spec = validity.spec_of(work.task)
+        spec = validity.spec_of(work)
         assert spec  # or it would not have been reused
         standing.append((work, spec))
         changed = await validity.change_of_conditions(work, spec)
@@ -42,7 +42,7 @@ async def explain_forecast(
 
     undecided = await validity.earlier.read([] if is_complete else _not_reached(tasks, earlier))
     for work in undecided:
-        spec = validity.spec_of(work.task)
+        spec = validity.spec_of(work)
         if spec is None or spec.digest != work.task.version:
             reasons[work.task.key] = f"it runs if it is reached, since {NEW_DEFINITION}"
         elif objection := await validity.objection(work, spec):
@@ -86,18 +86,23 @@ def _difference(task: TaskRow, namesake: TaskRow | None) -> str:
 
 
 def _not_reached(tasks: list[TaskRow], earlier: list[TaskRow]) -> list[TaskRow]:
-    """Those of the earlier tasks that may still come. A step that has its tasks gets no more."""
-    keys, steps = {task.key for task in tasks}, {task.step for task in tasks if task.step}
+    """Those of the earlier tasks that may still come. A step that has its tasks gets no more, except in a loop."""
+    keys, loops = {task.key for task in tasks}, {task.task_id for task in tasks if task.kind == "loop"}
+    steps = {_step_of(task) for task in tasks if task.step and task.parent_id not in loops}
     statuses = {task.identity: task.status for task in tasks}
     open_parents, found = {task.root_id for task in earlier}, []
     for task in earlier:
-        is_settled = task.identity in statuses or task.key in keys or task.step in steps
+        is_settled = task.identity in statuses or task.key in keys or _step_of(task) in steps
         if task.parent_id in open_parents and not is_settled:
             found.append(task)
             open_parents.add(task.task_id)
-        elif statuses.get(task.identity) == "pending":
+        elif statuses.get(task.identity) in ("pending", "running"):
             open_parents.add(task.task_id)
-    return found
+    return [task for task in found if task.kind not in GROUP_KINDS]
+
+
+def _step_of(task: TaskRow) -> tuple[str, str | None]:
+    return task.key.rpartition("/")[0], task.step
 
 
 def _unseen(

@@ -20,7 +20,7 @@ from retinue.journal.prices import is_local
 from retinue.settings import Settings
 from retinue.types.messages import RunOptions, TaskRequest
 from retinue.types.options import McpServer
-from retinue.types.specs import FALLBACK_MARK, SubagentSpec, TeamSpec
+from retinue.types.specs import FALLBACK_MARK, SubagentSpec, TeamSpec, all_steps
 from retinue.types.values import Json
 
 _Trial = Callable[[], Awaitable[str]]
@@ -46,7 +46,7 @@ async def check_live(project: Project, settings: Settings, teams: Sequence[TeamS
             for toolset in _mcp_toolsets(agent):
                 check = LiveCheck(kind="MCP server", name=toolset.id, used_by=[spec.name])
                 trials.setdefault(id(toolset), (check, partial(_try_toolset, toolset)))
-        tools = [*(tool for spec in subagents for tool in spec.tools), *(s.agent for s in team.steps if s.tool)]
+        tools = [tool for spec in subagents for tool in spec.tools] + [s.agent for s in all_steps(team.steps) if s.tool]
         for name, server in team.mcp.items():
             patterns = [tool.removeprefix(f"{name}.") for tool in tools if tool.startswith(f"{name}.")]
             check = LiveCheck(kind="MCP server", name=name, used_by=[team.name])
@@ -60,7 +60,7 @@ async def check_live(project: Project, settings: Settings, teams: Sequence[TeamS
 
 def _subagents(project: Project, team: TeamSpec) -> list[SubagentSpec]:
     """Those that a team names, and their delegates. A team in Python may call any that is written in Python."""
-    names = list(project.subagents) if team.module else [*team.members, *(s.agent for s in team.steps if not s.tool)]
+    names = list(project.subagents) if team.module else project.call_graph().named_by(team)[1]
     specs: dict[str, SubagentSpec] = {}
     while names:
         if (name := names.pop(0)) not in specs and (name in team.agents or name in project.subagents):

@@ -3,6 +3,8 @@
 import asyncio
 
 from retinue.client.base import BaseClient
+from retinue.definitions.sub_teams import with_called
+from retinue.inspection.graph import mermaid
 from retinue.inspection.teams import CheckResult, TeamView, team_view
 from retinue.types.errors import NotFound, RetinueError
 from retinue.types.values import to_json
@@ -30,11 +32,12 @@ class TeamMethods(BaseClient):
         loaded = self._project.load(team, workdir)
         return team_view(loaded.spec, loaded.warnings)
 
-    async def check(self, team: str | None = None, *, live: bool = False) -> CheckResult:
+    async def check(self, team: str | None = None, *, live: bool = False, graph: bool = False) -> CheckResult:
         """Validates the project's Python files, and one team or all of them.
 
         With `live`, it also makes one small call to each of their models, and lists the tools of each MCP server. Those
-        take their variables from this process's environment, as they do in a worker.
+        take their variables from this process's environment, as they do in a worker. With `graph`, the result has a
+        picture of the teams.
         """
         project, valid = self._project, []
         result = CheckResult(teams=[], warnings=[], errors=list(dict.fromkeys(project.broken.values())))
@@ -44,15 +47,19 @@ class TeamMethods(BaseClient):
             except RetinueError as error:
                 if isinstance(error, NotFound) and not project.broken:
                     raise
-                result.errors.append(str(error).partition("\nA file did not load")[0])  # those are listed already
+                message = str(error).partition("\nA file did not load")[0]  # those are listed already
+                result.errors += [message] * (message not in result.errors)  # a sub-team's is its callers' too
             else:
                 result.teams.append(view)
                 result.warnings += view.warnings
                 valid.append(name)
+        specs = [project.load(name).spec for name in valid if live or graph]
+        if graph and specs:
+            result.graph = mermaid(specs, project.call_graph())
         if live:
             from retinue.client.live_check import check_live
 
-            specs = [project.load(name).spec for name in valid]
+            specs = list(with_called(specs).values())
             result.live = await check_live(project, self._settings, specs, whole=team is None)
             for check in result.live:
                 check.detail = self._unopened_store.masker.text(check.detail)

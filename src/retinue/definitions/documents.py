@@ -39,6 +39,19 @@ class Document:
         """Reads and parses the file."""
         return cls(read_text(path, name, MAX_DOCUMENT_BYTES), name)
 
+    def unwrap(self, key: str) -> bool:
+        """If the document has that key, moves the entries under it to the top. Returns whether it had."""
+        top = self._root.value
+        if not (isinstance(top, dict) and key in top):
+            return False
+        if not isinstance(inner := top[key].value, dict):
+            raise self.error((key,), f"indent the other keys under `{key}`, or for its name write `name:`")
+        del top[key]
+        for name in top.keys() & inner.keys():
+            raise self.error((name,), f"'{name}' is given twice, here and under `{key}`. Remove one")
+        top.update(inner)
+        return True
+
     def data(self) -> Json:
         """Returns the whole document as JSON data."""
         return self._root.data()

@@ -3,15 +3,18 @@
 import importlib
 import sys
 import traceback
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from retinue.definitions.called_names import CalledNames, called_names
 from retinue.definitions.code_digests import CodeDigests, digest_code
 from retinue.definitions.provider_settings import inherited_settings
 from retinue.definitions.python_teams import PythonTeam
 from retinue.definitions.schemas import schema_errors
 from retinue.definitions.signatures import BadInput
 from retinue.definitions.source_index import Symbol
+from retinue.definitions.sub_teams import CallGraph, with_sub_teams
 from retinue.definitions.subagents import Subagent
 from retinue.definitions.team_file import LoadedTeam, ProjectNames, load_team, team_name
 from retinue.definitions.tools import tool_of
@@ -19,7 +22,7 @@ from retinue.types.errors import NotFound, RetinueError, suggest
 from retinue.types.messages import RunOptions, TaskRequest
 from retinue.types.options import WorkdirOptions
 from retinue.types.specs import AGENT_KINDS, FALLBACK_MARK, MODEL_KINDS, SubagentSpec, TeamSpec
-from retinue.types.values import Json
+from retinue.types.values import Json, fingerprint
 
 _FOLDERS = ("activities", "workflows")
 
@@ -41,6 +44,8 @@ class Project:
         """Each name that a file has for a tool or a subagent."""
         self._teams: dict[str, PythonTeam] = {}
         self._specs: dict[str, TeamSpec] = {}
+        self._in_subagents: dict[str, CalledNames] = {}
+        self._in_teams: dict[str, CalledNames] = {}
         self._team_name_cache: dict[Path, tuple[int, str]] = {}
         self._add_to_sys_path()
         self._imported_at = self._python_files()
@@ -84,10 +89,14 @@ class Project:
             if isinstance(found, Subagent):
                 found._spec  # noqa: B018 - built now, so that its errors are reported for this file
                 _register(self.subagents, found.name, found, "subagent")
+                if found._signature and found._signature.takes_context and found.name not in self._in_subagents:
+                    self._in_subagents[found.name] = called_names(found._signature.function)
                 self._symbols[module, attribute] = found
             elif isinstance(found, PythonTeam) and found._signature.function.__module__ == module:
                 _register(self._teams, found.name, found, "team")
                 self._specs[found.name] = found._build_spec(str(source), module, attribute)
+                self._in_teams[found.name] = called_names(found._signature.function)
+                self._in_teams[found.name].teams += found._teams
             elif spec := tool_of(found):
                 _register(self.tools, spec.name, found, "tool")
                 self._symbols[module, attribute] = found
@@ -119,13 +128,28 @@ class Project:
         """Returns the names of all teams, from Python and from team files."""
         return sorted({*self._specs, *self._team_files()})
 
-    def load(self, name: str, workdir: str | None = None) -> LoadedTeam:
+    def call_graph(self, files: Collection[str] | None = None) -> CallGraph:
+        """Returns who may call whom. `files` are the names of the team files, if those are at hand."""
+        teams = {*self._specs, *(self._team_files() if files is None else files)}
+        subagents = {name: subagent._spec for name, subagent in self.subagents.items()}
+        return CallGraph(subagents, self._in_subagents, self._in_teams, teams.__contains__)
+
+    def load(self, name: str, workdir: str | None = None, frozen: Mapping[str, TeamSpec] | None = None) -> LoadedTeam:
         """Returns a team as it is defined now, given its name or the path of a team file or an agent file.
 
-        `workdir` is a folder that a run names for it.
+        `workdir` is a folder that a run names for it. It comes with the teams that it may call, of which those in
+        `frozen` are taken from there.
         """
+        files, kept = self._team_files(), frozen or {}
+
+        def load_called(other: str) -> LoadedTeam:
+            return LoadedTeam(kept[other], []) if other in kept else self._load_alone(other, files)
+
+        return with_sub_teams(self._load_alone(name, files, workdir), load_called, self.call_graph([*files, *kept]))
+
+    def _load_alone(self, name: str, files: dict[str, list[Path]], workdir: str | None = None) -> LoadedTeam:
         is_path = Path(name).suffix.lower() in (".yaml", ".yml", ".md")
-        paths = [self.root / name] if is_path else self._team_files().get(name, [])
+        paths = [self.root / name] if is_path else files.get(name, [])
         sources = [str(path.relative_to(self.root)) for path in paths if not is_path]
         sources += [self._specs[name].source] if name in self._specs else []
         if len(sources) > 1:
@@ -136,7 +160,9 @@ class Project:
         if not paths:
             raise self.missing("team", name, self.team_names())
         try:
-            return load_team(paths[0], self.root, ProjectNames(self.subagents, self.tools), workdir)
+            return load_team(
+                paths[0], self.root, ProjectNames(self.subagents, self.tools, {*self._specs, *files}), workdir
+            )
         except RetinueError as error:
             raise RetinueError(f"{error}{self._broken_note()}") from None
 
@@ -157,8 +183,20 @@ class Project:
 
     def resolve(self, team: TeamSpec, request: TaskRequest) -> SubagentSpec:
         """Returns the definition that runs a team's request, with its review and the team's delegates and settings."""
+        spec = self._resolve(team, request)
+        return spec.model_copy(update={"team": team.name}) if team.is_called else spec
+
+    def _resolve(self, team: TeamSpec, request: TaskRequest) -> SubagentSpec:
+        is_subagent = request.agent in team.agents or request.agent in self.subagents
+        if request.kind == "team" or (request.kind == "subagent" and request.agent in team.teams and not is_subagent):
+            return self._team_as_subagent(team, request.agent)
+        if request.scope and (group := team.group_at(request.scope.groups)):
+            code = fingerprint(group.model_dump(mode="json", exclude_defaults=True))
+            return SubagentSpec(name=group.id, kind="loop" if group.repeat else "group", code=code, max_retries=0)
         if request.kind != "subagent":
             return SubagentSpec(name=request.agent, kind=request.kind, review=request.review)
+        if not is_subagent and request.agent in self.team_names():
+            raise _not_frozen(request.agent)
         spec = team.agents.get(request.agent) or self.subagent(request.agent)._spec
         changes: dict[str, Any] = {"review": request.review} if request.review else {}
         if team.settings and spec.kind in AGENT_KINDS:
@@ -168,6 +206,21 @@ class Project:
             others = [name for name in team.members if name != spec.name]
             changes["delegates"] = list(dict.fromkeys([*spec.delegates, *others]))
         return spec.model_copy(update=changes) if changes else spec
+
+    def _team_as_subagent(self, caller: TeamSpec, name: str) -> SubagentSpec:
+        if (team := caller.teams.get(name)) is None:
+            if name in self.subagents:
+                raise RetinueError(f"{name!r} is a subagent. Import it and pass it, in place of its name.")
+            raise _not_frozen(name) if name in self.team_names() else self.missing("team", name, self.team_names())
+        body = team.model_dump(mode="json", exclude_defaults=True, include={"steps", "output", "input", "code"})
+        return SubagentSpec(
+            name=name,
+            kind="team",
+            description=team.description,
+            code=fingerprint(body),
+            budget=team.budget,
+            max_retries=0,
+        )
 
     def model_for(self, spec: SubagentSpec, team: TeamSpec, options: RunOptions) -> str:
         """Returns a subagent's model and its fallbacks, joined by `FALLBACK_MARK`, or "" if it can call no model.
@@ -194,6 +247,13 @@ class Project:
             self.python_team(team.name)._signature.arguments(value, what)
         elif team.input and (problems := schema_errors(team.input, value)):
             raise BadInput(f"{what} is not valid: {problems}")
+
+
+def _not_frozen(name: str) -> NotFound:
+    return NotFound(
+        f"Team {name} was not frozen with this run, since no code names it outright. "
+        f"List it in `@team(teams=[{name!r}])`, or in the `delegates` of the subagent that calls it."
+    )
 
 
 def _register(known: dict[str, Any], name: str, found: object, what: str) -> None:

@@ -29,10 +29,11 @@ class TeamKeywords(TypedDict, total=False):
     allow: dict[str, list[str]]
     workdir: str | dict[str, Any]
     effect_keys: dict[str, str | dict[str, str]]
+    teams: "Sequence[str | PythonTeam]"
 
 
 class PythonTeam:
-    """What `@team` returns. Start it by its name."""
+    """What `@team` returns. Start it by its name, or pass it to `Run.call`, `Run.map` or `Task.delegate`."""
 
     def __init__(self, function: TeamFunction, given: TeamKeywords) -> None:
         rest: dict[str, Any] = dict(given)
@@ -40,11 +41,17 @@ class PythonTeam:
         self._signature = Signature(function, "Run")
         if not (self._signature.is_async and self._signature.takes_context):
             raise RetinueError(f"team {self.name}: write it as `async def {function.__name__}(run: Run, ...)`.")
+        self._teams: list[str] = [getattr(other, "name", other) for other in rest.pop("teams", ())]
         rest.setdefault("description", (inspect.getdoc(function) or "").split("\n\n")[0])
         try:
             self._options = TeamOptions(**rest)
         except ValidationError as error:
             raise RetinueError(f"team {self.name}: {field_errors(error)}") from None
+
+    @property
+    def _output_type(self) -> Any:
+        """The Python type that its output is converted back to."""
+        return self._signature.returns
 
     def _build_spec(self, source: str, module: str, attribute: str) -> TeamSpec:
         signature = self._signature
@@ -69,5 +76,8 @@ def team(function: Any = None, /, **options: Unpack[TeamKeywords]) -> Any:
     """Makes an async function a team: a Temporal workflow whose type is the team's name.
 
     The function is workflow code, so it must be deterministic. Files, clocks and randomness belong in tools.
+
+    It takes the options of a team file, and also:
+        teams: The teams that it calls by a name that it computes. Those that its code names are found without this.
     """
     return (lambda decorated: PythonTeam(decorated, options)) if function is None else PythonTeam(function, options)

@@ -163,10 +163,12 @@ GLOBALS = frozenset(_SANDBOX.globals)
 class _Dialect(NodeTransformer):
     """Checks the syntax tree, so that an unknown filter or method is refused when the team is loaded.
 
-    It also rewrites `~` and method calls to filters of ours, which write values as JSON and limit sizes.
+    It also rewrites `~` and method calls to filters of ours, which write values as JSON and limit sizes, and makes
+    `last.ID` null where `last` is.
     """
 
     def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
+        method = node.node if isinstance(node, nodes.Call) else None  # before `visit_Getattr` can replace it
         node = super().generic_visit(node)
         if isinstance(node, nodes.Filter | nodes.Test):
             kind, known = ("filter", _SANDBOX.filters) if isinstance(node, nodes.Filter) else ("test", _SANDBOX.tests)
@@ -174,12 +176,20 @@ class _Dialect(NodeTransformer):
                 raise ValueError(f"there is no {kind} '{node.name}'.{suggest(node.name, filter(str.isalpha, known))}")
         if isinstance(node, nodes.Concat):  # `~` writes a list as JSON, as text does
             node.nodes = [nodes.Filter(part, "string", [], [], None, None) for part in node.nodes]
-        if isinstance(node, nodes.Call) and isinstance(method := node.node, nodes.Getattr):
+        if isinstance(node, nodes.Call) and isinstance(method, nodes.Getattr):
             if method.attr not in METHODS:
                 raise ValueError(f"there is no method '{method.attr}'.{suggest(method.attr, METHODS)}")
             arguments = [nodes.Const(method.attr), *node.args]
             return nodes.Filter(method.node, _CALL_METHOD, arguments, node.kwargs, node.dyn_args, node.dyn_kwargs)
         return node
+
+    def visit_Getattr(self, node: nodes.Getattr | nodes.Getitem) -> nodes.Node:
+        """In a loop's first round, `last` is null, and so is each step of it."""
+        if isinstance(node.node, nodes.Name) and node.node.name == "last":
+            return nodes.CondExpr(nodes.Name("last", "load"), self.generic_visit(node), nodes.Const(None))
+        return self.generic_visit(node)
+
+    visit_Getitem = visit_Getattr
 
 
 def compile_expression(source: str) -> tuple[Callable[[Mapping[str, Json]], Any], nodes.Node]:

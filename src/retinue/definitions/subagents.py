@@ -32,6 +32,12 @@ def check_name(name: object, what: str) -> str:
     return name
 
 
+class Named(Protocol):
+    """A Python team, whose module imports this one."""
+
+    name: str
+
+
 class SubagentKeywords(TypedDict, total=False):
     """The keyword arguments of `subagent`."""
 
@@ -49,7 +55,7 @@ class SubagentKeywords(TypedDict, total=False):
     budget: dict[str, float]
     max_turns: int
     review: str | dict[str, Any]
-    delegates: "Sequence[str | Subagent[Any]]"
+    delegates: "Sequence[str | Subagent[Any] | Named]"
     remember: bool
     tools: Sequence[str]
 

@@ -3,10 +3,11 @@
 import fnmatch
 import os
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from retinue.definitions.agent_file import load_agent_file
 from retinue.definitions.documents import Document, KeyPath
@@ -14,13 +15,14 @@ from retinue.definitions.provider_settings import find_unknown_setting
 from retinue.definitions.steps import (
     RUN_NAMES,
     check_review,
+    entries_of,
     explicit_steps,
     mentioned_steps,
     output_template,
     sequential_steps,
 )
 from retinue.definitions.team_format import AgentEntry, Name, TeamFile, team_json_schema, validate_name
-from retinue.types.errors import RetinueError, suggest
+from retinue.types.errors import RetinueError, field_errors, suggest
 from retinue.types.options import Allow, TeamOptions, WorkdirOptions
 from retinue.types.specs import ALL_BUILT_IN_TOOLS, FILE_TOOLS, WORKDIR_TOOLS, StepSpec, SubagentSpec, TeamSpec
 from retinue.types.values import Json
@@ -28,14 +30,23 @@ from retinue.types.values import Json
 __all__ = ["LoadedTeam", "ProjectNames", "load_team", "team_json_schema", "team_name"]
 
 _MODEL_ONLY_KEYS = ("instructions", "tools", "model", "settings", "max_outage", "max_turns", "delegates", "remember")
+_DEFAULT_COORDINATORS = ("orchestrator", "coordinator")
+_COORDINATOR_INSTRUCTIONS = (
+    "You coordinate a team. Split the request into parts, and delegate each to the subagent whose description fits "
+    "it best. Delegate independent parts at once. A subagent sees only the input that you give it, so pass on all "
+    "that it needs, including the results of others. Check what comes back, and send work back if it falls short. "
+    "Then answer the request in full from those results, and say what could not be done."
+)
+"""It is part of the identity of a default coordinator's tasks, so a change would keep them from being reused."""
 
 
 @dataclass(frozen=True)
 class ProjectNames:
-    """The names that the project's `activities/` defines."""
+    """The names that the project's `activities/` and `workflows/` define."""
 
     subagents: Collection[str]
     tools: Collection[str]
+    teams: Collection[str] = ()
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,8 @@ class LoadedTeam:
 
     spec: TeamSpec
     warnings: list[str]
+    calls_at: dict[str, str] = field(default_factory=dict)
+    """For each team that a step calls, the `file:line` of the first such step."""
 
 
 class _Named(BaseModel, defer_build=True):
@@ -62,7 +75,9 @@ def team_name(path: Path) -> str:
     try:
         if _is_agent_file(path.name):
             return load_agent_file(path, path.name).spec.name
-        return Document.read(path, path.name).validate(_Named).name or path.stem
+        document = Document.read(path, path.name)
+        document.unwrap("team")
+        return document.validate(_Named).name or path.stem
     except RetinueError:
         return path.stem
 
@@ -100,6 +115,7 @@ class _Loader:
     def __init__(self, path: Path, root: Path, known: ProjectNames, workdir: str | None) -> None:
         self._path, self._root, self._known = path, root, known
         self._document = Document.read(path, _display_path(path, root))
+        self._is_wrapped = self._document.unwrap("team")
         file = self._document.validate(TeamFile)
         self._file = file.model_copy(update={"workdir": WorkdirOptions.on(workdir, file.workdir), "mcp": {**file.mcp}})
         if file.workdir:
@@ -108,6 +124,7 @@ class _Loader:
         self._members: list[str] = []
         self._agents: dict[str, SubagentSpec] = {}
         self._warnings: list[str] = []
+        self._calls_at: dict[str, str] = {}
 
     def load(self) -> LoadedTeam:
         file = self._file
@@ -119,6 +136,7 @@ class _Loader:
         self._check_settings()
         self._check_model_settings(("settings",), file.settings)
         self._read_agents()
+        self._fill_in_short_form()
         self._check_effect_keys()
         steps = self._steps()
         ids = [step.id for step in steps]
@@ -136,13 +154,13 @@ class _Loader:
             output=output,
             output_needs=[step for step in ids if step in mentioned or None in mentioned],
         )
-        return LoadedTeam(spec, self._warnings)
+        return LoadedTeam(spec, self._warnings, self._calls_at)
 
     def _read_agents(self) -> None:
         for index, entry in enumerate(self._file.agents):
             at = ("agents", index)
             if isinstance(entry, str) and not _is_agent_file(entry):
-                if entry not in self._known.subagents:
+                if entry not in self._known.subagents and entry not in self._known.teams:
                     hint = suggest(entry, self._known.subagents) or " To declare one, write `- name: ...`."
                     raise self._error(at, f"unknown agent '{entry}': activities/ has no such subagent.{hint}")
                 name = entry
@@ -155,7 +173,39 @@ class _Loader:
             self._members.append(name)
         for index, name in enumerate(self._members):
             for position, delegate in enumerate(self._agents[name].delegates if name in self._agents else []):
-                self._check_agent(("agents", index, "delegates", position), delegate)
+                if delegate not in self._known.teams:
+                    self._check_agent(("agents", index, "delegates", position), delegate)
+
+    def _fill_in_short_form(self) -> None:
+        """Supplies a coordinator that is not declared. In such a file, descriptions stand in for instructions."""
+        file, lead = self._file, self._file.coordinator
+        known = {*self._members, *self._known.subagents}
+        is_typo = bool(lead and get_close_matches(lead, known, cutoff=0.8))
+        is_default = lead and (lead.lower() in _DEFAULT_COORDINATORS or self._is_wrapped) and not is_typo
+        if lead and (is_default or (self._is_wrapped and lead in self._agents)):
+            self._supply_coordinator(lead)
+        if is_default or self._is_wrapped:
+            for name, agent in self._agents.items():
+                if agent.kind == "declared" and agent.description and not agent.instructions:
+                    role = f"You are {name}, one of a team. Your job: {agent.description}"
+                    self._agents[name] = agent.model_copy(update={"instructions": role})
+        for key in ("state_store", "audit"):
+            if key in file.model_fields_set:
+                self._warn((key,), f"`{key}` has no effect: the record is always on, in Postgres. Remove it")
+
+    def _supply_coordinator(self, name: str) -> None:
+        if not set(self._members) - {name}:
+            raise self._error(("coordinator",), f"'{name}' has nobody to delegate to. List some `agents`")
+        purpose = f"\n\nThe team's purpose: {self._file.description}" if self._file.description else ""
+        if name not in self._agents:
+            try:
+                entry = AgentEntry(name=name)
+            except ValidationError as error:
+                raise self._error(("coordinator",), field_errors(error)) from None
+            self._agents[name] = SubagentSpec(name=name, kind="declared", max_outage=entry.outage_allowed())
+            self._members.append(name)
+        if not (agent := self._agents[name]).instructions:
+            self._agents[name] = agent.model_copy(update={"instructions": _COORDINATOR_INSTRUCTIONS + purpose})
 
     def _from_file(self, at: KeyPath, entry: str) -> SubagentSpec:
         places = [folder / os.path.expanduser(entry) for folder in (self._root, self._path.parent)]
@@ -214,18 +264,30 @@ class _Loader:
             if not self._members:
                 raise self._error((), "the team has nothing to run. Give it `agents` or `steps`")
             return sequential_steps(self._members)
-        for index, step in enumerate(file.steps):
-            if step.wait is not None or step.sleep is not None:
-                self._check_schema(("steps", index, "schema"), step.message_schema)
-            elif step.tool is None:
-                self._check_agent(("steps", index, "agent"), step.agent or "")
-                if step.attach is not None and (agent := self._agents.get(step.agent or "")) and agent.command:
-                    raise self._error(("steps", index, "attach"), "a command takes no `attach`. Pass it a path")
-            elif set(step.tool) & set("*?["):
-                raise self._error(("steps", index, "tool"), "a step calls one tool. Name it in full, with no pattern")
+        for at, step in entries_of(file.steps):
+            if step.agent is not None:
+                if self._is_team(step.agent):
+                    raise self._error((*at, "agent"), f"'{step.agent}' is a team. Write `team: {step.agent}`")
+                self._check_agent((*at, "agent"), step.agent)
+                if step.attach is not None and (agent := self._agents.get(step.agent)) and agent.command:
+                    raise self._error((*at, "attach"), "a command takes no `attach`. Pass it a path")
+            elif step.team is not None:
+                if step.team not in self._known.teams:
+                    raise self._error(
+                        (*at, "team"), f"unknown team '{step.team}'.{suggest(step.team, self._known.teams)}"
+                    )
+                self._calls_at.setdefault(step.team, self._document.where((*at, "team")))
+            elif step.tool is not None:
+                if set(step.tool) & set("*?["):
+                    raise self._error((*at, "tool"), "a step calls one tool. Name it in full, with no pattern")
+                self._check_tool((*at, "tool"), step.tool)
             else:
-                self._check_tool(("steps", index, "tool"), step.tool)
+                self._check_schema((*at, "schema"), step.message_schema)
         return explicit_steps(self._document, file.steps)
+
+    def _is_team(self, name: str) -> bool:
+        """A subagent goes before a team of the same name."""
+        return name in self._known.teams and name not in self._agents and name not in self._known.subagents
 
     def _check_agent(self, at: KeyPath, name: str) -> None:
         if name not in self._members and name not in self._known.subagents:

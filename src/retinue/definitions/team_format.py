@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, SkipValidation, WithJsonSchema, model_validator
 
 from retinue.types.model_settings import settings_json_schema
-from retinue.types.options import GatewayOptions, ReviewPolicy, Strict, SubagentOptions, TeamOptions
+from retinue.types.options import GatewayOptions, Repeat, ReviewPolicy, Strict, SubagentOptions, TeamOptions
 from retinue.types.status import Effect
 from retinue.types.values import Json
 
@@ -65,7 +65,7 @@ class AgentEntry(SubagentOptions):
 
 
 class StepEntry(Strict):
-    """One step: a call of a subagent or a tool, made once or for each item of a list."""
+    """One step: a call of a subagent, a tool or a team, or a group of steps, made once or for each item of a list."""
 
     id: Annotated[str, AfterValidator(_identifier)]
     agent: str | None = None
@@ -82,6 +82,14 @@ class StepEntry(Strict):
     """A JSON Schema that the message of `wait` must fit."""
     sleep: _Duration = None
     """In place of `agent`: lets this long pass."""
+    team: str | None = None
+    """In place of `agent`: another team of the project, whose tasks become part of this run."""
+    steps: "list[StepEntry] | None" = Field(default=None, min_length=1)
+    """In place of `agent`: a group of steps. With `for_each`, each item goes through them at its own pace."""
+    repeat: Repeat | None = None
+    """Makes the step a loop."""
+    output: Json = None
+    """A group's output, which may hold ${{ }} expressions. Without it, its last step's."""
     prompt: str | None = None
     """Text for the subagent, which may hold ${{ }} expressions."""
     input: Json = None
@@ -102,8 +110,16 @@ class StepEntry(Strict):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if sum(kind is not None for kind in (self.agent, self.tool, self.wait, self.sleep)) != 1:
-            raise ValueError(f"give '{self.id}' either `agent` or `tool`, or else `wait` or `sleep`")
+        if sum(kind is not None for kind in (self.agent, self.tool, self.team, self.steps, self.wait, self.sleep)) != 1:
+            raise ValueError(f"give '{self.id}' either `agent` or `tool`, or else `team`, `steps`, `wait` or `sleep`")
+        if self.steps and (given := self.model_fields_set & {"prompt", "input"}):
+            raise ValueError(f"a group takes no `{min(given)}`. The steps in '{self.id}' see all that it sees")
+        if (self.steps or self.team) and self.attach is not None:
+            raise ValueError(f"`attach` is for an agent. Put it on a step within '{self.id}'")
+        if self.output is not None and not self.steps:
+            raise ValueError(f"`output` is for a group, and '{self.id}' has no `steps`. A schema goes on the agent")
+        if (self.steps or self.team) and self.review and self.review.below is not None:
+            raise ValueError(f"'{self.id}' has no confidence of its own. Put `below` on a step within it")
         if self.prompt is not None and "input" in self.model_fields_set:
             raise ValueError(f"give '{self.id}' either `prompt` or `input`, not both")
         if self.prompt is not None and self.tool:
@@ -128,11 +144,18 @@ class TeamFile(TeamOptions):
     agents: list[SkipValidation[str | AgentEntry]] = Field(default=[])
     """Each is declared here, or is the path of an agent file, or the name of a Python subagent."""
     coordinator: str | None = None
-    """In place of `steps`: the agent that gets the input, and may delegate to all the others."""
+    """In place of `steps`: the agent that gets the input, and may delegate to all the others.
+
+    `orchestrator` need not be declared.
+    """
     steps: list[StepEntry] = Field(default=[])
     """Without them or a coordinator, the agents run in order."""
     output: Json = None
     """The run's output, which may hold ${{ }} expressions. Without it, the last step's."""
+    state_store: Json = None
+    """Has no effect: the record is always on, in Postgres."""
+    audit: Json = None
+    """Has no effect: the record is always on, in Postgres."""
 
 
 def team_json_schema() -> dict[str, Any]:
@@ -152,6 +175,7 @@ def team_json_schema() -> dict[str, Any]:
     shapes["ModelSettings"] = settings_json_schema()
     for owner in (schema, shapes["AgentEntry"]):
         owner["properties"]["settings"]["$ref"] = "#/$defs/ModelSettings"
+    schema["properties"]["team"] = {"$ref": "#", "description": "All other keys may stand under this one."}
     server = shapes["McpServer"]["properties"]
     server["command"]["type"] = ["string", "array"]
     scalar = {"type": ["string", "number", "boolean"]}

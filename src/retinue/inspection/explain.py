@@ -45,6 +45,8 @@ _REMEDIES: dict[str, tuple[Topic, str, list[str]]] = {
     "terminated": ("person", "It was terminated in Temporal.", ["rerun {run}"]),
     "worker_lost": ("worker", "Its workers kept dying. Look at their logs and memory.", ["rerun {run}"]),
     "abandoned": ("worker", "Temporal gave it up.", ["rerun {run}"]),
+    "max_rounds": ("output", "Raise its `max`, or look at what its last round gave.", [_LATEST, _REPLACE]),
+    "too_deep": ("code", "Teams called one another too deeply.", ["check --graph", _LATEST]),
     "invalid_team": ("code", "The team is not valid. Put its file right, then rerun.", ["check", _LATEST]),
     ".*": ("code", "It raised an error. Put that right, then rerun.", [_LATEST]),
 }  # fmt: skip

@@ -138,8 +138,9 @@ async def task_views(snapshots: SnapshotReader, rows: Sequence[ShownTask], *, co
 async def task_summaries(snapshots: SnapshotReader, rows: Sequence[ShownTask]) -> list[dict[str, Any]]:
     """For each task the fields of `TaskSummary`, from which its subclasses are built."""
     attempts = await queries.views.attempts(snapshots.reader, [row.task_id for row in rows if row.attempt])
-    await snapshots.load([*(row.error for row in rows), *(attempt.error for attempt in attempts)])
     waits = await waits_by_task(snapshots, [row.task_id for row in rows if row.attempt and not row.ended_at])
+    warnings = {row.task_id: row.reasoning for row in rows if row.kind == "loop"}
+    await snapshots.load([*(row.error for row in rows), *(attempt.error for attempt in attempts), *warnings.values()])
     by_task = defaultdict(list)
     for attempt in attempts:
         error = snapshots.error_message(attempt.error)
@@ -154,6 +155,7 @@ async def task_summaries(snapshots: SnapshotReader, rows: Sequence[ShownTask]) -
             usage=usage_of(row),
             attempts=by_task[row.task_id],
             waits=waits[row.task_id],
+            warning=snapshots.shown(warnings.get(row.task_id)),
         )
         for row in rows
     ]

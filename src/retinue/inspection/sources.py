@@ -3,13 +3,14 @@
 import re
 
 from retinue.inspection import messages
+from retinue.inspection.bodies import body_of
 from retinue.inspection.execution import ExecutionReader
 from retinue.inspection.matching import Hit, Needle
 from retinue.inspection.places import PlaceFinder, ValueLocation
 from retinue.inspection.views import Message
 from retinue.storage.queries.views import NumberedCall, TaskOutline
 from retinue.storage.threads import place_of
-from retinue.types.specs import MODEL_LED_KINDS
+from retinue.types.specs import GROUP_KINDS, MODEL_LED_KINDS
 from retinue.types.values import Json, as_text
 
 """The kinds of subagent in which a model decides everything. The other kinds are code."""
@@ -31,11 +32,11 @@ class SourceFinder:
         task, call = place.task, place.call
         await self._execution.load([task])
         match place.kind:
-            case "input" if task.depth > 1:
-                return await self._of_child_input(task, place.hit)
-            case "input" if task.depth == 1:
+            case "input" if task.parent_id and self._execution.by_id[task.parent_id].kind in GROUP_KINDS:
                 return await self._of_team_value(task, place)
-            case "output" if task.depth == 0:
+            case "input" if task.parent_id:
+                return await self._of_child_input(task, place.hit)
+            case "output" if task.kind in GROUP_KINDS and not task.review:  # a group's only review is a fork's output
                 return await self._of_team_value(task, place)
             case "output":
                 return await self._of_output(task, place.hit)
@@ -111,42 +112,42 @@ class SourceFinder:
         ]
 
     async def _of_team_value(self, task: TaskOutline, place: ValueLocation) -> list[ValueLocation]:
-        """For what the team itself put together: the run's output, or the input of one of its own tasks."""
-        root, is_output = self._execution.root, place.kind == "output"
+        """For what a team or a group itself put together: its output, or the input of one of its own tasks."""
+        is_output = place.kind == "output"
         digest = task.output if is_output else task.input
-        team = await self._execution.unmasked(root.definition) or {}
-        await self._snapshots.load([root.input])
+        body = await body_of(self._execution, task if is_output else self._execution.by_id[task.parent_id or ""])
+        owner, template = body.tasks[-1], body.template(None if is_output else task)
+        await self._snapshots.load(above.input for above in body.tasks)
         earlier = [
             output
-            for output in await self._in_child_outputs(root)
-            if is_output or (output.task.ended_at and output.task.ended_at <= task.created_at)
+            for above in body.tasks
+            for output in await self._in_child_outputs(above)
+            if (is_output and above is task) or (output.task.ended_at and output.task.ended_at <= task.created_at)
+            if body.may_use(None if is_output else task, output.task)
         ]
-        run_input, template = self._in_input(root), None
-        step = next((step for step in team.get("steps", ()) if step["id"] == task.step), None)
-        if step or (is_output and team.get("steps")):
-            template = [step.get("input"), step.get("for_each")] if step else team.get("output")
-            needs = step.get("needs", ()) if step else team.get("output_needs", ())
-            earlier = [output for output in earlier if output.task.step in needs]
+        team_input = self._in_input(owner)
         uses_input = template is None or bool(re.search(r"\binput\b", as_text(template)))
-        if run_input and uses_input and root.input == digest:
-            return run_input
+        given = [found for group in body.tasks[:-1] for found in self._in_input(group)][:1]
+        given = (given if re.search(r"\bitem\b", as_text(template)) else []) + (team_input if uses_input else [])
+        if passed_whole := [found for found in given if found.task.input == digest]:
+            return passed_whole
         if passed_whole := [output for output in earlier if output.task.output == digest]:
             return passed_whole
         # The tasks of one fan-out may end before the last is created, though it takes nothing from them.
-        sources = [output for output in earlier if is_output or output.task.agent != task.agent]
+        is_loop = body.tasks[0].kind == "loop"
+        sources = [output for output in earlier if is_output or is_loop or output.task.agent != task.agent]
         sources[:_MAX_RANKED] = sorted(sources[:_MAX_RANKED], key=lambda output: -place.hit.shared_words(output.hit))
-        sources += run_input if uses_input else []
+        sources += given
         if template is None or re.search(r"\bprevious\b", as_text(template)):
             sources += await self._in_previous_run()
         if hit := self._find(template):
-            sources.append(ValueLocation("definition", root, Hit(hit.excerpt), "written in the team's file"))
-        fields = (team.get("input") or {}).get("properties", {}).values()
+            sources.append(ValueLocation("definition", owner, Hit(hit.excerpt), "written in the team's file"))
+        fields = (body.team.get("input") or {}).get("properties", {}).values()
         defaults = [field.get("default") for field in fields if isinstance(field, dict)]
-        if not (sources or run_input) and (hit := self._find(defaults)):
-            sources.append(ValueLocation("definition", root, Hit(hit.excerpt), "a default of the team's input"))
-        return (
-            sources or run_input or earlier or [ValueLocation("code", root, place.hit, "put in by the team's own code")]
-        )
+        if not (sources or team_input) and (hit := self._find(defaults)):
+            sources.append(ValueLocation("definition", owner, Hit(hit.excerpt), "a default of the team's input"))
+        by_code = ValueLocation("code", owner, place.hit, "put in by the team's own code")
+        return sources or team_input or earlier or [by_code]
 
     async def _in_previous_run(self) -> list[ValueLocation]:
         root = self._execution.root

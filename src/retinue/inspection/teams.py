@@ -8,7 +8,7 @@ from retinue.types.values import Json
 
 
 class StepView(View):
-    """A step of a team file. It runs a subagent or a tool, or it waits."""
+    """A step of a team file. It runs a subagent, a tool, a team or steps of its own, or it waits."""
 
     id: str
     agent: str | None
@@ -17,6 +17,8 @@ class StepView(View):
     """The ids of the steps that must end first."""
     summary: str
     """What it does, in words."""
+    team: str | None = None
+    steps: "list[StepView] | None" = None
 
 
 class TeamView(View):
@@ -61,47 +63,44 @@ class CheckResult(View):
     errors: list[str]
     live: list[LiveCheck] = []
     """Those that failed are among the `errors` too."""
+    graph: str | None = None
+    """If it was asked for, the valid teams as a Mermaid flowchart."""
 
 
 def team_view(team: TeamSpec, warnings: list[str]) -> TeamView:
     """A valid team, with the warnings that loading it gave."""
-    steps = [
-        StepView(
-            id=step.id,
-            agent=None if step.tool or step.waits else step.agent,
-            tool=step.agent if step.tool else None,
-            needs=step.needs,
-            summary=_step_summary(team, step),
-        )
-        for step in team.steps
-    ]
     return TeamView(
         name=team.name,
         source=team.source,
         description=team.description,
         input=team.input,
-        steps=steps,
+        steps=[_step_view(team, step) for step in team.steps],
         uses_thread=_uses_thread(team),
         warnings=warnings,
     )
 
 
 def _uses_thread(team: TeamSpec) -> bool:
-    templates = team.model_dump_json(exclude={"description", "agents"})
-    return "run.previous" in templates or any(agent.remember for agent in team.agents.values())
+    templates = team.model_dump_json(exclude={"description", "agents", "teams"})
+    is_used = "run.previous" in templates or any(agent.remember for agent in team.agents.values())
+    return is_used or any(map(_uses_thread, team.teams.values()))
 
 
-def _action(step: StepSpec) -> str:
-    if step.waits == "sleep":
-        return f"sleep {step.input['duration']}"
-    if step.waits == "wait":
-        deadline = f", at most {step.input['deadline']}" if "deadline" in step.input else ""
-        return f"wait for the message {step.input['name']}{deadline}"
-    return f"tool {step.agent}" if step.tool else step.agent
+def _step_view(team: TeamSpec, step: StepSpec) -> StepView:
+    return StepView(
+        id=step.id,
+        agent=step.agent if step.runs_subagent else None,
+        tool=step.agent if step.tool else None,
+        team=step.agent if step.team else None,
+        steps=[_step_view(team, inner) for inner in step.steps] or None,
+        needs=[*step.needs, *step.outer_needs],
+        summary=step_summary(team, step),
+    )
 
 
-def _step_summary(team: TeamSpec, step: StepSpec) -> str:
-    agent = None if step.tool else team.agents.get(step.agent)
+def step_summary(team: TeamSpec, step: StepSpec) -> str:
+    """What a step does, in words."""
+    agent = team.agents.get(step.agent) if step.runs_subagent else None
     others = [name for name in team.members if name != step.agent]
     delegates = others if step.agent == team.coordinator else agent.delegates if agent else []
     facts = {
@@ -111,3 +110,16 @@ def _step_summary(team: TeamSpec, step: StepSpec) -> str:
         f"delegating to {', '.join(delegates)}": delegates,
     }
     return ", ".join([_action(step), *filter(facts.get, facts)])
+
+
+def _action(step: StepSpec) -> str:
+    if step.waits == "sleep":
+        return f"sleep {step.input['duration']}"
+    if step.waits == "wait":
+        deadline = f", at most {step.input['deadline']}" if "deadline" in step.input else ""
+        return f"wait for the message {step.input['name']}{deadline}"
+    if repeat := step.repeat:
+        return f"loop of {'up to ' * bool(repeat.until)}{repeat.max} round{'s' * (repeat.max > 1)}"
+    if step.steps:
+        return "group"
+    return f"tool {step.agent}" if step.tool else f"team {step.agent}" if step.team else step.agent

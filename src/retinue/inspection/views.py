@@ -85,6 +85,8 @@ class TaskSummary(View):
     attempts: list[AttemptView]
     waits: list[WaitView] = []
     """What it is waiting for from outside. Its status is `running` meanwhile, though it holds no slot."""
+    warning: str | None = None
+    """For a loop that succeeded, that it reached its `max`."""
 
 
 class TaskView(TaskSummary):

@@ -15,6 +15,7 @@ from retinue.inspection.why import ValueTracer
 from retinue.storage import queries
 from retinue.storage.queries.views import TaskOutline
 from retinue.storage.rows import CallRow
+from retinue.types.specs import GROUP_KINDS
 from retinue.types.values import Json, digest
 
 _LOW_CONFIDENCE = 0.5
@@ -35,7 +36,7 @@ _SCAN = "[no text: this page may be a scan]"
 
 async def find_warnings(execution: ExecutionReader, failed: list[TaskOutline]) -> list[Finding]:
     """Incomplete inputs, doubtful outputs, and calls that failed or found nothing. `failed` are examined first."""
-    succeeded = [task for task in execution.tasks if task.status == "succeeded"]
+    succeeded = [task for task in execution.tasks if task.status == "succeeded" and task.kind not in GROUP_KINDS]
     unsure = [t for t in succeeded if t.confidence is not None and t.confidence < _LOW_CONFIDENCE and not t.review]
     unsure.sort(key=lambda task: task.confidence or 0)
     examined = list({task.task_id: task for task in (*failed, *unsure, *succeeded) if task.key}.values())[:_MAX_TASKS]
@@ -50,6 +51,7 @@ async def find_warnings(execution: ExecutionReader, failed: list[TaskOutline]) -
         _changed_replays(execution, examined),
         _recorded_warnings(execution),
         _untaken_messages(execution),
+        _exhausted_loops(execution),
     )
     warnings = [warning for check in checks async for warning in check]
     by_topic = groupby(sorted(warnings, key=lambda warning: warning.topic), key=lambda warning: warning.topic)
@@ -111,6 +113,8 @@ async def _suspect_inputs(execution: ExecutionReader, tasks: list[TaskOutline]) 
     """The inputs that may explain why those tasks failed or were unsure."""
     for task in tasks[:_MAX_TASKS]:
         value = await execution.unmasked(task.input)
+        if task.kind in ("group", "loop"):  # they have no input of their own
+            continue
         if task.key and (task.input in _EMPTY or (isinstance(value, list) and None in value)):
             fault = "is empty" if task.input in _EMPTY else "has null items, as a task that failed leaves them"
             message = f"The input of {task.key} {fault}."
@@ -186,6 +190,12 @@ async def _changed_replays(execution: ExecutionReader, tasks: list[TaskOutline])
                         f"run {act['run_id']} had made that call with other arguments."
                     )
                     yield finding(execution, "tool", task, message, await execution.unmasked(act["arguments"]))
+
+
+async def _exhausted_loops(execution: ExecutionReader) -> AsyncIterator[Finding]:
+    if loops := [task for task in execution.tasks if task.kind == "loop" and task.reasoning]:
+        message = f"{name_tasks(loops)} ran out of rounds, and gave what the last one had."
+        yield finding(execution, "output", loops[0], message, await execution.unmasked(loops[0].reasoning))
 
 
 async def _recorded_warnings(execution: ExecutionReader) -> AsyncIterator[Finding]:

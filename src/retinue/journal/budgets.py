@@ -32,7 +32,8 @@ _NO_LIMITS = ModelConfig()
 class Shortfall:
     """A budget that has too little left for a request."""
 
-    scope: Literal["run", "task"]
+    scope: str
+    """Whose it is: `run`, `task`, or the id of a sub-team's task."""
     ceiling: Budget
     message: str
 
@@ -98,9 +99,9 @@ class Budgets:
 
     @property
     def has_ceiling(self) -> bool:
-        """Whether the task or its run has a budget."""
+        """Whether the task, a sub-team above it or its run has a budget."""
         task, run = self._context.task, self._context.run_budget
-        return bool(run.tokens or run.usd or task.budget_tokens or task.budget_usd)
+        return bool(run.tokens or run.usd or task.budget_tokens or task.budget_usd or self._context.budgeted_teams)
 
     def apply_to(self, model: str) -> bool:
         """Whether a request to that model needs a reservation."""
@@ -113,12 +114,13 @@ class Budgets:
         less than that for the sake of other requests.
         """
         task, limits = self._context.task, self._limits(model)
-        if self._context.run_budget.usd or task.budget_usd:
+        teams = self._context.budgeted_teams
+        if self._context.run_budget.usd or any(owner.budget_usd for owner in (task, *teams)):
             prices.require_price(self._context.config, model)
         wanted = Reservation(os.urandom(16).hex(), model, size, size.output_tokens, may_share)
 
         # Under a limit each run asks for one request at a time, so runs take turns, whatever their size.
-        has_own_budget = (task.budget_tokens or task.budget_usd) and not limits.limited
+        has_own_budget = (task.budget_tokens or task.budget_usd or teams) and not limits.limited
         queue = self._waiting.queue(model, task.run_id, task.task_id if has_own_budget else "")
         verdict = "wait" if limits.limited or queue.locked() else await self._try(wanted)
         if verdict == "wait":
@@ -195,6 +197,7 @@ class Budgets:
             permit_id=reservation.id,
             run_id=task.run_id,
             task_id=task.task_id,
+            sub_teams=[team.task_id for team in self._context.budgeted_teams],
             attempt=task.attempt,
             model=reservation.model,
             tokens=size.input_tokens + likely,
@@ -224,9 +227,10 @@ class Budgets:
                 tokens = min(tokens, int(left / for_output * reservation.output_tokens))
         return tokens
 
-    def _shortfall(self, scope: Literal["run", "task"], account: ReservationAnswer) -> Shortfall:
+    def _shortfall(self, scope: str, account: ReservationAnswer) -> Shortfall:
         ceiling = Budget.model_construct(tokens=account.budget_tokens, usd=account.budget_usd)
         spent = [f"{account.spent_tokens:,} of {ceiling.tokens:,} tokens"] if ceiling.tokens else []
         spent += [f"${account.spent_usd:.4f} of ${ceiling.usd:g}"] if ceiling.usd else []
-        budget = "The run's budget" if scope == "run" else f"The budget of task {self._context.task.key}"
+        owner = next((team for team in self._context.budgeted_teams if team.task_id == scope), self._context.task)
+        budget = "The run's budget" if scope == "run" else f"The budget of task {owner.key}"
         return Shortfall(scope, ceiling, f"{budget} has no room for the next call: {' and '.join(spent)} spent.")

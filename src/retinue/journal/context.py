@@ -1,7 +1,7 @@
 """The facts that do not change during an attempt."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from retinue.storage import queries
 from retinue.storage.rows import TaskRow
@@ -21,6 +21,7 @@ class RunConfig:
     root: TaskRow
     """The row that stands for the team itself."""
     team: TeamSpec
+    """For a task of a sub-team, that team."""
     options: RunOptions
     lineage: str
     """Shared by a run and its forks. It salts their idempotency keys."""
@@ -35,6 +36,10 @@ class RunConfig:
         values = await reader.snapshot_values([root.definition, root.options])
         team, options = TeamSpec(**values[root.definition]), RunOptions(**values[root.options])
         return cls(root, team, options, run.lineage, run.forked_from, run.thread)
+
+    def within(self, sub_team: str) -> "RunConfig":
+        """The configuration as the tasks of that sub-team see it. With no name, this one."""
+        return replace(self, team=self.team.sub_team(sub_team)) if sub_team else self
 
     @property
     def has_predecessors(self) -> bool:
@@ -62,5 +67,7 @@ class TaskContext:
     """The worker's `retinue.yaml`."""
     attached: Sequence[Json] = ()
     """The files that the task was given with `attach`."""
+    budgeted_teams: tuple[TaskRow, ...] = ()
+    """The tasks of the sub-teams above it that have budgets of their own."""
     feedback: tuple[str, ...] = ()
     """The reasons of the reviewers who have sent the task's output back, oldest first."""

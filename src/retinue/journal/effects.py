@@ -186,7 +186,8 @@ class Ledger:
         now = self._context.run.team.mcp.get(name)
         if now is None or not await queries.tasks.get(self._reader, [act.root_id]):
             return False
-        then = (await RunConfig.read(self._reader, act.root_id)).team.mcp.get(name)
+        run = await RunConfig.read(self._reader, act.root_id)
+        then = run.within(self._context.definition.team).team.mcp.get(name)
         return then is None or then.model_dump(exclude={"approval"}) != now.model_dump(exclude={"approval"})
 
     async def earlier_calls(self, answer: LedgerAnswer, arguments: Json) -> list[EffectRow]:

@@ -19,7 +19,6 @@ from retinue.types.messages import (
     EndTasks,
     EvaluatedStep,
     EvaluateStep,
-    Plan,
     TaskRequest,
     TaskResult,
     WorkflowMessage,
@@ -30,23 +29,22 @@ T = TypeVar("T")
 
 
 class WorkflowDispatcher:
-    """The `Dispatcher` of a team's workflow."""
+    """The `Dispatcher` of a run's own team, or with `group` of that sub-team, group or loop."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.root_id = plan.root_id
-        self.runner = FanOutRunner(
-            plan.root_id,
-            slots=plan.concurrency,
-            concurrency=plan.concurrency,
-            heartbeat=plan.heartbeat,
-            paused=plan.paused,
-        )
-        self.active_fan_outs = 0
-        """How many calls of `fan_out` have not yet returned."""
+    def __init__(self, root_id: str, runner: FanOutRunner, slots: Slots, group: CreatedTask | None = None) -> None:
+        self.root_id = root_id
+        self.key_prefix = f"{group.job.key}/" if group else ""
+        self.runner = runner
+        self.active_fan_outs: dict[int, Batch] = {}
+        """The batches of the calls of `fan_out` that have not yet returned, by their `id`."""
         self.superseded = False
         """Whether the workflow was reset in Temporal, and so must start over as a rerun."""
         self.closing = False
-        """Whether the run is being closed, which also ends all of its open tasks."""
+        """Whether the run or the group is being ended from outside, which also ends all of its open tasks."""
+        self._slots = slots
+        self._parent_id = group.job.task_id if group else None
+        self._team = group.plan.scope.team if group and group.plan and group.plan.scope else ""
+        self._stopped = False
         self._queued: tuple[list[TaskRequest], asyncio.Task[list[CreatedTask]]] | None = None
 
     async def run_local_activity(self, name: str, argument: WorkflowMessage, result_type: type[T]) -> T:
@@ -57,6 +55,15 @@ class WorkflowDispatcher:
             self.superseded |= error.type == SUPERSEDED  # here, a team's `except` cannot hide it
             raise
 
+    def stop(self) -> None:
+        """Starts no further task, once the team's code has ended. Started tasks and groups run to their end."""
+        self._stopped = True
+        if self._parent_id is None:
+            self.runner.stop()
+        else:
+            for batch in self.active_fan_outs.values():
+                self.runner.stop(batch)
+
     async def evaluate(self, request: EvaluateStep) -> EvaluatedStep:
         """Evaluates the expressions of a team file's step, or of its output, in a local activity."""
         return await self.run_local_activity("evaluate", request, EvaluatedStep)
@@ -65,7 +72,7 @@ class WorkflowDispatcher:
         self, requests: Sequence[TaskRequest], concurrency: int | None, stop_on_failure: bool
     ) -> list[TaskResult]:
         """Creates a task for each request, runs them all, and returns their results in the same order."""
-        if self.runner.task_runner.stopping:
+        if self._stopped:
             await asyncio.Future()  # the team has ended, so a branch that it left running waits here for ever
         task_ids: list[str] = []
 
@@ -74,10 +81,11 @@ class WorkflowDispatcher:
             task_ids.extend(task.job.task_id for task in tasks)
             return tasks
 
-        slots = Slots(concurrency, self.runner.slots) if concurrency else self.runner.slots
-        self.active_fan_outs += 1
+        slots = Slots(concurrency, self._slots) if concurrency else self._slots
+        batch = Batch(slots, stop_on_failure, ignores_team_stop=self._parent_id is not None)
+        self.active_fan_outs[id(batch)] = batch
         try:
-            return await self.runner.fan_out(requests, create, Batch(slots, stop_on_failure))
+            return await self.runner.fan_out(requests, create, batch)
         except asyncio.CancelledError:
             if task_ids and not self.closing:  # the team's own code cancelled them, as `asyncio.wait_for` does
                 await run_local_activity(
@@ -85,7 +93,7 @@ class WorkflowDispatcher:
                 )
             raise
         finally:
-            self.active_fan_outs -= 1
+            del self.active_fan_outs[id(batch)]
 
     async def _create_tasks(self, requests: Sequence[TaskRequest]) -> list[CreatedTask]:
         """Creates the tasks. Requests made in the same moment, as under `asyncio.gather`, share one local activity."""
@@ -104,7 +112,7 @@ class WorkflowDispatcher:
             batches = [requests]
         tasks = []
         for batch in batches:
-            request = CreateTasks(root_id=self.root_id, requests=batch)
+            request = CreateTasks(root_id=self.root_id, requests=batch, parent_id=self._parent_id, team=self._team)
             tasks += (await self.run_local_activity("dispatch", request, CreatedTasks)).tickets
         return tasks
 

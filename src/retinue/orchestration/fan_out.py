@@ -5,7 +5,7 @@ The team's concurrency holds across shards, because a shard runs only on slots t
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -13,7 +13,8 @@ from typing import Any, TypeVar
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError, FailureError
 
-from retinue.orchestration.slots import Slots
+from retinue.orchestration.local_activity import local_queue
+from retinue.orchestration.slots import GroupSlots, Slots
 from retinue.orchestration.task_runner import SKIPPED, Batch, TaskRunner
 from retinue.types.messages import (
     NOTICE_SIGNAL,
@@ -26,11 +27,15 @@ from retinue.types.messages import (
     ShardInput,
     ShardReport,
     ShardResults,
+    TaskRequest,
     TaskResult,
     WorkflowMessage,
 )
 
-T = TypeVar("T")
+T = TypeVar("T", TaskRequest, CreatedTask)
+
+RunGroup = Callable[["FanOutRunner", CreatedTask, Slots], Awaitable[TaskResult]]
+"""Runs the body of a sub-team, a group or a loop in this workflow, within those slots."""
 
 REPORT_SIGNAL = "retinue.report"
 """Carries a `ShardReport` from a shard to its parent."""
@@ -40,6 +45,10 @@ COMMAND_SIGNAL = "retinue.order"
 SHARD_SIZE = 500
 _SHARD_ALL_AFTER = 1000
 """Once a workflow has run this many tasks itself, every fan-out of more than one task is sharded."""
+_SHARD_GROUPS_AFTER = 2000
+"""Past this many, groups have proved larger than their `size`, so each that is yet to start gets a shard of its own."""
+_MAX_EVENTS = 45_000
+"""Where there are groups, a workflow takes no more work once its history is this long. Temporal ends it at 51,200."""
 _MAX_INLINE_TASKS = 5000
 """Single calls cannot be sharded, and each costs up to 7 of the 51,200 events that Temporal allows a history."""
 
@@ -62,9 +71,12 @@ class _Shard:
 class FanOutRunner:
     """Runs the fan-outs of one workflow, and passes notices and slots on to its shards."""
 
-    def __init__(self, root_id: str, *, slots: int, concurrency: int, heartbeat: float, paused: bool) -> None:
+    def __init__(
+        self, root_id: str, *, slots: int, concurrency: int, heartbeat: float, paused: bool, run_group: RunGroup
+    ) -> None:
         self.slots = Slots(slots)
-        self.task_runner = TaskRunner(root_id, heartbeat, paused, self._run_children)
+        self.task_runner = TaskRunner(root_id, heartbeat, paused, self._run_children, self._place_group)
+        self._run_group = run_group
         self._root_id = root_id
         self._heartbeat = heartbeat
         self._concurrency = concurrency
@@ -120,8 +132,10 @@ class FanOutRunner:
 
         `create` creates the tasks for a chunk of the items. It is called just before that chunk runs.
         """
-        if len(work) == 1 or (len(work) <= SHARD_SIZE and self._inline_count + len(work) <= _SHARD_ALL_AFTER):
-            self._inline_count += len(work)
+        size = sum(item.size for item in work)
+        if size == 1 or (size <= SHARD_SIZE and self._inline_count + size <= _SHARD_ALL_AFTER):
+            _check_history()
+            self._inline_count += size
             if self._inline_count > _MAX_INLINE_TASKS:
                 message = (
                     f"One team may make {_MAX_INLINE_TASKS} direct calls. "
@@ -132,13 +146,14 @@ class FanOutRunner:
 
         shard_runs: list[asyncio.Task[list[TaskResult]]] = []
         try:
-            for start in range(0, len(work), SHARD_SIZE):
+            for chunk in _chunks(work):
                 if self.task_runner.is_stopped(batch):
                     break
+                _check_history()
                 shard = _Shard(batch, 0)
-                tasks = await create(work[start : start + SHARD_SIZE])
+                tasks = await create(chunk)
                 shard_runs.append(asyncio.create_task(self._run_shard(tasks, shard)))
-                await workflow.wait_condition(lambda shard=shard: shard.drained or shard_runs[-1].done())  # type: ignore[misc]
+                await _until_drained(shard, shard_runs[-1])
             results = [result for shard_run in await asyncio.gather(*shard_runs) for result in shard_run]
         finally:
             for shard_run in shard_runs:
@@ -153,6 +168,14 @@ class FanOutRunner:
         return await self.fan_out(
             tasks, already_created, Batch(self.slots, stop_on_failure=False, ignores_team_stop=True)
         )
+
+    async def _place_group(self, task: CreatedTask, slots: Slots) -> TaskResult:
+        if self._inline_count <= _SHARD_GROUPS_AFTER:
+            return await self._run_group(self, task, slots)
+        batch = Batch(GroupSlots(self._concurrency, slots), stop_on_failure=False, ignores_team_stop=True)
+        [result] = await self._run_shard([task], _Shard(batch, 0))
+        self.task_runner.counts[result.status] -= 1  # the task runner, which has started it, counts it too
+        return result
 
     async def _run_shard(self, tasks: list[CreatedTask], shard: _Shard) -> list[TaskResult]:
         batch = shard.batch
@@ -175,6 +198,7 @@ class FanOutRunner:
                     heartbeat=self._heartbeat,
                     stop_on_failure=batch.stop_on_failure,
                     paused=self.task_runner.paused,
+                    has_groups=local_queue() is not None,
                 ),
                 id=workflow_id,
                 result_type=ShardResults,
@@ -226,3 +250,27 @@ class FanOutRunner:
                 await shard.handle.signal(signal, message)
 
         self.start_background(send())
+
+
+async def _until_drained(shard: _Shard, shard_run: "asyncio.Task[list[TaskResult]]") -> None:
+    await workflow.wait_condition(lambda: shard.drained or shard_run.done())
+
+
+def _chunks(work: Sequence[T]) -> Iterator[Sequence[T]]:
+    """Splits the work into the shares of shards. A group that is larger than a share is one by itself."""
+    start = size = 0
+    for index, item in enumerate(work):
+        if size and size + item.size > SHARD_SIZE:
+            yield work[start:index]
+            start, size = index, 0
+        size += item.size
+    yield work[start:]
+
+
+def _check_history() -> None:
+    if local_queue() and workflow.info().get_current_history_length() > _MAX_EVENTS:
+        message = (
+            f"One workflow of the run has more than {_MAX_EVENTS:,} events in Temporal's history. "
+            "Split the widest list into batches, with a group for each batch."
+        )
+        raise ApplicationError(message, type=REFUSED, non_retryable=True)

@@ -8,13 +8,14 @@ from typing import Any, Literal, TypeVar, cast, overload
 
 from pydantic import ValidationError
 
+from retinue.definitions.python_teams import PythonTeam
 from retinue.definitions.signatures import json_schema, parse
 from retinue.definitions.subagents import Subagent
 from retinue.definitions.tools import tool_of
 from retinue.orchestration.submitter import Dispatcher, TaskSubmitter
 from retinue.types.attachments import with_attachments
 from retinue.types.errors import RetinueError, field_errors
-from retinue.types.messages import TaskRequest
+from retinue.types.messages import UNKNOWN_SIZE, TaskRequest
 from retinue.types.options import ReviewPolicy
 from retinue.types.values import Json, fingerprint, from_json, to_json
 from retinue.types.waits import NO_DEFAULT, MessageWait, Sleep, about_digest
@@ -24,7 +25,7 @@ Out = TypeVar("Out")
 
 
 class Run:
-    """The first argument of a `@team` function. It runs subagents and tools as tasks, and asks people for reviews."""
+    """The first argument of a `@team` function. It runs subagents, tools and teams as tasks, and asks for reviews."""
 
     def __init__(self, run_id: str, dispatcher: Dispatcher, team_input: Json = None, previous: Json = None) -> None:
         self.id = run_id
@@ -39,13 +40,18 @@ class Run:
     ) -> Out: ...
     @overload
     async def call(
-        self, subagent: Callable[..., Any], input: object = None, *, key: str | None = None, attach: object = None
+        self,
+        subagent: Callable[..., Any] | PythonTeam | str,
+        input: object = None,
+        *,
+        key: str | None = None,
+        attach: object = None,
     ) -> Any: ...
     async def call(self, subagent: Any, input: object = None, *, key: str | None = None, attach: object = None) -> Any:
         """Runs one task and returns its output. Raises `TaskFailed` once its retries are used up.
 
-        In place of a subagent it takes a `@tool`, whose arguments `input` gives by name. `attach` is a file or a list
-        of files that the subagent's model gets with the input.
+        In place of a subagent it takes a `@tool`, whose arguments `input` gives by name. It also takes a team: a
+        `@team` function, or any team's name. `attach` is a file or a list of files that a subagent's model gets too.
         """
         if tool := tool_of(subagent):
             if attach is not None:
@@ -53,9 +59,8 @@ class Run:
             request = TaskRequest(key=key or tool.name, agent=tool.name, kind="tool", input=to_json(input or {}))
             output_type = tool.signature.returns
         else:
-            name, given = _subagent_name(subagent), with_attachments(to_json(input), attach)
-            request = TaskRequest(key=key or name, agent=name, input=given)
-            output_type = subagent._output_type
+            request = _request(subagent, key or _name_of(subagent), input, attach)
+            output_type = _output_type(subagent)
         [result] = await self._submitter.submit([request])
         return None if tool and result.output is None else from_json(output_type, result.output)
 
@@ -81,9 +86,19 @@ class Run:
         attach: Callable[[In], object] | None = None,
         on_failure: Literal["continue"],
     ) -> list[Out | None]: ...
+    @overload
     async def map(
         self,
-        subagent: Subagent[Out],
+        subagent: PythonTeam | str,
+        inputs: Iterable[In],
+        *,
+        concurrency: int | None = None,
+        key: str | Callable[[In], object] | None = None,
+        on_failure: Literal["fail", "continue"] = "fail",
+    ) -> list[Any]: ...
+    async def map(
+        self,
+        subagent: Subagent[Any] | PythonTeam | str,
         inputs: Iterable[In],
         *,
         concurrency: int | None = None,
@@ -91,7 +106,7 @@ class Run:
         attach: Callable[[In], object] | None = None,
         on_failure: str = "fail",
     ) -> list[Any]:
-        """Runs one task for each input, and returns their outputs in the order of the inputs.
+        """Runs a subagent or a team for each input, and returns their outputs in the order of the inputs.
 
         Args:
             concurrency: At most this many at once, within the team's own limit.
@@ -106,21 +121,19 @@ class Run:
             raise RetinueError("run.map takes a list of inputs, and was given one text. Use run.call for that.")
         if concurrency is not None and concurrency < 1:
             raise RetinueError(f"run.map: concurrency must be at least 1, not {concurrency}.")
-        name = _subagent_name(subagent)
+        name, output_type = _name_of(subagent), _output_type(subagent)
         prefix = self._submitter.reserve_key(f"{key if isinstance(key, str) else name}.")[:-1]
         requests = [
-            TaskRequest(
-                key=f"{prefix}.{key(item) if callable(key) else index}",
-                agent=name,
-                input=with_attachments(to_json(item), attach(item) if callable(attach) else attach),
+            _request(
+                subagent,
+                f"{prefix}.{key(item) if callable(key) else index}",
+                item,
+                attach(item) if callable(attach) else attach,
             )
             for index, item in enumerate(inputs)
         ]
         results = await self._submitter.submit(requests, concurrency, on_failure == "fail")
-        return [
-            from_json(subagent._output_type, result.output) if result.status == "succeeded" else None
-            for result in results
-        ]
+        return [from_json(output_type, result.output) if result.status == "succeeded" else None for result in results]
 
     async def review(
         self,
@@ -188,8 +201,23 @@ class Run:
         return about_digest(self._input)
 
 
-def _subagent_name(subagent: object) -> str:
-    if not isinstance(subagent, Subagent):
-        label = getattr(subagent, "__name__", None) or repr(subagent)
+def _name_of(target: object) -> str:
+    if isinstance(target, str):
+        return target
+    if not isinstance(target, Subagent | PythonTeam):
+        label = getattr(target, "__name__", None) or repr(target)
         raise RetinueError(f"{label} is not a subagent. Wrap it with `subagent` in a file of activities/.")
-    return subagent.name
+    return target.name
+
+
+def _request(target: object, key: str, input: object, attach: object) -> TaskRequest:
+    if isinstance(target, Subagent):
+        return TaskRequest(key=key, agent=target.name, input=with_attachments(to_json(input), attach))
+    if attach is not None:
+        raise RetinueError(f"`attach` is for a subagent. Give team {_name_of(target)} its files in its input.")
+    given = {} if input is None else to_json(input)  # as for a run that is started with no input
+    return TaskRequest(key=key, agent=_name_of(target), kind="team", input=given, size=UNKNOWN_SIZE)
+
+
+def _output_type(target: Any) -> Any:
+    return Any if isinstance(target, str) else target._output_type

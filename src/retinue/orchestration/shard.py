@@ -3,7 +3,8 @@
 from temporalio import workflow
 
 from retinue.orchestration.fan_out import COMMAND_SIGNAL, REPORT_SIGNAL, FanOutRunner
-from retinue.orchestration.local_activity import run_local_activity
+from retinue.orchestration.groups import run_group
+from retinue.orchestration.local_activity import LocalQueue, run_local_activity
 from retinue.orchestration.task_runner import Batch
 from retinue.types.messages import (
     NOTICE_SIGNAL,
@@ -15,6 +16,9 @@ from retinue.types.messages import (
     ShardResults,
 )
 
+_EAGER_RETURNS = 20
+"""A loop may want slots and give them back in every round. After this many times, it keeps them until it idles."""
+
 
 @workflow.defn(name=SHARD_WORKFLOW)
 class ShardWorkflow:
@@ -22,16 +26,19 @@ class ShardWorkflow:
 
     @workflow.init
     def __init__(self, shard: ShardInput) -> None:
+        self.local_queue = LocalQueue() if shard.has_groups else None
         self._fan_out = FanOutRunner(
             shard.root_id,
             slots=shard.slots,
             concurrency=shard.concurrency,
             heartbeat=shard.heartbeat,
             paused=shard.paused,
+            run_group=run_group,
         )
         self._batch = Batch(self._fan_out.slots, shard.stop_on_failure)
         self._concurrency = shard.concurrency
         self._slots_held = shard.slots
+        self._returns = 0
         self._awaits_grant = False
         self._reported_failure = False
         self._reported_reviews: list[str] = []
@@ -68,6 +75,8 @@ class ShardWorkflow:
     def _spare_slots(self) -> int:
         # Slots go back only once half are free, so the parent's history gets a few signals and not one for each slot.
         free = self._fan_out.slots.free
+        if self.local_queue and self._returns > _EAGER_RETURNS and free < self._slots_held:
+            return 0
         return free if free * 2 >= self._slots_held else 0
 
     def _has_news(self) -> bool:
@@ -96,6 +105,7 @@ class ShardWorkflow:
                 reviews_closed=sorted(reported.difference(reviews)),
             )
             self._awaits_grant |= bool(report.wanted)
+            self._returns += bool(report.freed)
             self._slots_held -= report.freed
             self._fan_out.slots.free -= report.freed
             self._reported_failure, self._reported_reviews = report.failed, reviews

@@ -15,6 +15,8 @@ class Dispatcher(Protocol):
     """Carries out a team's requests. A workflow has a `WorkflowDispatcher`; a dry run has one that runs nothing."""
 
     root_id: str
+    key_prefix: str
+    """For a sub-team or a group, its own key and a slash."""
 
     async def fan_out(
         self, requests: Sequence[TaskRequest], concurrency: int | None, stop_on_failure: bool, /
@@ -49,7 +51,8 @@ class TaskSubmitter:
     ) -> list[TaskResult]:
         """Runs the requests and returns their results. With `stop_on_failure`, a failure raises `TaskFailed`."""
         for request in requests:
-            request.key = self.reserve_key(storable(str(request.key))[:_MAX_KEY_CHARS].replace("/", "_"))
+            label = self.reserve_key(storable(str(request.key))[:_MAX_KEY_CHARS].replace("/", "_"))
+            request.key = self._dispatcher.key_prefix + label
             digest = request.digest()
             request.occurrence = self._occurrences[digest]
             self._occurrences[digest] += 1

@@ -11,7 +11,7 @@ from temporalio import workflow
 from temporalio.common import Priority, RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, CancelledError
 
-from retinue.orchestration.local_activity import run_local_activity
+from retinue.orchestration.local_activity import run_local_activity, when_idle
 from retinue.orchestration.slots import Slots
 from retinue.types.messages import (
     AttemptOutcome,
@@ -63,6 +63,7 @@ class TaskRunner:
         heartbeat: float,
         paused: bool,
         run_children: Callable[[list[CreatedTask]], Awaitable[object]],
+        run_group: Callable[[CreatedTask, Slots], Awaitable[TaskResult]],
     ) -> None:
         self.paused = paused
         self.stopping = False
@@ -74,6 +75,7 @@ class TaskRunner:
         self._root_id = root_id
         self._heartbeat = timedelta(seconds=heartbeat)
         self._run_children = run_children
+        self._run_group = run_group
         self._notice_number = 0
         self._resume_count = 0
         self._long_waits = 0
@@ -116,7 +118,8 @@ class TaskRunner:
         task_id, result = task.job.task_id, task.result
         if result is None:
             self._set_status(task, "pending")
-            self._running[task_id] = asyncio.create_task(self._run_until_ended(task, batch))
+            run = self._run_group_in_turn if task.plan else self._run_until_ended
+            self._running[task_id] = asyncio.create_task(run(task, batch))
             try:
                 result = await self._running[task_id]
             except asyncio.CancelledError:
@@ -129,6 +132,20 @@ class TaskRunner:
         self._set_status(task, result.status)
         batch.record_result(result)
         return result
+
+    async def _run_group_in_turn(self, task: CreatedTask, batch: Batch) -> TaskResult:
+        """A group needs a slot only to start. It gives that up once its first tasks have asked for theirs."""
+        await batch.slots.acquire()
+        while self.paused:
+            batch.slots.release()
+            await workflow.wait_condition(lambda: not self.paused)
+            await batch.slots.acquire()
+        if self.is_stopped(batch):
+            batch.slots.release()
+            return SKIPPED
+        when_idle(batch.slots.release)
+        self._set_status(task, "running")
+        return await self._run_group(task, batch.slots)
 
     async def _run_until_ended(self, task: CreatedTask, batch: Batch) -> TaskResult:
         started = False

@@ -1,25 +1,19 @@
 """The workflow of every team. It is dynamic, so its type is the team's name and a new team file needs no restart."""
 
 import asyncio
-import importlib
-import traceback
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 from pydantic import ValidationError
 from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, FailureError
-from temporalio.workflow import HandlerUnfinishedPolicy, SandboxImportNotificationPolicy
+from temporalio.workflow import HandlerUnfinishedPolicy
 
-from retinue.definitions.tools import ROUTE, Tool
 from retinue.orchestration.dispatcher import WorkflowDispatcher
-from retinue.orchestration.fan_out import REPORT_SIGNAL
-from retinue.orchestration.local_activity import run_local_activity
-from retinue.orchestration.run import Run
-from retinue.orchestration.steps import run_steps
-from retinue.orchestration.submitter import Dispatcher
-from retinue.types.errors import RetinueError, TaskFailed
+from retinue.orchestration.fan_out import REPORT_SIGNAL, FanOutRunner
+from retinue.orchestration.groups import outcome_of, run_body, run_group
+from retinue.orchestration.local_activity import LocalQueue, run_local_activity
 from retinue.types.messages import (
     NOTICE_SIGNAL,
     REFUSED,
@@ -34,31 +28,13 @@ from retinue.types.messages import (
     Progress,
     ShardReport,
     StartArguments,
+    TaskResult,
 )
 from retinue.types.status import Status
-from retinue.types.values import Json, to_json
+from retinue.types.values import Json
 from retinue.types.waits import WAIT_ID_PREFIX
 
 _UNREADABLE = "a payload that is not JSON"
-
-
-async def run_team(run_id: str, dispatcher: Dispatcher, plan: Plan, team_input: Json) -> Json:
-    """Runs a Python team's function or a team file's steps, and returns the team's output."""
-    if not (plan.module and plan.function):
-        return await run_steps(dispatcher, plan)
-    # Only the plan names the module, so it cannot be imported before the workflow starts.
-    with workflow.unsafe.sandbox_import_notification_policy(SandboxImportNotificationPolicy.SILENT):
-        team = getattr(importlib.import_module(plan.module), plan.function)
-    ROUTE.set(_refuse_tool)
-    run = Run(run_id, dispatcher, team_input, plan.previous)
-    return to_json(await team._signature.call_with_input(run, team_input, f"The input of team {team.name}")())
-
-
-def _refuse_tool(tool: Tool, arguments: dict[str, Json]) -> NoReturn:
-    raise RetinueError(
-        f"A team's own code is replayed, so it cannot call {tool.name} directly. "
-        f"Write `await run.call({tool.name}, {{...}})`, with the arguments by name."
-    )
 
 
 def _decode(raw: RawValue, type_hint: Any = None) -> Any:
@@ -77,6 +53,7 @@ class TeamWorkflow:
     """Opens the run in Postgres, runs the team, closes the run, and meanwhile serves signals, updates and queries."""
 
     def __init__(self) -> None:
+        self.local_queue: LocalQueue | None = None
         self._dispatcher: WorkflowDispatcher | None = None
         self._final_status: Status | None = None
         self._cancelled = False
@@ -100,7 +77,16 @@ class TeamWorkflow:
         except ApplicationError:
             self._final_status = "failed"
             raise
-        dispatcher = self._dispatcher = WorkflowDispatcher(plan)
+        self.local_queue = LocalQueue() if plan.has_groups else None
+        runner = FanOutRunner(
+            plan.root_id,
+            slots=plan.concurrency,
+            concurrency=plan.concurrency,
+            heartbeat=plan.heartbeat,
+            paused=plan.paused,
+            run_group=run_group,
+        )
+        dispatcher = self._dispatcher = WorkflowDispatcher(plan.root_id, runner, runner.slots)
         if snapshot and plan.function:  # a team file's steps read a large input from Postgres, so only code needs it
             team_input = _decode(args[0])
 
@@ -137,18 +123,18 @@ class TeamWorkflow:
     ) -> CloseRun:
         """Runs the team until it and its started tasks end, or it is cancelled. Returns how to close the run."""
 
-        async def run_in_turn(plan: Plan) -> Json:
+        async def run_in_turn(plan: Plan) -> TaskResult:
             while plan.is_queued:  # needs no `workflow.patched`, since no plan in an older history has it
                 await workflow.wait_condition(lambda: self._thread_moved)
                 self._thread_moved = False
                 plan = await dispatcher.run_local_activity("open", open_run, Plan)
-            return await run_team(workflow.info().workflow_id, dispatcher, plan, team_input)
+            return await run_body(workflow.info().workflow_id, dispatcher, plan, team_input)
 
         # The team runs in an asyncio task of its own, so that its code cannot swallow a cancel.
         team = asyncio.create_task(run_in_turn(plan))
         try:
             await workflow.wait_condition(lambda: team.done() or self._cancelled or dispatcher.superseded)
-            dispatcher.runner.stop()
+            dispatcher.stop()
             await workflow.wait_condition(
                 lambda: not dispatcher.active_fan_outs or self._cancelled or dispatcher.superseded
             )
@@ -158,9 +144,15 @@ class TeamWorkflow:
         if self._cancelled or dispatcher.superseded or team.cancelled():
             team.cancel()
             return CloseRun(root_id=plan.root_id, status="cancelled", error="Cancelled in Temporal.")
-        if (error := team.exception()) is None:
-            return CloseRun(root_id=plan.root_id, status="succeeded", output=team.result())
-        return _close_as_failed(plan.root_id, error)
+        result, trace = outcome_of(team)
+        return CloseRun(
+            root_id=plan.root_id,
+            status=result.status,
+            output=result.output,
+            error_type=result.error_type,
+            error=result.error,
+            traceback=trace,
+        )
 
     async def _close(self, dispatcher: WorkflowDispatcher, close_run: CloseRun) -> ClosedRun | None:
         try:
@@ -228,20 +220,3 @@ class TeamWorkflow:
         reviews = [name for name in awaited if not name.startswith(WAIT_ID_PREFIX)]
         status: Status = "paused" if runner.task_runner.paused else "needs_review" if reviews else "running"
         return Progress(status=self._final_status or status, tasks=runner.counts(), open_reviews=reviews)
-
-
-def _close_as_failed(root_id: str, error: BaseException) -> CloseRun:
-    """Describes a team's failure. A failed task or a refusal needs only its message; the rest get a traceback."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    trace: str | None = None
-    if isinstance(error, TaskFailed):
-        error_type, message = "task_failed", str(error)
-    elif isinstance(error, ApplicationError) and error.type == REFUSED:
-        error_type, message = "invalid_team", error.message
-    else:
-        error_type = type(error).__name__
-        message = str(error) if isinstance(error, RetinueError) else f"{error_type}: {error}"
-        with workflow.unsafe.sandbox_unrestricted():  # formatting reads the source files
-            trace = "".join(traceback.format_exception(error))
-    return CloseRun(root_id=root_id, status="failed", error_type=error_type, error=message, traceback=trace)

@@ -9,6 +9,7 @@ from retinue.storage.store import Reader, Transaction
 from retinue.types.errors import Conflict, NotFound, suggest
 from retinue.types.messages import CloseRun, Notice
 from retinue.types.options import Budget
+from retinue.types.specs import GROUP_KINDS
 from retinue.types.status import OPEN
 from retinue.types.values import Json, storable
 
@@ -100,12 +101,19 @@ async def cancel(tx: Transaction, root: TaskRow, key: str | None, actor: Actor) 
 
 
 async def mark_wrong(tx: Transaction, root: TaskRow, key: str, actor: Actor) -> None:
-    """Fails a task, so that the next rerun does it afresh and keeps none of its calls."""
+    """Fails a task, so that the next rerun does it afresh and keeps none of its calls. So too the tasks of a group."""
     task = await find_task(tx, root, key)
     if task.error_type == MARKED_WRONG:
         return
     if task.status not in ("succeeded", "failed"):
         raise Conflict(f"Task {key} is {task.status}. Only a succeeded or failed task can be marked as wrong.")
-    change = tx.change(task)
-    cause = change.error_ref(MARKED_WRONG, f"Marked as wrong{f': {actor.reason}' if actor.reason else '.'}")
-    await tx.apply(change.fail("failed", cause, **actor.fields()))
+    message = f"Marked as wrong{f': {actor.reason}' if actor.reason else '.'}"
+    groups, changes = set(), []
+    for row in await queries.tasks.subtrees(tx, [task.task_id]):
+        if row.task_id == task.task_id or row.parent_id in groups:
+            if row.kind in GROUP_KINDS:
+                groups.add(row.task_id)
+            if row.status in ("succeeded", "failed") and row.error_type != MARKED_WRONG:
+                change = tx.change(row)
+                changes.append(change.fail("failed", change.error_ref(MARKED_WRONG, message), **actor.fields()))
+    await tx.apply(*changes)

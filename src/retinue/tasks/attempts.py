@@ -51,7 +51,8 @@ async def begin_attempt(runtime: Runtime, task_id: str, heartbeat: Heartbeat) ->
         return await recorded_outcome(store, task_id)
     if found.last_dispatched_at and found.last_dispatched_at > info.started_time:
         raise retry_at_once("A newer attempt has begun.")
-    definition, run = await runtime.definition(found.definition), await runtime.run_config(found.root_id)
+    definition = await runtime.definition(found.definition)
+    run = (await runtime.run_config(found.root_id)).within(definition.team)
     if found.last_status == "running":
         await _end_lost_attempt(store, found)
 
@@ -76,8 +77,15 @@ async def begin_attempt(runtime: Runtime, task_id: str, heartbeat: Heartbeat) ->
     found.attempt, found.status = state.attempt, "running"
     budget = Budget.model_construct(tokens=found.run_budget_tokens, usd=found.run_budget_usd)
     input, attached = split_attachments(decode(store.keyring.decrypt(found.input_key_id, found.input_body)))
+    above = await queries.tasks.groups_above(store, task_id) if found.depth > 1 and run.team.has_groups else []
     context = TaskContext(
-        task=found, definition=definition, run=run, run_budget=budget, config=runtime.settings.config, attached=attached
+        task=found,
+        definition=definition,
+        run=run,
+        run_budget=budget,
+        config=runtime.settings.config,
+        attached=attached,
+        budgeted_teams=tuple(group for group in above if group.budget_tokens or group.budget_usd),
     )
     past = runtime.pasts.take(found) or Past(size=len(found.input_body))  # an agent's checkpoint holds the input
     if found.attempt > 1 or found.has_calls:

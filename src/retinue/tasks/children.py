@@ -17,6 +17,7 @@ async def create_children(tx: Transaction, attempt: Attempt, change: Change) -> 
     task, run, delegations = attempt.context.task, attempt.context.run, attempt.calls.delegations
     limits = run.team.delegation
     room = limits.max_tasks - await queries.tasks.delegated_count(tx, task.root_id)
+    depth = task.depth - (len(await queries.tasks.groups_above(tx, task.task_id)) if task.depth > 1 else 0)
     numbers = Counter(child.agent for child in delegations.children.values())
     accepted: list[TaskRequest] = []
     for key, request in delegations.requested.items():
@@ -24,7 +25,7 @@ async def create_children(tx: Transaction, attempt: Attempt, change: Change) -> 
         row.request_hash = fingerprint(request.agent, request.input)
         row.arguments = change.store_snapshot(request.input)
         row.reasoning = change.store_snapshot(request.reason) if request.reason else None
-        too_deep = task.depth > limits.max_depth
+        too_deep = depth > limits.max_depth
         if too_deep or len(accepted) >= room:
             limit = f"max_depth ({limits.max_depth})" if too_deep else f"max_tasks ({limits.max_tasks})"
             message = f"The team's delegation.{limit} is reached. Do without delegating."

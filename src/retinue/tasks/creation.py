@@ -6,18 +6,19 @@ from dataclasses import dataclass
 from retinue.definitions.project import Project
 from retinue.definitions.schemas import schema_errors
 from retinue.journal.context import RunConfig
-from retinue.storage import queries
+from retinue.storage import queries, threads
 from retinue.storage.change import Change
 from retinue.storage.results import task_results
 from retinue.storage.rows import TaskRow, task_id_of
 from retinue.storage.store import Transaction
 from retinue.storage.versions import START, version_row
+from retinue.tasks.groups import group_plan, refusal_of
 from retinue.tasks.reuse import Reuse
 from retinue.tasks.validity import TaskTree, Validity
 from retinue.types.config import ProjectConfig
 from retinue.types.errors import RetinueError
-from retinue.types.messages import ActivityInput, CreatedTask, TaskRequest
-from retinue.types.specs import SubagentSpec
+from retinue.types.messages import UNKNOWN_SIZE, ActivityInput, CreatedTask, TaskRequest
+from retinue.types.specs import GROUP_KINDS, SubagentSpec
 from retinue.types.status import OPEN
 from retinue.types.values import Json, as_text, fingerprint, storable
 
@@ -66,26 +67,53 @@ class TaskCreator:
         drafts = [self._draft(parent, request) for request in requests]
         ids = [draft.task.task_id for draft in drafts]
         existing = {task.task_id for task in await queries.tasks.get(self._tx, ids)}
-        to_run = await self._insert([draft for draft in drafts if draft.task.task_id not in existing])
+        to_run = await self._insert(parent, [draft for draft in drafts if draft.task.task_id not in existing])
 
         rows = await queries.tasks.get(self._tx, ids) if to_run < len(drafts) else []
         ended = [task for task in rows if task.status not in OPEN]
         results = dict(zip((task.task_id for task in ended), await task_results(self._tx, ended), strict=True))
-        created = [_created_task(draft.task, draft.spec, draft.shown_input()) for draft in drafts]
+        created = [self._created_task(draft.task, draft.spec, draft.request, draft.shown_input()) for draft in drafts]
         for task in created:
             task.result = results.get(task.job.task_id)
-        return created
+        return await self._with_previous(created)
 
     async def describe(self, tasks: Sequence[TaskRow]) -> list[CreatedTask]:
         """What a workflow needs to run open tasks that are already on record."""
-        values = await self._tx.snapshot_values(task.definition for task in tasks)
-        return [
-            _created_task(task, SubagentSpec(**values[task.definition]), {"snapshot": task.input}) for task in tasks
-        ]
+        inputs = [task.input for task in tasks if task.kind in GROUP_KINDS]
+        values = await self._tx.snapshot_values([*(task.definition for task in tasks), *inputs])
+        created = []
+        for task in tasks:
+            spec = SubagentSpec(**values[task.definition])
+            request = TaskRequest(key=task.key, agent=task.agent, input=values.get(task.input))
+            created.append(self._created_task(task, spec, request, {"snapshot": task.input}))
+        return await self._with_previous(created)
 
-    async def _insert(self, drafts: list[_Draft]) -> int:
+    async def _with_previous(self, tasks: list[CreatedTask]) -> list[CreatedTask]:
+        """Gives the sub-teams in Python their `run.previous`."""
+        plans = [task.plan for task in tasks if task.plan and task.plan.function]
+        if plans and (self._run.thread or self._run.forked_from):
+            previous = await threads.previous_output(self._tx, self._run.root)
+            for plan in plans:
+                plan.previous = previous
+        return tasks
+
+    def _created_task(self, task: TaskRow, spec: SubagentSpec, request: TaskRequest, shown_input: Json) -> CreatedTask:
+        job = ActivityInput(key=task.key, input=shown_input, task_id=task.task_id)
+        if spec.kind in GROUP_KINDS:
+            plan = group_plan(self._run.team, task, request)
+            return CreatedTask(
+                job=job.model_copy(update={"input": None}), agent=task.agent, plan=plan, size=UNKNOWN_SIZE
+            )
+        return CreatedTask(
+            job=job, agent=task.agent, max_retries=spec.max_retries, backoff=spec.backoff, timeout=spec.timeout
+        )
+
+    async def _insert(self, parent: TaskRow, drafts: list[_Draft]) -> int:
         """Returns how many of the tasks must be run. The rest are skipped, given their output, or reused."""
-        found = await self._run.predecessors(self._tx, [draft.task.identity for draft in drafts])
+        has_groups = any(draft.spec.kind in GROUP_KINDS for draft in drafts)
+        nesting = len(await queries.tasks.groups_above(self._tx, parent.task_id)) if has_groups else 0
+        identities = [draft.task.identity for draft in drafts if draft.spec.kind not in GROUP_KINDS]
+        found = await self._run.predecessors(self._tx, identities)
         predecessors = {work.task.identity: work for work in await self._validity.earlier.read(found)}
         changes, to_run = [], 0
         for draft in drafts:
@@ -95,6 +123,11 @@ class TaskCreator:
                 change.fail("skipped", change.error_ref("skipped", "Its `when` does not hold."))
             elif task.key in self._run.options.outputs:
                 self._supply_output(change, draft.spec)
+            elif draft.spec.kind in GROUP_KINDS:  # its body always runs, and the tasks within are reused one by one
+                if refusal := refusal_of(self._project, self._run.team, task, draft.request.input, nesting):
+                    change.fail("failed", change.error_ref(*refusal))
+                else:
+                    to_run += 1
             elif before and isinstance(verdict := await self._validity.check(task, draft.spec, before), TaskTree):
                 await self._tx.apply(*changes)  # its artifacts refer to it, and the next task may read them
                 changes = []
@@ -110,7 +143,7 @@ class TaskCreator:
         return to_run
 
     def _draft(self, parent: TaskRow, request: TaskRequest) -> _Draft:
-        which = (request.agent, request.kind, request.review)
+        which = (request.agent, request.kind, request.review, *(request.scope.groups if request.scope else ()))
         if which not in self._specs:
             spec = self._project.resolve(self._run.team, request)
             self._specs[which] = (spec, spec.digest, spec.model_dump(mode="json", exclude_defaults=True))
@@ -118,8 +151,11 @@ class TaskCreator:
         workdir, frozen = self._run.team.workdir, self._run.options.frozen_source
         files = (request.files or frozen.version) if frozen and spec.can_use_files and not request.skipped else None
         surroundings = files and workdir and [files, workdir.model_dump(exclude={"source"}, exclude_defaults=True)]
-        identity = identity_of(parent.identity, version, request, surroundings)
-        stem = next((stem for stem in (f"{request.step}.", f"{spec.name}.") if request.key.startswith(stem)), "")
+        # An edit of a group's body leaves its identity, and so those of the tasks in it that are not affected.
+        identity = identity_of(parent.identity, "" if spec.kind in GROUP_KINDS else version, request, surroundings)
+        prefix = f"{parent.key}/" if parent.parent_id and parent.kind in GROUP_KINDS else ""
+        stems = (f"{prefix}{request.step}.", f"{prefix}{spec.name}.")
+        stem = next((stem for stem in stems if request.key.startswith(stem)), prefix)
         key = storable(stem + self._tx.masker.text(request.key.removeprefix(stem)))
         task = TaskRow(
             task_id=task_id_of(parent.root_id, identity),
@@ -161,10 +197,3 @@ class TaskCreator:
         answer = {"decision": "approve", "by": None, "reason": None, "channel": "fork", "edited": True, "output": value}
         change.set(output=output["snapshot"], review=change.store_snapshot(answer))
         change.set_status("succeeded", "task_succeeded", output=output, replaced=True)
-
-
-def _created_task(task: TaskRow, spec: SubagentSpec, shown_input: Json) -> CreatedTask:
-    job = ActivityInput(key=task.key, input=shown_input, task_id=task.task_id)
-    return CreatedTask(
-        job=job, agent=task.agent, max_retries=spec.max_retries, backoff=spec.backoff, timeout=spec.timeout
-    )

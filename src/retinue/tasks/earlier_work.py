@@ -39,6 +39,8 @@ class EarlierWork:
     conditions: dict[int, Conditions] = field(default_factory=dict)
     """By the number of the attempt."""
     inherited: Inheritance | None = None
+    definition: Json = None
+    """As it was stored, for a task below another."""
 
     def of_task(self, spec: SubagentSpec, project: Project) -> list[Dependency]:
         """What the task depended on apart from its journal."""
@@ -125,6 +127,9 @@ class EarlierWorkReader:
             found[call.task_id].calls.append(call)
         for call in await queries.tasks.failed_tool_calls(self._reader, list(found)):
             found[call.task_id].failed_tools.append(call.name)
+        definitions = await self._reader.snapshot_values(task.definition for task in tasks if task.depth > 1)
+        for work in found.values():
+            work.definition = definitions.get(work.task.definition)
         await self._add_conditions(found)
         await self._add_reviews(found)
         return list(found.values())

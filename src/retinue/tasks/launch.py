@@ -15,7 +15,7 @@ from retinue.tasks.run_files import freeze, source_folder
 from retinue.types.errors import Conflict, NotFound, RetinueError, suggest
 from retinue.types.messages import Plan, RunOptions, StepOrder, TaskRequest
 from retinue.types.options import Budget
-from retinue.types.specs import AGENT_KINDS, FALLBACK_MARK, TeamSpec
+from retinue.types.specs import AGENT_KINDS, FALLBACK_MARK, StepSpec, TeamSpec
 from retinue.types.status import OPEN
 from retinue.types.values import Json, fingerprint
 
@@ -73,8 +73,10 @@ async def prepare(reader: Reader, project: Project, settings: Settings, launch: 
         if launch.wrapped:
             team = launch.wrapped
         elif team.module or launch.latest:
+            # Code cannot be frozen, but the team files that it calls are.
+            files = {name: called for name, called in team.teams.items() if not (called.module or launch.latest)}
             chosen = launch.options.workdir or options.workdir
-            team = project.load(team.name if team.module else team.source, chosen).spec
+            team = project.load(team.name if team.module else team.source, chosen, files).spec
 
     given, frozen_before = launch.options, options.frozen_source
     options = RunOptions(
@@ -122,26 +124,40 @@ def _check_rerun(run: RunRow, team: TeamSpec, given: Json, launch: Launch) -> No
 
 
 def _with_instructions(team: TeamSpec, instructions: dict[str, str]) -> TeamSpec:
-    agents = dict(team.agents)
-    declared = [name for name, agent in agents.items() if agent.kind == "declared"]
-    for name, text in instructions.items():
+    teams = [team, *team.teams.values()]
+    declared = {name for one in teams for name, agent in one.agents.items() if agent.kind == "declared"}
+    for name in instructions:
         if name not in declared:
             hint = suggest(name, declared) or " A Python subagent's instructions are in its code."
             raise NotFound(f"Team {team.name} declares no agent {name!r}.{hint}")
-        agents[name] = agents[name].model_copy(update={"instructions": text})
-    return team.model_copy(update={"agents": agents})
+
+    def instructed(one: TeamSpec) -> TeamSpec:
+        agents = {
+            name: agent.model_copy(update={"instructions": instructions[name]})
+            for name, agent in one.agents.items()
+            if name in instructions and agent.kind == "declared"
+        }
+        called = {name: instructed(other) for name, other in one.teams.items()}
+        return one.model_copy(update={"agents": one.agents | agents, "teams": called})
+
+    return instructed(team)
 
 
 def _check_models(project: Project, settings: Settings, team: TeamSpec, options: RunOptions) -> None:
-    known = {*team.agents, *project.subagents}
+    teams = [team, *map(team.sub_team, team.teams)]
+    known = {*(name for one in teams for name in one.agents), *project.subagents}
     for name in options.agent_models.keys() - known:
         raise RetinueError(
             f"A model was given for {name!r}, which is no subagent of team {team.name}.{suggest(name, known)}"
         )
-    for name in team.members:  # a Python team's subagents are known only as it runs, and are checked then
-        spec = project.resolve(team, TaskRequest(key="", agent=name))
-        if spec.kind in AGENT_KINDS and any(budget and budget.usd for budget in (options.budget, spec.budget)):
-            for model in project.model_for(spec, team, options).split(FALLBACK_MARK):
+    # A Python team's subagents are known only as it runs, and are checked then.
+    members = [(one, name) for one in teams for name in one.members]
+    for one, name in members:
+        spec = project.resolve(one, TaskRequest(key="", agent=name))
+        if spec.kind in AGENT_KINDS and any(
+            budget and budget.usd for budget in (options.budget, spec.budget, one.is_called and one.budget)
+        ):
+            for model in project.model_for(spec, one, options).split(FALLBACK_MARK):
                 require_price(settings.config, model)
 
 
@@ -161,6 +177,12 @@ def plan_of(team: TeamSpec, root_id: str, heartbeat: float, paused: bool = False
         paused=paused,
         module=team.module,
         function=team.function,
-        steps=[StepOrder(id=step.id, needs=step.needs, on_failure=step.on_failure) for step in team.steps],
+        steps=step_orders(team.steps),
         output_needs=team.output_needs,
+        has_groups=team.has_groups,
     )
+
+
+def step_orders(steps: list[StepSpec]) -> list[StepOrder]:
+    """What a workflow needs to know of those steps."""
+    return [StepOrder(id=step.id, needs=step.needs, on_failure=step.on_failure) for step in steps]

@@ -2,9 +2,11 @@
 
 import functools
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, get_type_hints
 
+from pydantic import BaseModel
 from temporalio import activity
+from temporalio.exceptions import ApplicationError
 
 from retinue.journal.context import RunConfig
 from retinue.storage import queries, threads
@@ -16,6 +18,7 @@ from retinue.storage.store import Transaction
 from retinue.tasks.control_requests import apply_request
 from retinue.tasks.creation import TaskCreator
 from retinue.tasks.evaluate import evaluate
+from retinue.tasks.groups import end_group, start_group
 from retinue.tasks.launch import plan_of
 from retinue.tasks.opening import open_execution
 from retinue.tasks.outcomes import activity_error
@@ -29,6 +32,9 @@ from retinue.types.values import storable
 
 F = TypeVar("F", bound=Callable[..., Awaitable[Any]])
 
+_BY_NAME: dict[str, tuple[Callable[..., Awaitable[Any]], type[BaseModel]]] = {}
+"""Each local activity, with the type of its argument."""
+
 
 def _local_activity(name: str) -> Callable[[F], F]:
     """`name` is in workflows' histories, so it never changes. A `RetinueError` reaches the workflow as a refusal."""
@@ -41,6 +47,7 @@ def _local_activity(name: str) -> Callable[[F], F]:
             except RetinueError as error:
                 raise activity_error(self._masked(str(error)[:ERROR_CHARS]), m.REFUSED) from None
 
+        _BY_NAME[name] = run, next(iter(get_type_hints(method).values()))
         return cast(F, activity.defn(name=name)(run))
 
     return decorate
@@ -64,6 +71,8 @@ class LocalActivities:
             self.close_run,
             self.control,
             self.register_shard,
+            self.end_group,
+            self.run_batch,
         ]
 
     @_local_activity("retinue.open")
@@ -91,8 +100,9 @@ class LocalActivities:
         async def create(tx: Transaction) -> m.CreatedTasks:
             if (await tx.task(request.root_id)).status not in OPEN:
                 raise RetinueError("The run has ended.")
-            creator = TaskCreator(tx, self._runtime.project, self._runtime.settings.config, run)
-            return m.CreatedTasks(tickets=await creator.create(run.root, request.requests))
+            parent = await start_group(tx, request.parent_id) if request.parent_id else run.root
+            creator = TaskCreator(tx, self._runtime.project, self._runtime.settings.config, run.within(request.team))
+            return m.CreatedTasks(tickets=await creator.create(parent, request.requests))
 
         return await self._store.transact(run.root.run_id, create)
 
@@ -100,7 +110,7 @@ class LocalActivities:
     async def evaluate_step(self, request: m.EvaluateStep) -> m.EvaluatedStep:
         """Evaluates the expressions of a step, or of the team's output."""
         run = await self._run_config(request.root_id)
-        step = await evaluate(self._store, run, request)
+        step = await evaluate(self._store, run, request, self._runtime.shared_values)
         await store_inputs(self._store, run.root.run_id, step)
         return step
 
@@ -118,6 +128,27 @@ class LocalActivities:
 
         await self._store.transact((activity.info().workflow_id or "").partition(m.SHARD_MARK)[0], end)
         return True
+
+    @_local_activity("retinue.end_group")
+    async def end_group(self, request: m.EndGroup) -> m.TaskResult:
+        """Ends a sub-team, a group or a loop."""
+        run = await self._run_config(request.root_id)
+        return await self._store.transact(run.root.run_id, lambda tx: end_group(tx, run, request))
+
+    @_local_activity("retinue.batch")
+    async def run_batch(self, batch: m.LocalCalls) -> m.LocalAnswers:
+        """Runs others of these activities in turn. A refusal is the answer to its own call, and stops no other."""
+        answers = []
+        for call in batch.calls:
+            run, argument_type = _BY_NAME[f"retinue.{call.name}"]
+            try:
+                result = await run(self, argument_type.model_validate(call.value))
+            except ApplicationError as error:
+                answers.append(m.LocalCall(error_type=error.type, error=error.message))
+            else:
+                plain = result.model_dump(exclude_defaults=True) if isinstance(result, BaseModel) else result
+                answers.append(m.LocalCall(value=plain))
+        return m.LocalAnswers(answers=answers)
 
     @_local_activity("retinue.enlist")
     async def register_shard(self, shard: m.ShardInput) -> bool:

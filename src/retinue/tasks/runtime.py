@@ -13,6 +13,7 @@ from retinue.journal.tracker import CallTracker
 from retinue.settings import Settings
 from retinue.storage import queries
 from retinue.storage.store import Store
+from retinue.tasks.shared_values import SharedValues
 from retinue.tools.terminal import Terminal
 from retinue.types.specs import SubagentSpec
 
@@ -49,6 +50,7 @@ class Runtime:
         self.waiting_requests = WaitingRequests()
         self.pasts = Pasts()
         self.drafts = Drafts(store)
+        self.shared_values = SharedValues()
         self.running: dict[tuple[str, int], CallTracker] = {}
         """The attempts under way here, by their task's id and their number."""
         self.run_config = _Cache(lambda root_id: RunConfig.read(store, root_id))

@@ -67,12 +67,16 @@ async def _open_reviews(tx: Transaction, attempt: Attempt, change: Change) -> li
 
 async def _pause_for_budget(tx: Transaction, task: TaskRow, shortfall: Shortfall, change: Change) -> bool:
     """Pauses the run, unless the ceiling has been raised meanwhile."""
-    owner = await existing_run(tx, task.run_id) if shortfall.scope == "run" else await tx.task(task.task_id)
+    owner_id = task.task_id if shortfall.scope == "task" else shortfall.scope
+    owner = await existing_run(tx, task.run_id) if shortfall.scope == "run" else await tx.task(owner_id)
     if (owner.budget_tokens, owner.budget_usd) != (shortfall.ceiling.tokens, shortfall.ceiling.usd):
         return False
     root = await tx.task(task.root_id)
     pause = tx.change(root)
-    (pause if shortfall.scope == "run" else change).set(out_of_budget=True)
+    if isinstance(owner, TaskRow) and owner_id != task.task_id:
+        await tx.apply(tx.change(owner).set(out_of_budget=True))
+    else:
+        (pause if shortfall.scope == "run" else change).set(out_of_budget=True)
     if root.status != "paused":
         pause.set_status("paused", "run_paused", reasoning=shortfall.message, channel="budget", task=task.key)
         await queue_notice(tx, task.run_id, Notice(paused=True))

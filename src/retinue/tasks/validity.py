@@ -20,7 +20,7 @@ from retinue.types.attachments import split_attachments
 from retinue.types.config import ProjectConfig
 from retinue.types.errors import RetinueError
 from retinue.types.messages import TaskRequest
-from retinue.types.specs import SubagentSpec
+from retinue.types.specs import SubagentSpec, all_steps
 
 NEW_DEFINITION = "its subagent's definition has changed"
 
@@ -46,7 +46,7 @@ class Validity:
     def __init__(self, tx: Transaction, project: Project, config: ProjectConfig, run: RunConfig) -> None:
         self.earlier = EarlierWorkReader(tx)
         self._tx, self._project, self._config, self._run = tx, project, config, run
-        self._today: dict[tuple[str, str], Conditions] = {}
+        self._today: dict[tuple[str, str, str], Conditions] = {}
 
     async def check(self, task: TaskRow, spec: SubagentSpec, before: EarlierWork) -> TaskTree | str:
         """What `before` did, if doing `task` now would come to the same. Or else the reason why it might not."""
@@ -58,7 +58,7 @@ class Validity:
         if any(call.kind == "delegate" for call in before.calls):
             below = await queries.tasks.subtrees(self._tx, [before.task.task_id])
             for child in await self.earlier.read([row for row in below if row.task_id != before.task.task_id]):
-                key, child_spec = task.key + child.task.key.removeprefix(before.task.key), self.spec_of(child.task)
+                key, child_spec = task.key + child.task.key.removeprefix(before.task.key), self.spec_of(child)
                 if key in self._run.options.outputs:
                     return f"for its child {key}, an output was given"
                 if child_spec is None or child_spec.digest != child.task.version:
@@ -83,7 +83,7 @@ class Validity:
             return "it was marked as wrong"
         if task.status != "succeeded":
             return _ENDINGS.get(task.status, "it has not finished")
-        model = self._project.model_for(spec, self._run.team, self._run.options)
+        model = self._project.model_for(spec, self._run.within(spec.team).team, self._run.options)
         if model != task.model and any(call.kind == "model" for call in work.calls):
             return f"its model is now {model}, and was {task.model}"
         if self.is_compared(work) and (reason := await self.change_of_conditions(work, spec)):
@@ -118,17 +118,22 @@ class Validity:
 
     def first_change(self, spec: SubagentSpec, dependencies: Iterable[Dependency]) -> str | None:
         """Names the first of those that is otherwise today."""
-        if (which := (spec.name, spec.kind)) not in self._today:
-            self._today[which] = Conditions.today(self._project, self._config, self._run, spec)
+        if (which := (spec.name, spec.kind, spec.team)) not in self._today:
+            self._today[which] = Conditions.today(self._project, self._config, self._run.within(spec.team), spec)
         return self._today[which].first_change(dependencies)
 
-    def spec_of(self, task: TaskRow) -> SubagentSpec | None:
+    def spec_of(self, work: EarlierWork) -> SubagentSpec | None:
         """Today's definition of an earlier task's subagent, or None if there is no such subagent any more."""
-        review = next((step.review for step in self._run.team.steps if step.id == task.step), None)
-        kind = task.kind if task.kind in ("tool", "review", "wait", "sleep") else "subagent"
+        task, stored = work.task, work.definition or {}
+        if task.kind in ("group", "loop"):  # its body counts as part of the sub-team that it is in
+            return SubagentSpec(**stored) if stored else None
+        team = self._run.within(stored.get("team", "")).team
+        steps = [step for step in all_steps(team.steps) if step.id == task.step and not step.steps]
+        review = next((step.review for step in steps if step.agent == task.agent), None)
+        kind = task.kind if task.kind in ("tool", "review", "team", "wait", "sleep") else "subagent"
         request = TaskRequest.model_validate({"key": "", "agent": task.agent, "kind": kind, "review": review})
         try:
-            return self._project.resolve(self._run.team, request)
+            return self._project.resolve(team, request)
         except RetinueError:
             return None
 

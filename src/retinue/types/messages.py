@@ -24,6 +24,9 @@ REFUSED = "Refused"
 SUPERSEDED = "Superseded"
 """The error type by which a workflow learns that it was reset, and must start over as a rerun."""
 
+UNKNOWN_SIZE = 5
+"""The `size` of a team's task where its steps are not known."""
+
 
 class WorkflowMessage(BaseModel):
     """The base of all messages. One is encrypted if there is a key, and moved to a snapshot if it is large."""
@@ -98,8 +101,27 @@ class StepOrder(WorkflowMessage):
     on_failure: Literal["fail", "continue"] = "fail"
 
 
+class GroupScope(WorkflowMessage):
+    """Where the steps of a sub-team or a group are, and what their expressions see. Values are snapshots' digests."""
+
+    team: str = ""
+    """The sub-team. Empty for the run's own team."""
+    groups: list[str] = []
+    """The ids of the groups that lead to the steps, from the outermost on."""
+    input: str | None = None
+    """The sub-team's input."""
+    outer: str | None = None
+    """The variables that the steps use from outside their group."""
+    item: str | None = None
+    index: int | None = None
+    """With `item`, set if the group is for one item of a list."""
+
+
 class Plan(WorkflowMessage):
-    """From `retinue.open` to the workflow: what it needs to know of the team, as frozen for this execution."""
+    """From `retinue.open` to the workflow: what it needs to know of the team, as frozen for this execution.
+
+    In a `CreatedTask`, the same of a sub-team or a group.
+    """
 
     root_id: str
     concurrency: int
@@ -114,6 +136,12 @@ class Plan(WorkflowMessage):
     """Whether an earlier run of its thread is open. The workflow then waits for a notice, and asks for a new plan."""
     previous: Json = None
     """The last good output of its thread."""
+    has_groups: bool = False
+    """Whether the run may have sub-teams, groups or loops."""
+    scope: GroupScope | None = None
+    """None for the run's own team."""
+    input: Json = None
+    """That of a sub-team in Python."""
 
 
 class StoredInput(WorkflowMessage):
@@ -126,12 +154,12 @@ class StoredInput(WorkflowMessage):
 
 
 class TaskRequest(WorkflowMessage):
-    """From a team to its dispatcher, and on in `CreateTasks`: one call of a subagent or a tool, or one review."""
+    """From a team to its dispatcher, and on in `CreateTasks`: one task to create and run."""
 
     key: str
     agent: str
     input: Json = None
-    kind: Literal["subagent", "tool", "review", "wait", "sleep"] = "subagent"
+    kind: Literal["subagent", "tool", "review", "wait", "sleep", "team", "group"] = "subagent"
     occurrence: int = 0
     """How many equal requests came before."""
     step: str | None = None
@@ -141,9 +169,20 @@ class TaskRequest(WorkflowMessage):
     stored_input: StoredInput | None = None
     files: str | None = None
     """The version of the files that it starts from. None stands for the frozen source."""
+    scope: GroupScope | None = None
+    """For a step that is a group or a sub-team, what it takes along from where it stands."""
+    place: str | None = None
+    """For such a step, a digest of its id and its item.
+
+    This identifies its task, whatever else it is given, so that the tasks within are each compared on their own.
+    """
+    size: int = 1
+    """About how many tasks it adds to the workflow that runs it."""
 
     def digest(self) -> str:
         """Returns a digest that is equal for requests whose tasks could stand in for each other."""
+        if self.place:
+            return self.place
         if self.stored_input:
             return self.stored_input.request_digest
         review, given = self.review and self.review.model_dump(include={"below", "when"}), self.input
@@ -157,6 +196,10 @@ class CreateTasks(VerbatimMessage):
 
     root_id: str
     requests: list[TaskRequest]
+    parent_id: str | None = None
+    """The task of the sub-team or the group that asks. None for the run's own team."""
+    team: str = ""
+    """As in `GroupScope`."""
 
 
 class TaskResult(WorkflowMessage):
@@ -168,6 +211,10 @@ class TaskResult(WorkflowMessage):
     review: dict[str, Json] | None = None
     error_type: str | None = None
     error: str | None = None
+    rounds: int | None = None
+    """How many rounds a loop took."""
+    exhausted: bool = False
+    """Whether a loop reached its `max`, and its `until` still did not hold."""
     files: str | None = None
     """The version of the files that it leaves for the tasks after it."""
 
@@ -200,6 +247,10 @@ class CreatedTask(WorkflowMessage):
     timeout: float = 600
     result: TaskResult | None = None
     """Set if the task has already ended, as a reused one has. Then there is nothing to run."""
+    plan: Plan | None = None
+    """Set for a sub-team, a group or a loop. The workflow runs this in place of an activity."""
+    size: int = 1
+    """As in `TaskRequest`."""
 
 
 class CreatedTasks(WorkflowMessage):
@@ -250,6 +301,15 @@ class EndTasks(VerbatimMessage):
     error: str
 
 
+class EndGroup(VerbatimMessage):
+    """From a workflow to the local activity `retinue.end_group`: end a sub-team, a group or a loop in this way."""
+
+    root_id: str
+    task_id: str
+    result: TaskResult
+    traceback: str | None = None
+
+
 class StepResult(TaskResult):
     """The part of an `EvaluateStep` that gives the result of an earlier step's task, with the item it was for."""
 
@@ -267,12 +327,17 @@ class StepResult(TaskResult):
 class EvaluateStep(VerbatimMessage):
     """From a team file's workflow to the local activity `retinue.evaluate`: work out a step's requests.
 
-    With no `step`, it asks for the team's output.
+    With no `step`, it asks for the output of the team or the group, and whether a loop goes on.
     """
 
     root_id: str
     step: str | None = None
     results: dict[str, StepResult | list[StepResult]] = {}
+    """Those of the steps beside it that it has waited for."""
+    scope: GroupScope | None = None
+    round: int = 1
+    last: dict[str, StepResult | list[StepResult]] = {}
+    """In a loop, the results of the round before."""
 
 
 class EvaluatedStep(WorkflowMessage):
@@ -284,6 +349,35 @@ class EvaluatedStep(WorkflowMessage):
     item_snapshots: dict[int, str] = {}
     """By their index, the snapshots that stand for large items."""
     output: Json = None
+    """If a group's output needs a review, `requests` asks for that, and gives the output instead."""
+    repeats: bool = False
+    """Whether the loop takes another round, and so has no output yet."""
+    rounds: int | None = None
+    exhausted: bool = False
+    error: str | None = None
+    """Why the loop fails."""
+
+
+class LocalCall(WorkflowMessage):
+    """The part of `LocalCalls` that asks for one local activity, and then holds its answer."""
+
+    name: str = ""
+    value: Json = None
+    """The argument, or the result."""
+    error_type: str | None = None
+    error: str = ""
+
+
+class LocalCalls(VerbatimMessage):
+    """From a workflow to the local activity `retinue.batch`: run these other local activities, in order."""
+
+    calls: list[LocalCall]
+
+
+class LocalAnswers(WorkflowMessage):
+    """From `retinue.batch` to the workflow: the answer to each call, in order."""
+
+    answers: list[LocalCall]
 
 
 class CloseRun(VerbatimMessage):
@@ -365,6 +459,7 @@ class ShardInput(WorkflowMessage):
     heartbeat: float
     stop_on_failure: bool
     paused: bool = False
+    has_groups: bool = False
 
 
 class ShardReport(VerbatimMessage):

@@ -11,6 +11,7 @@ from retinue.types.model_settings import ModelSettings
 from retinue.types.status import Effect
 
 DEFAULT_MAX_OUTAGE = 900
+MAX_ROUNDS = 1000
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _PART = r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d) ?"
@@ -107,6 +108,30 @@ class ReviewPolicy(Strict):
         if isinstance(value, str) and value.lower() != "always":
             raise ValueError("write `always`, or a mapping with below, when, deadline or otherwise")
         return {} if isinstance(value, str) else value
+
+
+class Repeat(Strict):
+    """Makes a step a loop."""
+
+    max: int = Field(ge=1, le=MAX_ROUNDS, strict=True)
+    """The most rounds."""
+    until: str | None = None
+    """A `${{ }}` expression. The loop ends after the first round in which it holds."""
+    on_max: Literal["continue", "fail"] = "continue"
+    """What follows if `until` does not hold after the last round. With `continue`, a warning."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_mapping(cls, value: Any) -> Any:
+        if not isinstance(value, dict | cls):
+            raise ValueError("write it like {max: 3}, with an `until` to end it sooner")
+        return value
+
+    @model_validator(mode="after")
+    def _can_fail(self) -> Self:
+        if self.on_max == "fail" and self.until is None:
+            raise ValueError("with no `until`, `on_max: fail` would always fail. Add the one or remove the other")
+        return self
 
 
 class SubagentOptions(Strict):

@@ -1,9 +1,10 @@
 """Teams and subagents as a run stores them. Old runs are read back, so a new field needs a default."""
 
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from retinue.types.model_settings import shaping_answers
-from retinue.types.options import GatewayOptions, ReviewPolicy, Strict, SubagentOptions, TeamOptions
+from retinue.types.options import GatewayOptions, Repeat, ReviewPolicy, Strict, SubagentOptions, TeamOptions
 from retinue.types.status import Effect
 from retinue.types.values import Json, fingerprint
 
@@ -17,7 +18,9 @@ ALL_BUILT_IN_TOOLS = (*BUILT_IN_TOOLS, *WAITING_TOOLS, *WORKDIR_TOOLS)
 FALLBACK_MARK = " | "
 """Separates a task's model from its fallbacks, where they are stored as one string."""
 
-SubagentKind = Literal["declared", "command", "gateway", "function", "agent", "tool", "review", "wait", "sleep"]
+SubagentKind = Literal[
+    "declared", "command", "gateway", "function", "agent", "tool", "review", "wait", "sleep", "team", "group", "loop"
+]
 """`function` and `agent` are Python's; `tool` is a tool step; `review` is a Python team's `run.review`."""
 AGENT_KINDS = ("declared", "agent")
 """Retinue runs the loop of these, with a model that it chooses."""
@@ -27,6 +30,11 @@ MODEL_KINDS = (*AGENT_KINDS, "function")
 """These can call a model, and can act on a reviewer's feedback."""
 SINGLE_CALL_KINDS = ("tool", "command")
 """These are one tool call and nothing else."""
+GROUP_KINDS = ("team", "group", "loop")
+"""These have no activity. Their body is workflow code, which runs the tasks below them."""
+
+MAX_NESTING = 10
+"""How many sub-teams, groups and loops may be within one another."""
 
 
 class SubagentSpec(SubagentOptions):
@@ -45,7 +53,9 @@ class SubagentSpec(SubagentOptions):
     """If there are any, `bash` runs only the commands that fit one of these patterns."""
     effect: Effect = "once"
     code: str = ""
-    """For a Python subagent, a digest of its source and its `version=`."""
+    """For a Python subagent, a digest of its source and its `version=`. For a group or a team, one of its body."""
+    team: str = ""
+    """The sub-team that its task works for. Empty for the run's own team."""
 
     @property
     def digest(self) -> str:
@@ -73,12 +83,15 @@ class StepSpec(Strict):
 
     id: str
     agent: str
-    """The name of the subagent to run, or of the tool to call if `tool` is set."""
+    """The name of the subagent to run, or with `tool` or `team` of that. A group has its own id here."""
     tool: bool = False
     waits: Literal["wait", "sleep"] | None = None
     """Set for a step that only waits. Its `input` then has the fields of a `MessageWait` or a `Sleep`."""
+    team: bool = False
     needs: list[str] = []
-    """The steps it waits for: those it mentions, and those in `after:`."""
+    """The steps beside it that it waits for: those it mentions, and those in `after:`."""
+    outer_needs: list[str] = []
+    """Those that it needs from outside its group. The group waits for them."""
     when: Json = True
     for_each: Json = None
     key: Json = None
@@ -89,6 +102,24 @@ class StepSpec(Strict):
     """A template for the files that the subagent gets with its input."""
     on_failure: Literal["fail", "continue"] = "fail"
     review: ReviewPolicy | None = None
+    steps: "list[StepSpec]" = []
+    """With these it is a group, and with `repeat` too a loop."""
+    repeat: Repeat | None = None
+    output: Json = None
+    output_needs: list[str] = []
+    """Those of its own steps that `output` and `repeat` mention."""
+
+    @property
+    def runs_subagent(self) -> bool:
+        """Whether it was written with `agent`."""
+        return not (self.tool or self.team or self.steps or self.waits)
+
+
+def all_steps(steps: Sequence[StepSpec]) -> Iterator[StepSpec]:
+    """Yields the steps, each followed by those within it."""
+    for step in steps:
+        yield step
+        yield from all_steps(step.steps)
 
 
 class TeamSpec(TeamOptions):
@@ -117,6 +148,26 @@ class TeamSpec(TeamOptions):
     output: Json = None
     output_needs: list[str] = []
     """The steps that `output` mentions."""
+    teams: "dict[str, TeamSpec]" = {}
+    """Every team that it may call, directly or through others, by name. They are frozen with it."""
+    is_called: bool = False
+    """Whether it is one of another's `teams`."""
+
+    @property
+    def has_groups(self) -> bool:
+        """Whether a run of it may have sub-teams, groups or loops."""
+        return bool(self.teams) or any(step.steps for step in self.steps)
+
+    def sub_team(self, name: str) -> "TeamSpec":
+        """One of its `teams`, able to call the others. For any other name, such as "", the team itself."""
+        return self.teams[name].model_copy(update={"teams": self.teams}) if name in self.teams else self
+
+    def group_at(self, ids: Sequence[str]) -> StepSpec | None:
+        """The group that those ids lead to, from the outermost on. None if there are no ids."""
+        group = None
+        for step_id in ids:
+            group = next(step for step in (group or self).steps if step.id == step_id)
+        return group
 
 
 WRAP_QUEUE_PREFIX = "retinue-wrap-"

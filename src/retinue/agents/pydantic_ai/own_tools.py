@@ -43,7 +43,8 @@ def delegate_toolset(context: TaskContext, project: Project) -> FunctionToolset[
     for name in context.definition.delegates:
         spec = project.resolve(context.run.team, TaskRequest(key="", agent=name))
         signature = project.subagents[name]._signature if spec.kind == "function" else None
-        schema = signature and json_schema(signature.input_type)
+        schema = context.run.team.teams[name].input if spec.kind == "team" else None
+        schema = json_schema(signature.input_type) if signature else schema
         delegates.append((name, spec.description + (f" Its input: {as_text(schema)}" if schema else "")))
     return _delegate_toolset(tuple(delegates)) if delegates else None
 

@@ -1,7 +1,6 @@
 """Reservations against budgets and model limits. Their table is `permits`."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from retinue.storage.query import Executor, query
 
@@ -13,6 +12,8 @@ class ReservationRequest:
     permit_id: str
     run_id: str
     task_id: str
+    sub_teams: list[str]
+    """The ids of the sub-teams' tasks above it that have budgets."""
     attempt: int
     model: str
     tokens: int
@@ -30,8 +31,8 @@ class ReservationAnswer:
     """Whether a request was granted. If it was not, and there is no `scope`, it must wait for its model's limits."""
 
     granted: bool
-    scope: Literal["run", "task"] | None
-    """Whose budget has too little left. The other fields are that budget's."""
+    scope: str | None
+    """Whose budget has too little left: `run`, `task` or one of `sub_teams`. The other fields are that budget's."""
     crowded: bool
     """Whether it would have enough if no other request were in flight."""
     budget_tokens: int | None

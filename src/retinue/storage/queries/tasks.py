@@ -107,6 +107,11 @@ async def delegated_count(db: Executor, root_id: str) -> int:
 
 
 @query
+async def groups_above(db: Executor, task_id: str) -> list[TaskRow]:
+    """The sub-teams, groups and loops among a task and those above it, in no order."""
+
+
+@query
 async def predecessors(
     db: Executor, run_id: str, forked_from: str | None, root_id: str, identities: Sequence[str]
 ) -> list[TaskRow]:

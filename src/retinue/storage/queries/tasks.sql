@@ -61,7 +61,17 @@ SELECT t.*, r.trace_id FROM retinue.tasks t JOIN retinue.runs r USING (run_id)
 WHERE t.root_id = $root_id AND ended_at IS NULL AND parent_id IS NOT NULL ORDER BY n;
 
 -- name: delegated_count
-SELECT count(*) FROM retinue.tasks WHERE root_id = $root_id AND depth > 1;
+SELECT count(*) FROM retinue.tasks t JOIN retinue.tasks parent ON parent.task_id = t.parent_id
+WHERE t.root_id = $root_id AND t.depth > 1 AND t.step IS NULL AND parent.kind NOT IN ('team', 'group', 'loop');
+
+-- name: groups_above
+WITH RECURSIVE up AS (
+    SELECT * FROM retinue.tasks WHERE task_id = $task_id
+    UNION ALL
+    SELECT t.* FROM retinue.tasks t JOIN up ON t.task_id = up.parent_id
+)
+SELECT up.*, r.trace_id FROM up JOIN retinue.runs r USING (run_id)
+WHERE parent_id IS NOT NULL AND kind IN ('team', 'group', 'loop');
 
 -- name: predecessors
 SELECT DISTINCT ON (identity) t.*, r.trace_id

@@ -12,12 +12,14 @@ import { longText, valueView } from "../parts/value.js";
 import { artifacts } from "./artifacts.js";
 import { conversation } from "./conversation.js";
 import { Events } from "./events.js";
+import { isGroup } from "./groups.js";
 import { hintBox, takesHints } from "./hints.js";
 import { attempts, definition, taskHead } from "./task.js";
 import { output } from "./why.js";
 import { Writing } from "./writing.js";
 
 const RUN_TABS = { output: "Output", input: "Input", artifacts: "Artifacts", events: "Events" };
+const GROUP_TABS = { output: "Output", input: "Input", events: "Events" };
 const TASK_TABS = {
   calls: "Conversation",
   output: "Output",
@@ -64,10 +66,11 @@ export class Pane {
   async #load(all) {
     const { view } = this;
     const { task: key, tab: requestedTab, why, artifact } = query();
-    const labels = { ...(key ? TASK_TABS : RUN_TABS), ...(view.run.workdir && { changes: "Changes" }) };
+    const runOrTask = await this.#runOrTask(key, all);
+    const own = key ? (isGroup(runOrTask) ? GROUP_TABS : TASK_TABS) : RUN_TABS;
+    const labels = { ...own, ...(view.run.workdir && { changes: "Changes" }) };
     const tab = Object.hasOwn(labels, requestedTab) ? requestedTab : Object.keys(labels)[0];
     const viewKey = JSON.stringify([key, tab, why, artifact]);
-    const runOrTask = await this.#runOrTask(key, all);
     if (tab === "events" && this.events?.viewKey !== viewKey)
       this.events = Object.assign(new Events(view.path, key), { viewKey });
     if (tab === "events") await this.events.loadMore();

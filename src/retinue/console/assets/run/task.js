@@ -5,10 +5,11 @@ import { h } from "../lib/dom.js";
 import { cachedShare, dateTime, dollars, elapsed, percent, tokens } from "../lib/format.js";
 import { button, menu } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
-import { facts, section, statusPill } from "../parts/labels.js";
+import { facts, notice, section, statusPill } from "../parts/labels.js";
 import { emptyState } from "../parts/states.js";
 import { longText, valueView } from "../parts/value.js";
 import { cancel, controlRun, forkInstructions, forkOutput, markWrong, rerun } from "./actions.js";
+import { doer } from "./groups.js";
 
 function actions(view, task) {
   const { key, status, ended_at } = task;
@@ -39,7 +40,7 @@ export function taskHead(view, task) {
       hasRole("operator") && actions(view, task),
     );
   const figures = {
-    Subagent: task.agent,
+    [doer(task)]: task.agent,
     Model: task.usage.total_tokens > 0 && task.model,
     Time: task.reused ? "Reused" : elapsed(task),
     Tokens: task.usage.total_tokens > 0 && tokens(task.usage),
@@ -50,6 +51,7 @@ export function taskHead(view, task) {
   return [
     ["title", [task.task_id, task.status, view.run.ended_at, view.reader.revealed], title],
     ["figures", figures, facts],
+    task.warning && ["warning", task.warning, (text) => notice("needs_review", "warning", text)],
   ];
 }
 

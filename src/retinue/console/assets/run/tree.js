@@ -167,6 +167,7 @@ export class Tree {
           h("b", label),
           depth > 0 && !label.startsWith(task.agent) && h("span.muted", ` ${task.agent}`),
         ),
+        task.warning && h("span.tag", { title: task.warning }, icon("warning"), "max"),
         task.retry_count > 0 && h("span.tag", { title: "Retries" }, icon("again"), task.retry_count),
         traceRole && h("span.tag.highlight", traceRole === "source" ? "source" : "on the path"),
       ),

@@ -4,6 +4,7 @@
 import { h } from "../lib/dom.js";
 import { duration, humanize } from "../lib/format.js";
 import { roundStep } from "../parts/chart.js";
+import { isGroup } from "./groups.js";
 
 const WAITS = { failed: "Waiting to retry", timed_out: "Waiting to retry", interrupted: "Waiting for a worker" };
 const CLOCK_STEPS = [15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400];
@@ -18,7 +19,7 @@ function bar(origin, variant, status, label, from, to) {
   });
 }
 
-/** The bar of the whole run. `origin` is the time at which the axis starts. */
+/** The bar of the whole run, or of a group. `origin` is the time at which the axis starts. */
 export function runBar(run, origin) {
   return run.started_at && bar(origin, "whole", run.status, humanize(run.status), run.started_at, run.ended_at);
 }
@@ -26,6 +27,9 @@ export function runBar(run, origin) {
 /** A bar for each of the task's attempts, and for each wait around them. */
 export function taskBars(task, origin) {
   if (task.reused) return bar(origin, "reused", "reused", "Reused", task.created_at, task.created_at);
+  if (isGroup(task) && task.started_at) {
+    return [bar(origin, "wait", "pending", "Queued", task.created_at, task.started_at), runBar(task, origin)];
+  }
   const bars = [];
   let [since, waitsFor] = [task.created_at, "Queued"];
   for (const { number, status, started_at, ended_at } of task.attempts) {
