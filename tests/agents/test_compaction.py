@@ -216,3 +216,15 @@ def test_what_is_masked_before_the_model_is_masked_for_its_summary(new_lab):
     assert lab.wait(start(lab)).output == "done"
     assert any(map(is_compaction, lab.model.asks))
     assert not any("70007" in text(ask) for ask in lab.model.asks)
+
+
+@pytest.mark.slow
+def test_a_hint_outlasts_the_compaction_of_its_turn(lab):
+    hold, script = Hold(), reading(12, words=800)
+    lab.model.script, lab.model.context_tokens = lambda ask: hold() or script(ask), 4000
+    run = start(lab, "declared")
+    hold.wait()
+    lab.do.tell(run, lab.do.show(run).tasks[0].key, "Mind the footnotes.")
+    hold.release()
+    assert lab.wait(run).output == "done" and len(compactions(lab, run)) > 1
+    assert {text(ask).count("Mind the footnotes.") for ask in lab.model.asks[1:] if not is_compaction(ask)} == {1}

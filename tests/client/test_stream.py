@@ -33,7 +33,7 @@ def read(lab, run, key=None, **options):
 
 
 @pytest.mark.parametrize("team", [WRITER, pytest.param(OWN, marks=slow)], ids=["declared", "own"])
-@pytest.mark.parametrize("protocol", MODELS)
+@pytest.mark.parametrize("protocol", ["chat", *(pytest.param(name, marks=slow) for name in ("responses", "messages"))])
 def test_text_comes_masked_while_it_is_written_and_changes_nothing(lab, team, protocol):
     run, listener, hold = begin_letter(lab, team, model=MODELS[protocol])
     assert "Yours" not in listener.text() and lab.events(run, "model_call_finished") == []
@@ -112,9 +112,30 @@ def test_a_server_that_refuses_streams_is_asked_without_one(lab):
     lab.model.script = lambda ask: (
         refusal if ask.body.get("stream") else Call("lookup", key="k") if ask.turn == 1 else "ok"
     )
-    view = lab.run(lab.team(WRITER), "go", stream=True, model="openai-chat:no-streams")
+    run = lab.start(lab.team(WRITER), "go", stream=True, model="openai-chat:no-streams")
+    assert Listener(lab, run).finish().text() == "ok"
+    view = lab.wait(run)
     assert (view.output, attempts(view.tasks[0])) == ("ok", ["succeeded"])
     assert [bool(ask.body.get("stream")) for ask in lab.model.asks] == [True, False, False]
+
+
+@slow
+def test_a_server_that_ignores_the_wish_for_a_stream_fails_no_task(lab):
+    lab.model.script = lambda ask: Reply(body={"choices": []}) if ask.body.get("stream") else "ok"
+    run = lab.start(lab.team(WRITER), "go", stream=True, model="openai-chat:bad-streams")
+    assert (Listener(lab, run).finish().text(), lab.wait(run).output) == ("ok", "ok")
+    assert [bool(ask.body.get("stream")) for ask in lab.model.asks] == [True, True, False]
+
+
+def test_a_streamed_answer_that_a_budget_cuts_off_is_discarded(lab):
+    lab.model.script = lambda ask: Slowly("word " * 4000, lambda written: None if len(written) < 99 else hold())
+    hold = Hold()
+    listener = Listener(lab, run := lab.start(lab.team(WRITER), "go", stream=True, budget=2000))
+    until(listener.text)
+    hold.release()
+    lab.until_status(run, "paused")
+    until(lambda: listener.of_type("discard"))
+    assert (listener.text(), lab.do.summary(run).usage.total_tokens) == ("", lab.model.tokens)
 
 
 def test_a_terminal_shows_the_text_as_it_is_written(lab, monkeypatch):

@@ -77,7 +77,7 @@ def test_text_appears_while_it_is_written_and_a_hint_changes_the_next_request(la
 
     field(page, "Hint").fill("In Norwegian, please.")
     page.keyboard.press("Enter")
-    expect(page.get_by_text("It waits for the next model call.")).to_be_visible()
+    expect(page.get_by_text("It waits for the next model call.")).to_be_in_viewport()
     assert len(lab.model.asks) == 1
     hold.release()
     expect(page.locator(".run-head .title .pill")).to_have_text("Succeeded")
@@ -107,6 +107,7 @@ def test_a_retry_takes_its_text_off_the_page_and_a_viewer_has_no_box(lab, visit)
     second.release()
 
 
+@pytest.mark.slow
 def test_a_wrapped_run_is_offered_no_rerun_or_fork(lab, visit):
     lab.cli("wrap", "--id", "wrapped-and-failed", "--", sys.executable, "-c", "raise SystemExit(1)", status=1)
     page = visit("/runs/wrapped-and-failed?task=command")

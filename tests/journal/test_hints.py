@@ -115,6 +115,21 @@ def test_when_its_turns_are_made_anew_it_is_delivered_anew(lab):
     assert (view.output, attempts(view.tasks[0]), hints_in(lab)) == (5, ["failed", "succeeded"], [0, 1, 1, 1])
 
 
+@slow
+@pytest.mark.parametrize("remembering", ["declared", "own"])
+def test_an_agent_that_remembers_its_thread_remembers_the_hint(lab, remembering):
+    hold, thread = Hold(), f"hinted-{remembering}"
+    agent = {
+        "declared": "{name: helper, instructions: Look., tools: [lookup], remember: true}",
+        "own": "{name: helper, remember: true}",
+    }
+    team = f"agents: [{agent[remembering]}]\nsteps: [{{id: a, agent: helper, prompt: go}}]"
+    lab.wait(told_during(lab, team, looking(hold), hold, thread=thread))
+    lab.run(lab.team(team), "go", thread=thread)
+    before, after = (ask.body["messages"] for ask in lab.model.asks[-2:])
+    assert hints_in(lab) == [0, 1, 1, 1] and after[: len(before)] == before
+
+
 def test_why_diff_and_verify_know_it(lab, tmp_path):
     hold, team = Hold(), TEAMS["declared"]
     run = told_during(lab, team, looking(hold), hold)

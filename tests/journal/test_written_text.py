@@ -32,7 +32,14 @@ def test_an_answer_with_reasoning(parts, output, escaped):
     for end in range(len(said) + 1):
         so_far = written(parts(said[:end]), masker, is_whole=False)
         assert ("discard", "") not in additions(so_far, whole), said[:end]
+    assert so_far["reasoning"] == whole["reasoning"]
     assert len(so_far["text"]) > len(whole["text"]) - 12
+
+
+def test_thinking_is_held_back_only_while_it_is_written():
+    thinking = {"part_kind": "thinking", "content": "I will ask ann@exam"}
+    assert written([*as_text("So. "), thinking], masker, is_whole=False)["reasoning"] == "I will ask "
+    assert written([thinking, *as_text("So. ")], masker, is_whole=False)["reasoning"] == "I will ask ann@exam"
 
 
 def test_text_that_only_looks_like_json_and_calls_of_other_tools():

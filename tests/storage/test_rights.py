@@ -6,6 +6,8 @@ from urllib.parse import quote, urlsplit
 
 import asyncpg
 import pytest
+from lab import Hold, until
+from listening import Listener, held_at
 
 from retinue.testing import Call
 
@@ -65,6 +67,10 @@ def test_the_role_runs_teams_and_cannot_erase(new_lab):
     assert lab.marks("mail") == ["ann"]
     lab.cli("verify", run)
     lab.cli("stats")
+    hold = Hold()
+    lab.model.script = lambda ask: held_at("two", hold, "one two three")
+    until(Listener(lab, lab.start(lab.team("agents: [{name: a, instructions: Count.}]"), "go", stream=True)).text)
+    hold.release()
     assert "permission denied" not in lab.worker_log()
 
     for statement in REFUSED:

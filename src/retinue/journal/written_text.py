@@ -32,8 +32,9 @@ def written(parts: ReplyParts, masker: Masker, *, is_whole: bool) -> Written:
     """An answer that comes with reasoning and a confidence is taken apart. One that is no text is shown as JSON."""
     thoughts: list[str] = []
     prose: list[str] = []
-    answers = []
+    answers, is_reasoning = [], True
     for part in parts:
+        is_reasoning = part.get("part_kind") == "thinking"
         if part.get("part_kind") == "tool-call" and part["tool_name"].startswith(_ANSWER_TOOLS):
             answers.append(_parsed(part["args"] or "", is_whole))
         elif part.get("part_kind") in ("text", "thinking") and isinstance(part["content"], str):
@@ -42,10 +43,15 @@ def written(parts: ReplyParts, masker: Masker, *, is_whole: bool) -> Written:
     for said in (_parsed("".join(prose), is_whole), *answers[:1]):
         if isinstance(said, dict) and said.keys() <= _ENVELOPE:
             reasons.append(_as_shown(said.get("reasoning", ""), masker, is_whole))
+            is_reasoning |= list(said)[-1:] == ["reasoning"]
             said = said.get("output", "")
         texts.append(_as_shown(said, masker, is_whole))
-    mask = masker.text if is_whole else masker.beginning
-    return {"reasoning": mask(_joined(reasons)), "text": mask(_joined(texts))}
+
+    def masked(sections: list[str], may_grow: bool) -> str:
+        text = well_formed("\n\n".join(filter(None, sections)))
+        return masker.beginning(text) if may_grow and not is_whole else masker.text(text)
+
+    return {"reasoning": masked(reasons, is_reasoning), "text": masked(texts, True)}
 
 
 def additions(before: Written, now: Written) -> list[tuple[PieceKind, str]]:
@@ -69,7 +75,3 @@ def _as_shown(value: Json, masker: Masker, is_whole: bool) -> str:
         return value
     text = json.dumps(masker.value(value), ensure_ascii=False, indent=2)
     return text if is_whole else text.rstrip('"]}\n ')  # the parser has closed what is still open
-
-
-def _joined(texts: list[str]) -> str:
-    return str(well_formed("\n\n".join(filter(None, texts))))

@@ -33,11 +33,7 @@ class Relay:
         """The whole reply. Only the first that a relay reads goes out live to the program."""
         assembler, is_live = self._protocol.assembler(), self.sent is None
         held: list[bytes] = []
-        pieces: dict[str, list[str]] = {"text": [], "thinking": []}
-
-        def so_far() -> list[Fields]:
-            return [{"part_kind": kind, "content": "".join(texts)} for kind, texts in pieces.items()]
-
+        pieces: list[Fields] = []
         async for events in _events(chunks):
             passed: list[bytes] = []
             for raw, event in events:
@@ -46,10 +42,10 @@ class Relay:
                 if event and event.get("type") == "error":
                     raise ProviderError(f"The provider's stream ended with an error: {as_text(event)}")
                 must_hold = bool(event and assembler.add(event)) or b"[DONE]" in raw[:16]
-                for texts, added in zip(pieces.values(), assembler.writing(event) if event else (), strict=False):
+                for kind, added in assembler.writing(event).items() if event else ():
                     if added and isinstance(added, str):
-                        texts.append(added)
-                        draft.grew(so_far)
+                        pieces.append({"part_kind": kind, "content": added})
+                        draft.grew(lambda: pieces)
                 if event and not self._wants_usage and event.get("usage") and event.get("choices") == []:
                     continue
                 if must_hold and not held and is_live and (passed or self.sent is not None):

@@ -49,8 +49,8 @@ class Assembler(ABC):
         """Takes an event in. Returns whether it begins a tool call or the reply's end, which must not go out yet."""
 
     @abstractmethod
-    def writing(self, event: Fields) -> tuple[Json, Json]:
-        """What an event adds to the reply's text, and to its thinking. Each is text, or else nothing was added."""
+    def writing(self, event: Fields) -> Fields:
+        """What an event adds to the reply's `thinking` and to its `text`. Anything but text stands for nothing."""
 
     @abstractmethod
     def reply(self) -> Fields:

@@ -141,9 +141,9 @@ class _ChatAssembler(Assembler):
                 self._finish_reason, self.is_complete = choice["finish_reason"], True
         return self.is_complete or bool(self._calls)
 
-    def writing(self, event: Fields) -> tuple[Json, Json]:
+    def writing(self, event: Fields) -> Fields:
         delta = next((choice.get("delta") or {} for choice in event.get("choices") or ()), {})
-        return delta.get("content"), next(filter(None, map(delta.get, _THINKING)), None)
+        return {"thinking": next(filter(None, map(delta.get, _THINKING)), None), "text": delta.get("content")}
 
     def _add_to_call(self, piece: Fields) -> None:
         """Some servers give every call the index 0, or none, so a new id also begins a new call."""

@@ -130,9 +130,9 @@ class _MessagesAssembler(Assembler):
                 self.is_complete = True
         return self.is_complete
 
-    def writing(self, event: Fields) -> tuple[Json, Json]:
+    def writing(self, event: Fields) -> Fields:
         delta = event.get("delta") or event.get("content_block") or {}
-        return delta.get("text"), delta.get("thinking")
+        return {"thinking": delta.get("thinking"), "text": delta.get("text")}
 
     def _add_delta(self, index: int, delta: Fields) -> None:
         block = self._blocks[index]

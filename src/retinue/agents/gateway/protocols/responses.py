@@ -174,9 +174,10 @@ class _ResponsesAssembler(Assembler):
             return self._protocol.call_in(item) is not None
         return self.is_complete
 
-    def writing(self, event: Fields) -> tuple[Json, Json]:
-        kind, delta = event["type"], event.get("delta")
-        return kind == "response.output_text.delta" and delta, kind.startswith("response.reasoning") and delta
+    def writing(self, event: Fields) -> Fields:
+        if event["type"].startswith("response.reasoning"):
+            return {"thinking": event.get("delta")}
+        return {"text": event.get("delta")} if event["type"] == "response.output_text.delta" else {}
 
     def reply(self) -> Fields:
         return self._response | {"output": self._response.get("output") or list(self._items.values())}

@@ -32,6 +32,9 @@ export function setStyle(node, properties) {
   for (const [name, value] of Object.entries(properties)) node.style.setProperty(name, value);
 }
 
+/** Whether the node is scrolled to its end, or nearly. */
+export const isAtEnd = (node) => node.scrollHeight - node.scrollTop - node.clientHeight < 40;
+
 /** Replaces the node's children, and returns the node. */
 export function fill(node, ...children) {
   node.replaceChildren(...flattenChildren(children));

@@ -1,7 +1,7 @@
 // The details beside the tree: of the run, or of the task that the URL names.
 
 import { get } from "../lib/api.js";
-import { fill, h, patch } from "../lib/dom.js";
+import { fill, h, isAtEnd, patch } from "../lib/dom.js";
 import { latestOnly } from "../lib/live.js";
 import { currentUrlWith, query } from "../lib/router.js";
 import { changesView } from "../parts/changes.js";
@@ -40,6 +40,7 @@ export class Pane {
   #body = h(".scroll.stack", { tabindex: 0 });
   #cached = {};
   #viewKey;
+  #wasOpen;
   #writing;
 
   constructor(view, signal) {
@@ -87,11 +88,15 @@ export class Pane {
       ["body", null, () => this.#body],
       key && takesHints(runOrTask) && ["hint", key, () => hintBox(this.view, key)],
     ]);
+    // The conversation of an open task is shown from its end, and stays there unless the reader scrolls up.
+    const keepsToEnd = viewKey === this.#viewKey ? this.#wasOpen && isAtEnd(this.#body) : !runOrTask.ended_at;
+    this.#wasOpen = !runOrTask.ended_at;
     this.#writing.follow(runOrTask.ended_at ? null : { key });
     if (viewKey !== this.#viewKey) fill(this.#body);
     if (viewKey !== this.#viewKey && !why) this.view.tree.highlight([]);
     this.#viewKey = viewKey;
     patch(this.#body, this.#entries(loaded));
+    if (keepsToEnd && tab === "calls") this.#body.scrollTop = this.#body.scrollHeight;
   }
 
   #entries({ key, tab, runOrTask, files, changes, why, artifact }) {

@@ -1,7 +1,7 @@
 // The text of model calls while it is written, from the run's stream of server-sent events.
 
 import { withQuery } from "../lib/api.js";
-import { h } from "../lib/dom.js";
+import { h, isAtEnd } from "../lib/dom.js";
 import { icon } from "../parts/icons.js";
 
 const MAX_SHOWN = 8;
@@ -63,7 +63,7 @@ export class Writing {
   async #take({ type, task_key, attempt, call, text }) {
     const id = JSON.stringify([task_key, attempt, call]);
     const draft = this.#drafts.get(id);
-    if (type === "text" || type === "reasoning") return this.#add(draft ?? this.#begin(id, task_key), type, text);
+    if (type === "text" || type === "reasoning") return this.#add(id, task_key, type, text);
     if (!draft) return;
     this.#drafts.delete(id);
     draft.node.classList.add("ended");
@@ -82,9 +82,10 @@ export class Writing {
   }
 
   /** A reader who is at the end stays there. */
-  #add(draft, type, text) {
+  #add(id, key, type, text) {
     const scroller = this.node.closest(".scroll");
-    const atEnd = scroller && scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 80;
+    const atEnd = scroller && isAtEnd(scroller);
+    const draft = this.#drafts.get(id) ?? this.#begin(id, key);
     draft[type].hidden = false;
     draft[type].append(text);
     draft[type].scrollTop = draft[type].scrollHeight;
