@@ -52,10 +52,12 @@ def main(folder):
             turns = [later - earlier for earlier, later in pairwise(asked)]
             return frozen, turns[0], statistics.median(turns[2:]), max(turns[2:]), (stored[-1] - stored[-2]) / CALLS
 
-        text = "0123456789" * 1000
+        text = "Ten bytes\n" * 1000
         rows = {
             "no files": timed(lambda turn: Call("list_artifacts")),
-            "bash, 10 KB": timed(lambda turn: Call("bash", command=f"printf %010000d {turn} > changed.txt")),
+            "bash, 10 KB": timed(
+                lambda turn: Call("bash", command=f"printf %010000d {turn} > new; mv new changed.txt")
+            ),
             "write, 10 KB": timed(lambda turn: Call("write", file_path="changed.txt", content=f"{turn}{text}")),
         }
         count = sum(path.is_file() for path in folder.rglob("*"))
@@ -68,6 +70,11 @@ def main(folder):
 
         harness.model.script = lambda ask: Call("bash", command=f"echo {ask.prompt} >> log") if ask.turn == 1 else "ok"
         run = harness.wait(harness.start("tasks"), 600)
+        ready = [harness.call(harness.client.task(run.run_id, task.key)) for task in run.tasks[1:]]
+        starts = [(task.calls[1].started_at - task.created_at).total_seconds() for task in ready]
+        print(
+            f"A later task, until its first command starts: {statistics.median(starts):.2f} s (worst {max(starts):.2f})"
+        )
         seconds = [(task.ended_at - task.created_at).total_seconds() for task in run.tasks[1:]]
         print(f"A later task, from its creation through one command to its end: {statistics.median(seconds):.2f} s "
               f"(worst {max(seconds):.2f})")  # fmt: skip

@@ -74,7 +74,7 @@ class WorkdirCalls:
         async def work(given: dict[str, Json]) -> ToolResult:
             path, output = await in_thread(partial(change, self.directory.path, **given))
             try:
-                return result_with_changes(output, await self.directory.changes(self.files, [path]))
+                return result_with_changes(output, await self.directory.changes(self.files, path))
             except CannotRecord as error:
                 self.directory.discard()
                 raise ToolError(f"{error} {_UNDONE}") from None

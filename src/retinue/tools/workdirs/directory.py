@@ -81,7 +81,7 @@ class Directory:
             def change() -> None:
                 with ConfinedFolder(scanner.root) as folder:
                     folder.change(changes, bodies.__getitem__)
-                scanner.assume(tree)
+                scanner.note_written(tree, changes)
 
             await in_thread(change)
 
@@ -89,8 +89,7 @@ class Directory:
         """`setup` runs on the frozen source. So no agent can change what it does, or make it fail."""
         scanner = self._scanner = Scanner(self._parent / secrets.token_hex(6) / "workspace", self._options.ignore)
         scanner.root.mkdir(parents=True)
-        tree = await self.source.copy_to(files.store, scanner.root)
-        await in_thread(lambda: scanner.assume(tree))
+        scanner.note_filled(*await self.source.copy_to(files.store, scanner.root))
         if setup := self._options.setup:
             try:
                 done = await self.run(files, ["/bin/sh", "-ec", setup], network=bool(self._options.network))
@@ -107,11 +106,13 @@ class Directory:
                 )
         return scanner
 
-    async def changes(self, files: TaskFiles, written: Sequence[str] = ()) -> Changes:
-        """What has changed on disk since the last look, with its contents stored. Raises `CannotRecord`."""
+    async def changes(self, files: TaskFiles, path: str | None = None) -> Changes:
+        """What has changed since the last look, with its contents stored. With `path`, only that file has."""
         assert self._scanner
         before = self._scanner.tree
-        return difference(before, await self._scanner.scan(files.store, files.run_id, written))
+        if path:
+            return difference(before, await self._scanner.scan_file(files.store, files.run_id, path))
+        return difference(before, await self._scanner.scan(files.store, files.run_id))
 
     async def run(
         self,

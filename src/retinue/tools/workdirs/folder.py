@@ -29,7 +29,9 @@ def mode_of(status: os.stat_result) -> Mode | None:
 
 def remove_folder(path: Path) -> None:
     """Unlike `shutil.rmtree`, these programs cope with any depth, and with folders that were made read-only."""
-    subprocess.run(["/bin/sh", "-c", 'rm -rf "$0" || { chmod -R u+rwx "$0"; rm -rf "$0"; }', path], capture_output=True)
+    subprocess.run(
+        ["/bin/sh", "-c", 'nice rm -rf "$0" || { chmod -R u+rwx "$0"; rm -rf "$0"; }', path], capture_output=True
+    )
 
 
 class ConfinedFolder:
@@ -83,10 +85,11 @@ class ConfinedFolder:
             raise
         return FileEntry(mode, digest(body)), body
 
-    def create(self, path: str, entry: FileEntry, body: bytes) -> None:
-        """Makes something at a path where nothing is."""
+    def create(self, path: str, entry: FileEntry, body: bytes) -> os.stat_result:
+        """Makes something at a path where nothing is, and gives its status."""
         parent, name = self._parent(path, create=True)
         _create(parent, name, entry.mode, body)
+        return os.lstat(name, dir_fd=parent)
 
     def _replace(self, path: str, entry: FileEntry, body: bytes) -> None:
         """In one step, and keeping a file's permissions."""
@@ -144,5 +147,9 @@ def _create(parent: int, name: str, mode: Mode, body: bytes) -> None:
         os.symlink(os.fsdecode(body), name, dir_fd=parent)
     else:
         flags, permissions = os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if mode == "executable" else 0o666
-        with open(os.open(name, flags, permissions, dir_fd=parent), "wb") as file:
-            file.write(body)
+        descriptor, rest = os.open(name, flags, permissions, dir_fd=parent), memoryview(body)
+        try:
+            while rest:  # a file object would make three more system calls
+                rest = rest[os.write(descriptor, rest) :]
+        finally:
+            os.close(descriptor)

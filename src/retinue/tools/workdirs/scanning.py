@@ -3,7 +3,7 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -14,7 +14,7 @@ from retinue.storage.store import Reader
 from retinue.tools.threads import in_thread
 from retinue.tools.workdirs.folder import ConfinedFolder, mode_of
 from retinue.types.errors import RetinueError
-from retinue.types.files import MAX_BYTES, MAX_FILES, MAX_PATH_BYTES, FileEntry, Tree, is_reserved
+from retinue.types.files import MAX_BYTES, MAX_FILES, MAX_PATH_BYTES, FileEntry, Tree, changed_tree, is_reserved
 from retinue.types.values import MAX_VALUE_BYTES
 
 _Rules: TypeAlias = tuple[tuple[str, GitIgnoreSpec], ...]
@@ -37,22 +37,47 @@ class Scanner:
         self.tree: Tree = {}
         self._ignore = _patterns(ignore)
         self._stamps: dict[str, tuple[int, ...]] = {}
+        self._listings: dict[str, tuple[tuple[int, ...], list[str]]] = {}
+        """The names in each folder, with the stamp that it had then. Any new or removed name changes that."""
+        self._size = 0
+        """At least the bytes of all files."""
 
-    def assume(self, tree: Tree) -> None:
-        """Notes that the folder has just been given those files. It blocks."""
-        self.tree = tree
-        self._remember(self._walk(()), time.time_ns())
+    def note_filled(self, tree: Tree, statuses: dict[str, os.stat_result]) -> None:
+        """Notes that the folder has just been given those files."""
+        self.tree, self._size = tree, sum(status.st_size for status in statuses.values())
+        self._remember(statuses, time.time_ns())
 
-    async def scan(self, reader: Reader, run_id: str, written: Sequence[str] = ()) -> Tree:
-        """Gives the folder's files, once their contents are stored. The paths `written` count even if ignored."""
+    def note_written(self, tree: Tree, paths: Iterable[str]) -> None:
+        """Like `note_filled`, if only those paths have been written. The next scan reads them."""
+        self.tree, self._size = tree, MAX_BYTES
+        for path in paths:
+            self._stamps.pop(path, None)
+
+    async def scan(self, reader: Reader, run_id: str) -> Tree:
+        """Gives the folder's files, once their contents are stored."""
         began = time.time_ns()
+        found = await in_thread(self._walk)
+        self.tree = await self._store(reader, run_id, found)
+        self._remember(found, began)
+        return self.tree
+
+    async def scan_file(self, reader: Reader, run_id: str, path: str) -> Tree:
+        """Like `scan`, if only that file has been written. It is recorded even if it is ignored."""
+        status = os.lstat(self.root / path)
+        _check_file(path, status.st_size)
+        if len(self.tree) + (path not in self.tree) > MAX_FILES or self._size + status.st_size > MAX_BYTES:
+            await in_thread(self._walk)  # which raises if the directory is too large
+        self._size += status.st_size
+        self._stamps.pop(path, None)
+        no_longer_empty = dict.fromkeys(_with_folders([path]), (None, None))
+        self.tree = {**changed_tree(self.tree, no_longer_empty), **await self._store(reader, run_id, {path: status})}
+        return self.tree
+
+    async def _store(self, reader: Reader, run_id: str, found: dict[str, os.stat_result]) -> Tree:
         tree: dict[str, FileEntry] = {}
-        found = await in_thread(lambda: self._walk(written))
         batches = self._read(found, tree)
         while bodies := await in_thread(lambda: next(batches, None)):
             await reader.store_snapshots(run_id, bodies)
-        self.tree = tree
-        self._remember(found, began)
         return tree
 
     def _remember(self, found: dict[str, os.stat_result], began: int) -> None:
@@ -82,22 +107,23 @@ class Scanner:
         if bodies:
             yield bodies
 
-    def _walk(self, written: Sequence[str]) -> dict[str, os.stat_result]:
+    def _walk(self) -> dict[str, os.stat_result]:
         """The status of each file, link and empty folder. As in git, what is on record already is never ignored."""
-        tracked, found, size = _with_folders([*self.tree, *written]), {}, 0
+        tracked, found, size = _with_folders(list(self.tree)), {}, 0
         pending: list[tuple[str, _Rules, bool]] = [("", (), False)]
-        folders = 0
+        folders, settled = 0, time.time_ns() - _CLOCK_TICK_NS
         with ConfinedFolder(self.root) as root:
             while pending:
                 folder, rules, is_ignored = pending.pop()
-                entries, prefix, is_empty = _entries(root, folder), f"{folder}/" if folder else "", True
+                prefix, is_empty = f"{folder}/" if folder else "", True
+                entries = self._entries(root, folder, found.get(folder), settled)
                 if ".gitignore" in entries and (own := root.read(f"{prefix}.gitignore")) and own[0].mode != "link":
                     rules = ((prefix, _patterns(own[1].decode("utf-8-sig", "replace").splitlines())), *rules)
                 for name, status in entries.items():
                     path, mode = prefix + name, mode_of(status)
                     if mode != "folder" and mode and path in self.tree:
                         found[path], size, is_empty = status, size + status.st_size, False
-                    elif mode and not is_reserved(name):
+                    elif mode and (path in tracked or not is_reserved(name)):
                         left_out = is_ignored or self._is_ignored(path + "/" * (mode == "folder"), rules)
                         if left_out and path not in tracked:
                             continue
@@ -114,7 +140,23 @@ class Scanner:
                     break
         if pending or len(found) > MAX_FILES or size > MAX_BYTES:
             raise CannotRecord(_too_large(found, by_size=size > MAX_BYTES))
+        self._size = size
         return found
+
+    def _entries(
+        self, root: ConfinedFolder, folder: str, status: os.stat_result | None, settled: int
+    ) -> dict[str, os.stat_result]:
+        stamp, names = self._listings.get(folder, (None, []))
+        if status and stamp == _stamp(status):
+            top = root.descriptor("")
+            try:
+                return {name: os.lstat(f"{folder}/{name}", dir_fd=top) for name in names}
+            except OSError:  # a program that is still running has changed it
+                pass
+        entries = _list(root, folder)
+        if status and status.st_ctime_ns < settled:
+            self._listings[folder] = (_stamp(status), list(entries))
+        return entries
 
     def _is_ignored(self, path: str, rules: _Rules) -> bool:
         for prefix, patterns in (("", self._ignore), *rules):
@@ -123,7 +165,7 @@ class Scanner:
         return False
 
 
-def _entries(root: ConfinedFolder, folder: str) -> dict[str, os.stat_result]:
+def _list(root: ConfinedFolder, folder: str) -> dict[str, os.stat_result]:
     entries = {}
     try:
         with suppress(FileNotFoundError, NotADirectoryError), os.scandir(root.descriptor(folder)) as listing:

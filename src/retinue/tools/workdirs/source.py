@@ -1,6 +1,7 @@
 """A worker's copy of a frozen source, from which its tasks' directories are made."""
 
 import asyncio
+import os
 import time
 from functools import partial
 from pathlib import Path
@@ -41,17 +42,18 @@ class Source:
         with open(f"{self.folder}/contents/{name}", "rb", buffering=0) as file:
             return file.readall()
 
-    async def copy_to(self, reader: Reader, root: Path) -> Tree:
-        """Fills an empty folder, and says with what."""
+    async def copy_to(self, reader: Reader, root: Path) -> tuple[Tree, dict[str, os.stat_result]]:
+        """Fills an empty folder. Gives its files, and the status of each."""
         tree = await self._fetch(reader)
 
-        def copy() -> None:
+        def copy() -> dict[str, os.stat_result]:
             with ConfinedFolder(root) as folder:
-                for path, entry in sorted(tree.items()):
-                    folder.create(path, entry, self._content(entry.content) if entry.content else b"")
+                return {
+                    path: folder.create(path, entry, self._content(entry.content) if entry.content else b"")
+                    for path, entry in sorted(tree.items())
+                }
 
-        await in_thread(copy)
-        return tree
+        return tree, await in_thread(copy)
 
     async def git_folder(self, reader: Reader) -> Path:
         """A `.git` whose one commit is the source, so that `git diff` shows a command what the run has changed."""

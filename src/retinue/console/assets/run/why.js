@@ -57,7 +57,7 @@ function groupByTask(path) {
 }
 
 function hopGroupView(view, hops, highlight, isSource) {
-  const { kind, task_key, excerpt, location, beside, arguments: given } = hops.at(-1);
+  const { kind, task_key, excerpt, location, beside, reasoning, arguments: given } = hops.at(-1);
   const context = { ...(isObject(given) && given), ...beside };
   const name = task_key ? h("a.key", { href: withQuery(view.path, { task: task_key }) }, task_key) : h("b", "The run");
   const descriptions = h("span.muted", hops.map((hop) => hop.description).join(" ← "));
@@ -69,6 +69,7 @@ function hopGroupView(view, hops, highlight, isSource) {
       h("p", name, " ", descriptions, " ", location && h("code", location)),
       isSource && h(".evidence.source", highlight(excerpt)),
       isSource && Object.keys(context).length > 0 && h(".beside", valueView(context)),
+      isSource && kind === "tool" && reasoning && h(".reasoning", reasoning),
     ),
   );
 }
