@@ -72,8 +72,9 @@ class _DryRunDispatcher:
         except (TaskFailed, RetinueError) as error:
             result = TaskResult(status="failed", error_type=type(error).__name__, error=str(error))
         async with self._dry_run.turn() as tx:
-            await end_group(tx, config, EndGroup(root_id=self.root_id, task_id=task.job.task_id, result=result))
-        return result
+            ending = EndGroup(root_id=self.root_id, task_id=task.job.task_id, result=result)
+            recorded = await end_group(tx, config, ending)
+        return result.model_copy(update={"files": recorded.files}) if recorded.status == "succeeded" else recorded
 
     async def evaluate(self, what: EvaluateStep) -> EvaluatedStep:
         async with self._dry_run.turn() as tx:

@@ -11,7 +11,7 @@ from retinue.storage import queries
 from retinue.storage.rows import RunRow
 from retinue.storage.store import Reader
 from retinue.storage.versions import END, START, changes_between, read_version, versions_at
-from retinue.tasks.run_files import files_of_run
+from retinue.tasks.run_files import files_within
 from retinue.types.errors import Conflict, RetinueError
 from retinue.types.files import FILES_FORMAT, Changes, combined, contents_of, read_changes, without_folders
 from retinue.types.messages import FrozenSource
@@ -42,7 +42,7 @@ async def version_left(reader: Reader, root_id: str, task_id: str) -> tuple[str,
         for event in await queries.tasks.events(reader, [root_id], ["run_finished"]):
             if files := reader.event_body(event)[1].get("files"):
                 return run.options.frozen_source.version, files["snapshot"]
-        return run.options.frozen_source.version, await files_of_run(reader, run)
+        return run.options.frozen_source.version, await files_within(reader, run, run.root)
     start, end = [(await versions_at(reader, key, [task_id])).get(task_id) for key in (START, END)]
     if start is None:
         return "", ""

@@ -19,6 +19,7 @@ from retinue.types.messages import (
     EndTasks,
     EvaluatedStep,
     EvaluateStep,
+    MergeFiles,
     TaskRequest,
     TaskResult,
     WorkflowMessage,
@@ -67,6 +68,10 @@ class WorkflowDispatcher:
     async def evaluate(self, request: EvaluateStep) -> EvaluatedStep:
         """Evaluates the expressions of a team file's step, or of its output, in a local activity."""
         return await self.run_local_activity("evaluate", request, EvaluatedStep)
+
+    async def merge(self, versions: list[str]) -> str:
+        """Merges versions of the run's files, in a local activity."""
+        return await self.run_local_activity("merge", MergeFiles(root_id=self.root_id, versions=versions), str)
 
     async def fan_out(
         self, requests: Sequence[TaskRequest], concurrency: int | None, stop_on_failure: bool

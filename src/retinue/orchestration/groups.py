@@ -22,7 +22,7 @@ from retinue.orchestration.slots import GroupSlots, Slots
 from retinue.orchestration.steps import run_steps
 from retinue.orchestration.submitter import Dispatcher
 from retinue.types.errors import RetinueError, TaskFailed
-from retinue.types.messages import REFUSED, SHARD_MARK, CreatedTask, EndGroup, Plan, TaskResult
+from retinue.types.messages import MERGE_CONFLICT, REFUSED, SHARD_MARK, CreatedTask, EndGroup, Plan, TaskResult
 from retinue.types.values import Json, to_json
 
 
@@ -34,7 +34,7 @@ async def run_body(run_id: str, dispatcher: Dispatcher, plan: Plan, team_input: 
     with workflow.unsafe.sandbox_import_notification_policy(SandboxImportNotificationPolicy.SILENT):
         team = getattr(importlib.import_module(plan.module), plan.function)
     ROUTE.set(_refuse_tool)
-    run = Run(run_id, dispatcher, team_input, plan.previous)
+    run = Run(run_id, dispatcher, team_input, plan)
     output = await team._signature.call_with_input(run, team_input, f"The input of team {team.name}")()
     return TaskResult(status="succeeded", output=to_json(output))
 
@@ -68,6 +68,7 @@ async def run_group(runner: FanOutRunner, task: CreatedTask, slots: Slots) -> Ta
     result, trace = outcome_of(body)
     ending = EndGroup(root_id=plan.root_id, task_id=task.job.task_id, result=result, traceback=trace)
     recorded = await run_local_activity("end_group", ending, TaskResult)
+    result.files = recorded.files
     return result if recorded.status == result.status == "succeeded" else recorded
 
 
@@ -84,6 +85,8 @@ def outcome_of(body: "asyncio.Task[TaskResult]") -> tuple[TaskResult, str | None
         error_type, message = "task_failed", str(error)
     elif isinstance(error, ApplicationError) and error.type == REFUSED:
         error_type, message = "invalid_team", error.message
+    elif isinstance(error, ApplicationError) and error.type == MERGE_CONFLICT:
+        error_type, message = MERGE_CONFLICT, error.message
     else:
         error_type = type(error).__name__
         message = str(error) if isinstance(error, RetinueError) else f"{error_type}: {error}"

@@ -15,7 +15,7 @@ from retinue.definitions.tools import tool_of
 from retinue.orchestration.submitter import Dispatcher, TaskSubmitter
 from retinue.types.attachments import with_attachments
 from retinue.types.errors import RetinueError, field_errors
-from retinue.types.messages import UNKNOWN_SIZE, TaskRequest
+from retinue.types.messages import UNKNOWN_SIZE, Plan, TaskRequest
 from retinue.types.options import ReviewPolicy
 from retinue.types.values import Json, fingerprint, from_json, to_json
 from retinue.types.waits import NO_DEFAULT, MessageWait, Sleep, about_digest
@@ -27,12 +27,12 @@ Out = TypeVar("Out")
 class Run:
     """The first argument of a `@team` function. It runs subagents, tools and teams as tasks, and asks for reviews."""
 
-    def __init__(self, run_id: str, dispatcher: Dispatcher, team_input: Json = None, previous: Json = None) -> None:
+    def __init__(self, run_id: str, dispatcher: Dispatcher, team_input: Json, plan: Plan) -> None:
         self.id = run_id
-        self.previous = previous
+        self.previous = plan.previous
         """The output of the last run of its thread that succeeded, as JSON data. None if there is none."""
         self._input = team_input
-        self._submitter = TaskSubmitter(dispatcher)
+        self._submitter = TaskSubmitter(dispatcher, plan.files)
 
     @overload
     async def call(

@@ -6,7 +6,7 @@ Their expressions are evaluated in a local activity.
 import asyncio
 from dataclasses import dataclass, field
 
-from retinue.orchestration.submitter import Dispatcher, TaskSubmitter
+from retinue.orchestration.submitter import Dispatcher, LatestFiles, TaskSubmitter
 from retinue.types.messages import EvaluatedStep, EvaluateStep, Plan, StepOrder, StepResult, TaskResult
 
 MAX_ROUNDS_REACHED = "max_rounds"
@@ -17,10 +17,13 @@ _Results = dict[str, StepResult | list[StepResult]]
 
 async def run_steps(dispatcher: Dispatcher, plan: Plan) -> TaskResult:
     """Runs all steps, as often as a loop asks for, and returns the result of the team or the group."""
-    submitter = TaskSubmitter(dispatcher)
-    current = _Round(dispatcher, submitter, plan)
+    submitter = TaskSubmitter(dispatcher, plan.files)
+    current = _Round(dispatcher, submitter, plan, plan.files)
     while (ending := await current.run()).repeats:
-        current = _Round(dispatcher, submitter, plan, current.number + 1, last=current.results)
+        waited_for = {need for step in plan.steps for need in step.needs}
+        files = current.files_after([step.id for step in plan.steps if step.id not in waited_for])
+        start = await files.merged(dispatcher)
+        current = _Round(dispatcher, submitter, plan, start, current.number + 1, last=current.results)
 
     result = TaskResult(status="succeeded", output=ending.output, rounds=ending.rounds, exhausted=ending.exhausted)
     if ending.error:
@@ -38,9 +41,17 @@ class _Round:
     dispatcher: Dispatcher
     submitter: TaskSubmitter
     plan: Plan
+    start: str | None
+    """The version of the files that it starts from."""
     number: int = 1
     last: _Results = field(default_factory=dict)
     results: _Results = field(default_factory=dict)
+    files_left: dict[str, LatestFiles] = field(default_factory=dict)
+
+    def files_after(self, steps: list[str]) -> LatestFiles:
+        """What those steps have left, or with none what the round started from."""
+        versions = [version for step in steps for version in self.files_left[step].versions]
+        return LatestFiles(versions or [self.start])
 
     async def run(self) -> EvaluatedStep:
         """As with `make -k`, the steps that do not depend on a failed one still run, so that a rerun can reuse them."""
@@ -65,7 +76,8 @@ class _Round:
 
     async def _run_step(self, step: StepOrder) -> StepResult | list[StepResult]:
         evaluated = await self._evaluate(step.id, step.needs)
-        task_results = await self.submitter.submit(evaluated.requests, stop_on_failure=step.on_failure == "fail")
+        files = self.files_left[step.id] = self.files_after(step.needs)
+        task_results = await self.submitter.submit(evaluated.requests, None, step.on_failure == "fail", files)
         items = [None] if evaluated.items is None else evaluated.items
         step_results = [
             StepResult.of(result, items[index], evaluated.item_snapshots.get(index))

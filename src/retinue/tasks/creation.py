@@ -11,7 +11,7 @@ from retinue.storage.change import Change
 from retinue.storage.results import task_results
 from retinue.storage.rows import TaskRow, task_id_of
 from retinue.storage.store import Transaction
-from retinue.storage.versions import START, version_row
+from retinue.storage.versions import START, version_row, versions_at
 from retinue.tasks.groups import group_plan, refusal_of
 from retinue.tasks.reuse import Reuse
 from retinue.tasks.validity import TaskTree, Validity
@@ -79,12 +79,14 @@ class TaskCreator:
 
     async def describe(self, tasks: Sequence[TaskRow]) -> list[CreatedTask]:
         """What a workflow needs to run open tasks that are already on record."""
-        inputs = [task.input for task in tasks if task.kind in GROUP_KINDS]
-        values = await self._tx.snapshot_values([*(task.definition for task in tasks), *inputs])
+        groups = [task for task in tasks if task.kind in GROUP_KINDS]
+        values = await self._tx.snapshot_values([*(task.definition for task in tasks), *(g.input for g in groups)])
+        starts = await versions_at(self._tx, START, [task.task_id for task in groups])
         created = []
         for task in tasks:
             spec = SubagentSpec(**values[task.definition])
             request = TaskRequest(key=task.key, agent=task.agent, input=values.get(task.input))
+            request.files = starts.get(task.task_id)
             created.append(self._created_task(task, spec, request, {"snapshot": task.input}))
         return await self._with_previous(created)
 
@@ -124,7 +126,7 @@ class TaskCreator:
             elif task.key in self._run.options.outputs:
                 self._supply_output(change, draft.spec)
             elif draft.spec.kind in GROUP_KINDS:  # its body always runs, and the tasks within are reused one by one
-                if refusal := refusal_of(self._project, self._run.team, task, draft.request.input, nesting):
+                if refusal := refusal_of(self._project, self._run, task, draft.request.input, nesting):
                     change.fail("failed", change.error_ref(*refusal))
                 else:
                     to_run += 1
@@ -149,10 +151,13 @@ class TaskCreator:
             self._specs[which] = (spec, spec.digest, spec.model_dump(mode="json", exclude_defaults=True))
         spec, version, definition = self._specs[which]
         workdir, frozen = self._run.team.workdir, self._run.options.frozen_source
-        files = (request.files or frozen.version) if frozen and spec.can_use_files and not request.skipped else None
-        surroundings = files and workdir and [files, workdir.model_dump(exclude={"source"}, exclude_defaults=True)]
-        # An edit of a group's body leaves its identity, and so those of the tasks in it that are not affected.
-        identity = identity_of(parent.identity, "" if spec.kind in GROUP_KINDS else version, request, surroundings)
+        has_files = spec.kind in GROUP_KINDS or (workdir and spec.can_use_files)
+        files = (request.files or frozen.version) if frozen and has_files and not request.skipped else None
+        if spec.kind in GROUP_KINDS:  # other files or an edit of its body leave it, and so its unaffected tasks
+            identity = identity_of(parent.identity, "", request)
+        else:
+            surroundings = files and workdir and [files, workdir.model_dump(exclude={"source"}, exclude_defaults=True)]
+            identity = identity_of(parent.identity, version, request, surroundings)
         prefix = f"{parent.key}/" if parent.parent_id and parent.kind in GROUP_KINDS else ""
         stems = (f"{prefix}{request.step}.", f"{prefix}{spec.name}.")
         stem = next((stem for stem in stems if request.key.startswith(stem)), prefix)

@@ -5,11 +5,14 @@ from retinue.definitions.signatures import BadInput
 from retinue.journal.context import RunConfig
 from retinue.storage import queries
 from retinue.storage.change import Change, TooLarge
+from retinue.storage.merging import MergeConflict
 from retinue.storage.results import task_results
 from retinue.storage.rows import TaskRow
 from retinue.storage.runs import end_tasks
 from retinue.storage.store import Transaction
+from retinue.storage.versions import END, START, version_row, versions_at
 from retinue.tasks.launch import plan_of, step_orders
+from retinue.tasks.run_files import files_within
 from retinue.types.errors import RetinueError
 from retinue.types.messages import EndGroup, GroupScope, Plan, TaskRequest, TaskResult
 from retinue.types.specs import MAX_NESTING, TeamSpec
@@ -28,6 +31,7 @@ def group_plan(team: TeamSpec, task: TaskRow, request: TaskRequest) -> Plan:
             root_id=task.root_id,
             concurrency=team.concurrency,
             heartbeat=0,
+            files=request.files,
             steps=step_orders(group.steps),
             output_needs=group.output_needs,
             scope=scope if scope.index is None else scope.model_copy(update={"item": task.input}),
@@ -35,10 +39,11 @@ def group_plan(team: TeamSpec, task: TaskRow, request: TaskRequest) -> Plan:
     plan = plan_of(team.sub_team(task.agent), task.root_id, 0)
     plan.scope = scope.model_copy(update={"team": task.agent, "input": task.input})
     plan.input = request.input if plan.function else None
+    plan.files = request.files
     return plan
 
 
-def refusal_of(project: Project, team: TeamSpec, task: TaskRow, input: Json, nesting: int) -> tuple[str, str] | None:
+def refusal_of(project: Project, run: RunConfig, task: TaskRow, input: Json, nesting: int) -> tuple[str, str] | None:
     """The type and the message of the error for a group that cannot start. `nesting` groups are above it."""
     if nesting >= MAX_NESTING:
         return TOO_DEEP, (
@@ -46,8 +51,11 @@ def refusal_of(project: Project, team: TeamSpec, task: TaskRow, input: Json, nes
             "Have a team that calls itself stop sooner, or use `repeat`."
         )
     if task.kind == "team":
+        team = run.team.sub_team(task.agent)
+        if team.workdir and not run.options.frozen_source:
+            return "invalid_team", f"Team {team.name} works on its caller's files. Give the run's team a `workdir`."
         try:
-            project.check_input(team.sub_team(task.agent), input)
+            project.check_input(team, input)
         except BadInput as error:
             return type(error).__name__, str(error)
     return None
@@ -73,18 +81,25 @@ async def end_group(tx: Transaction, run: RunConfig, ending: EndGroup) -> TaskRe
         change = tx.change(task)
         if result.status == "succeeded":
             try:
+                files = await _files_changed(tx, run, task)
                 await _succeed(tx, run, change, result, children)
-            except TooLarge as error:
-                change.fail("failed", change.error_ref("TooLarge", str(error)))
+            except (TooLarge, MergeConflict) as error:
+                change.fail("failed", change.error_ref(type(error).__name__, str(error)))
             else:
-                await tx.apply(change)
-                return TaskResult(status="succeeded")
+                await tx.apply(change.call(version_row(END, files)) if files else change)
+                return TaskResult(status="succeeded", files=files)
         else:
             cause = change.error_ref(result.error_type or result.status, result.error or "", ending.traceback)
             change.fail(result.status, cause, rounds=result.rounds)
         await tx.apply(change)
     [recorded] = await task_results(tx, [await tx.task(ending.task_id)])
     return recorded.model_copy(update={"rounds": result.rounds, "exhausted": result.exhausted})
+
+
+async def _files_changed(tx: Transaction, run: RunConfig, task: TaskRow) -> str | None:
+    """The version that a group leaves, unless it is the one that it started from."""
+    end = await files_within(tx, run, task)
+    return None if end is None or end in (await versions_at(tx, START, [task.task_id])).values() else end
 
 
 async def _succeed(

@@ -22,7 +22,7 @@ from retinue.tasks.groups import end_group, start_group
 from retinue.tasks.launch import plan_of
 from retinue.tasks.opening import open_execution
 from retinue.tasks.outcomes import activity_error
-from retinue.tasks.run_files import files_of_run, merge_left
+from retinue.tasks.run_files import files_within, merge_left
 from retinue.tasks.runtime import Runtime
 from retinue.tasks.stored_inputs import load_inputs, store_inputs
 from retinue.types import messages as m
@@ -117,7 +117,10 @@ class LocalActivities:
     @_local_activity("retinue.merge")
     async def merge_files(self, request: m.MergeFiles) -> str:
         """Gives the version of the files that a task starts from, when it has waited for several."""
-        return await merge_left(self._store, (await self._run_config(request.root_id)).root, request.versions)
+        try:
+            return await merge_left(self._store, (await self._run_config(request.root_id)).root, request.versions)
+        except MergeConflict as conflict:
+            raise activity_error(self._masked(str(conflict)[:ERROR_CHARS]), m.MERGE_CONFLICT) from None
 
     @_local_activity("retinue.drop")
     async def end_tasks(self, request: m.EndTasks) -> bool:
@@ -163,7 +166,7 @@ class LocalActivities:
         run = await self._run_config(request.root_id)
         run_id = run.root.run_id
         try:
-            version = await files_of_run(self._store, run) if request.status == "succeeded" else None
+            version = await files_within(self._store, run, run.root) if request.status == "succeeded" else None
             files = version and {"snapshot": version}
             root = await self._store.transact(run_id, lambda tx: close_execution(tx, request, files=files))
         except (TooLarge, MergeConflict) as error:

@@ -10,12 +10,12 @@ from retinue.storage import queries
 from retinue.storage.merging import MergeConflict, merge_versions
 from retinue.storage.rows import TaskRow
 from retinue.storage.store import Reader
-from retinue.storage.versions import END, ancestors, read_version, store_version, versions_at
+from retinue.storage.versions import END, START, ancestors, read_version, store_version, versions_at
 from retinue.tools.workdirs.scanning import CannotRecord, Scanner
 from retinue.types.errors import RetinueError
 from retinue.types.files import Version, difference, is_reserved, listed
 from retinue.types.messages import FrozenSource
-from retinue.types.specs import TeamSpec
+from retinue.types.specs import GROUP_KINDS, TeamSpec
 from retinue.types.values import Json, as_text
 
 
@@ -64,7 +64,7 @@ async def merge_left(reader: Reader, root: TaskRow, versions: Sequence[str]) -> 
         return await merge_versions(reader, root.run_id, versions)
     except MergeConflict as conflict:
         tasks, history = await queries.tasks.subtrees(reader, [root.task_id]), await ancestors(reader, versions)
-        ends = await versions_at(reader, END, [task.task_id for task in tasks])
+        ends = await versions_at(reader, END, [task.task_id for task in tasks if task.kind not in GROUP_KINDS])
         authors = [
             task.key
             for task in tasks
@@ -75,10 +75,12 @@ async def merge_left(reader: Reader, root: TaskRow, versions: Sequence[str]) -> 
         raise MergeConflict(conflict.paths, f" They were made by {listed(authors)}. {advice}") from None
 
 
-async def files_of_run(reader: Reader, run: RunConfig) -> str | None:
-    """The version with the changes of all of the team's tasks that have succeeded. None if it has no workdir."""
+async def files_within(reader: Reader, run: RunConfig, task: TaskRow) -> str | None:
+    """For the root or a group, the version with the changes of all of its tasks that have succeeded.
+
+    None if the run has no workdir.
+    """
     if (frozen := run.options.frozen_source) is None:
         return None
-    return await merge_left(
-        reader, run.root, [frozen.version, *await queries.tasks.files_left(reader, run.root.task_id)]
-    )
+    start = (await versions_at(reader, START, [task.task_id])).get(task.task_id, frozen.version)
+    return await merge_left(reader, run.root, [start, *await queries.tasks.files_left(reader, task.task_id)])

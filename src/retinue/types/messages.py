@@ -23,6 +23,8 @@ REFUSED = "Refused"
 """The error type of a request that Retinue turned down."""
 SUPERSEDED = "Superseded"
 """The error type by which a workflow learns that it was reset, and must start over as a rerun."""
+MERGE_CONFLICT = "MergeConflict"
+"""The error type for changes to files that were made side by side, and cannot be merged."""
 
 UNKNOWN_SIZE = 5
 """The `size` of a team's task where its steps are not known."""
@@ -142,6 +144,8 @@ class Plan(WorkflowMessage):
     """None for the run's own team."""
     input: Json = None
     """That of a sub-team in Python."""
+    files: str | None = None
+    """As in `TaskRequest`."""
 
 
 class StoredInput(WorkflowMessage):

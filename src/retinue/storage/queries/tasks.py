@@ -149,8 +149,8 @@ async def file_versions(db: Executor, task_ids: Sequence[str], key: str) -> list
 
 
 @query
-async def files_left(db: Executor, root_id: str) -> list[str]:
-    """The versions of the files that the team's own tasks have succeeded with."""
+async def files_left(db: Executor, parent_id: str) -> list[str]:
+    """The versions of the files that the children of a root or a group have succeeded with."""
 
 
 @query

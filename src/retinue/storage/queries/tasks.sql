@@ -102,7 +102,7 @@ SELECT * FROM retinue.calls WHERE task_id = ANY ($task_ids::text[]) AND kind = '
 
 -- name: files_left
 SELECT c.result FROM retinue.tasks t JOIN retinue.calls c USING (task_id)
-WHERE t.parent_id = $root_id AND t.status = 'succeeded' AND c.kind = 'files' AND c.position = 'files.end' AND c.replay;
+WHERE t.parent_id = $parent_id AND t.status = 'succeeded' AND c.kind = 'files' AND c.position = 'files.end' AND c.replay;
 
 -- name: sealed
 -- For each task the end of its chain, and a digest of the state that no event repeats and that cannot change once

@@ -109,7 +109,8 @@ class Scanner:
 
     def _walk(self) -> dict[str, os.stat_result]:
         """The status of each file, link and empty folder. As in git, what is on record already is never ignored."""
-        tracked, found, size = _with_folders(list(self.tree)), {}, 0
+        tracked, size = _with_folders(list(self.tree)), 0
+        found: dict[str, os.stat_result] = {}
         pending: list[tuple[str, _Rules, bool]] = [("", (), False)]
         folders, settled = 0, time.time_ns() - _CLOCK_TICK_NS
         with ConfinedFolder(self.root) as root:
