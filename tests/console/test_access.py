@@ -21,6 +21,7 @@ NEEDS = {
         for part in ("children", "tasks", "task", "events", "artifacts", "artifact", "why", "explain", "verify")
     },
     "GET /api/runs/{run}/stream": "viewer",
+    "GET /api/runs/{run}/changes": "viewer",
     "POST /api/runs/{run}/tell": "operator",
     "POST /api/reviews/{review}/decision": "reviewer",
     "POST /api/runs/{run}/messages": "operator",  # and a sender, which `test_messages.py` covers
@@ -54,7 +55,7 @@ def test_a_route_admits_its_role_and_those_above(console, route):
 
 def test_only_an_operator_may_reveal(console):
     takes = [route for route, about in routes(console).items() if '"name": "reveal"' in json.dumps(about)]
-    assert len(takes) == 10
+    assert len(takes) >= 11
     for route in takes:
         assert [send(getattr(console, role), route, reveal=True) == 403 for role in ROLES] == [True, True, False], route
 

@@ -27,14 +27,19 @@ from retinue.journal.journal import Journal
 from retinue.journal.past import Pasts
 from retinue.storage.store import Reader
 
-real_lookup, real_execute, real_take = Journal.lookup, Reader.execute, Pasts.take
+real_execute, real_take = Reader.execute, Pasts.take
 real_look_up = Ledger.look_up
 
 
-def counted_lookup(journal, key, request_hash):
-    if entry := real_lookup(journal, key, request_hash):
-        note("replayed", key)
-    return entry
+def counted(find):
+    def counted_find(journal, key, request_hash):
+        noted = vars(journal).setdefault("noted", set())
+        if (entry := find(journal, key, request_hash)) and key not in noted:
+            noted.add(key)
+            note("replayed", key)
+        return entry
+
+    return counted_find
 
 
 async def counted_execute(reader, sql, *args):
@@ -56,7 +61,8 @@ def take_unless_forgetful(pasts, task):
 
 
 if in_worker():
-    Journal.lookup, Reader.execute, Pasts.take = counted_lookup, counted_execute, take_unless_forgetful
+    Journal.lookup, Journal.replayable = counted(Journal.lookup), counted(Journal.replayable)
+    Reader.execute, Pasts.take = counted_execute, take_unless_forgetful
     Ledger.look_up = noted_look_up
 
 
@@ -409,4 +415,5 @@ def test_a_worker_keeps_only_so_much():
 def test_a_checkpoint_holds_all_that_a_conversation_learns():
     """A new attribute belongs in `_STATE`, unless each attempt or each turn sets it anew."""
     set_anew = {"calls", "explain", "summarizer", "_scope", "_round", "_mark_under_way", "_calls_of_turn"}
+    set_anew |= {"_remembered_turns", "_remembered_hash", "_is_last_round", "_may_reopen"}
     assert set(vars(Conversation(None))) - set_anew == set(_STATE)

@@ -130,7 +130,7 @@ def _routes(lab):
                         yield f"{subject}: requires ?{parameter['name']}"
             for verb, message in (("takes", route.get("requestBody")), ("gives", route["responses"].get("200"))):
                 for content in (message or {}).get("content", {}).values():
-                    yield from _schema(subject, content["schema"], api, verb=verb)
+                    yield from _schema(subject, content.get("schema") or content["itemSchema"], api, verb=verb)
 
 
 def _messages_and_json(lab):
