@@ -2,8 +2,12 @@
 
 import shutil
 import subprocess
+from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
 
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 from lab import until
 
 from retinue.embedded import Stack, ports
@@ -55,12 +59,7 @@ class Cluster:
 
     def __enter__(self):
         try:
-            self.primary = self._new_node().start()
-            self.primary.set(fsync="off", scram_iterations="1")
-            self.primary.sql(f"ALTER ROLE retinue PASSWORD '{urlsplit(self.primary.url).password}'")
-            with (self.primary.data / "pg_hba.conf").open("a") as rules:
-                rules.write("host replication all 127.0.0.1/32 scram-sha-256\n")
-            self.primary.sql("SELECT pg_reload_conf()")
+            self.start_primary()
             self.add_standby()
         except BaseException:
             self.__exit__()
@@ -68,9 +67,22 @@ class Cluster:
         return self
 
     def __exit__(self, *_):
+        self.kill()
+        for node in self._nodes:
+            shutil.rmtree(node.data, ignore_errors=True)
+
+    def kill(self):
         for node in self._nodes:
             node.kill()
-            shutil.rmtree(node.data, ignore_errors=True)
+
+    def start_primary(self):
+        self.primary = self._new_node().start()
+        self.primary.set(fsync="off", scram_iterations="1")
+        self.primary.sql(f"ALTER ROLE retinue PASSWORD '{urlsplit(self.primary.url).password}'")
+        with (self.primary.data / "pg_hba.conf").open("a") as rules:
+            rules.write("host replication all 127.0.0.1/32 scram-sha-256\n")
+        self.primary.sql("SELECT pg_reload_conf()")
+        return self.primary
 
     def postgres(self):
         return self.primary.url
@@ -95,6 +107,20 @@ class Cluster:
     def _new_node(self):
         self._nodes.append(Node(self._folder / f"node{len(self._nodes)}"))
         return self._nodes[-1]
+
+
+def write_certificate(path, name):
+    """A certificate that is its own authority, with its key in the same file."""
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    subject = x509.Name.from_rfc4514_string(f"CN={path.stem}")
+    day = timedelta(days=1)
+    builder = x509.CertificateBuilder(subject, subject, key.public_key(), 1, now - day, now + day)
+    certificate = builder.add_extension(x509.SubjectAlternativeName([name]), critical=False).sign(key, hashes.SHA256())
+    pem = serialization.Encoding.PEM
+    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    path.write_bytes(certificate.public_bytes(pem) + secret)
+    path.chmod(0o600)
+    return path
 
 
 def at_ports(url, *port_numbers, **parameters):

@@ -1,170 +1,175 @@
-"""What the soak breaks: servers behind relays, and workers that each have a model server of their own."""
+"""What the soak breaks: the servers, and workers that each have a disk and a model server of their own."""
 
-import asyncio
+import os
 import random
 import signal
+import subprocess
+import sys
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from urllib.parse import urlsplit
 
-import psutil
-from soak_judge import Fault, Made
+import judge
+import model
+from hosts import Host, Network
+from judge import Fault, Made
+from plans import Plan
+from servers import Servers
 
-from retinue.embedded import Stack
-from retinue.embedded.temporal import TemporalAddress
-from retinue.testing import Ask, Call, Harness, Reply, ScriptedModel
+from retinue.testing import Ask, Harness, Reply, ScriptedModel, Slowly
 
-WORKER_FAULTS = ("kill", "term", "freeze")
-PROVIDER_FAULTS = ("429", "500", "hang")
-SERVER_FAULTS = (
-    "postgres restart",
-    "postgres crash",
-    "postgres drop",
-    "temporal restart",
-    "temporal crash",
-    "temporal drop",
-)
-_HANG = 45
+_WORKERS = 3
+_WORKER_FAULTS = ("kill", "term", "freeze", "cut off", "disk full")
+_REQUEST_FAULTS = ("429", "500", "hang", "cut stream")
+_HANG = 65
 """Seconds. More than the subagents' timeout, which in turn is more than a freeze and an outage take together."""
 
 
-class Relay:
-    """A loopback port in front of one of our servers, which can drop every connection through it."""
-
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self.target: int | None = None
-        """None while the server is down, since a stranger may take its port meanwhile."""
-        self._loop = loop
-        self._open: set[asyncio.StreamWriter] = set()
-        self._server = asyncio.run_coroutine_threadsafe(asyncio.start_server(self._join, "127.0.0.1", 0), loop).result()
-        self.address = f"127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
-
-    def drop(self) -> None:
-        self._loop.call_soon_threadsafe(lambda: [end.transport.abort() for end in list(self._open)])
-
-    async def _join(self, near_in: asyncio.StreamReader, near_out: asyncio.StreamWriter) -> None:
-        with suppress(OSError):
-            if self.target:
-                far_in, far_out = await asyncio.open_connection("127.0.0.1", self.target)
-                await asyncio.gather(self._pipe(near_in, far_out), self._pipe(far_in, near_out))
-        near_out.close()
-
-    async def _pipe(self, source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
-        self._open.add(sink)
-        with suppress(OSError):
-            while data := await source.read(2**16):
-                sink.write(data)
-                await sink.drain()
-        self._open.discard(sink)
-        sink.close()
-
-
-class Servers(Stack):
-    def __init__(self, home: Path) -> None:
-        super().__init__(home, lambda line: None)
-        loop = asyncio.new_event_loop()
-        threading.Thread(target=loop.run_forever, daemon=True).start()
-        self.relays = {"postgres": Relay(loop), "temporal": Relay(loop)}
-
-    def postgres(self) -> str:
-        url, relay = urlsplit(super().postgres()), self.relays["postgres"]
-        relay.target = url.port
-        return url._replace(netloc=f"{url.username}:{url.password}@{relay.address}").geturl()
-
-    def temporal(self) -> TemporalAddress:
-        real, relay = super().temporal(), self.relays["temporal"]
-        relay.target = int(real.address.partition(":")[2])
-        return TemporalAddress(relay.address, real.web_url)
-
-    def restart(self, name: str, *, crash: bool) -> None:
-        process = psutil.Process(next(service.pid for service in self.status() if service.name == name))
-        self.relays[name].target = None
-        process.send_signal(signal.SIGKILL if crash else signal.SIGINT)
-        if psutil.wait_procs([process], timeout=10)[1]:
-            process.kill()
-            process.wait(10)
-        getattr(self, name)()
-
-
 class Worker:
-    def __init__(self, world: "World") -> None:
-        self.model = ScriptedModel()
-        self.model.script = lambda ask: world.answer(self, ask)
-        self.in_flight = 0
-        self.troubled = False
-        world.harness.env["OPENAI_BASE_URL"] = f"{self.model.url}/v1"
-        self._log = world.harness.project / f"worker-{time.time_ns()}.log"
-        with self._log.open("wb") as log:
-            self.process = world.harness.start_worker(log=log)
+    """Its disk is a file system in memory that only it can see, and that is gone when it dies."""
+
+    def __init__(self, world: "World", host: Host) -> None:
+        self.host, self.in_flight, self.troubled = host, 0, False
+        project = world.harness.project
+        self._log, self._disk = project / f"worker-{time.time_ns()}.log", project.with_name("disk")
+        self._disk.mkdir(exist_ok=True)
+        as_root = [] if os.getuid() == 0 else ["--map-root-user"]
+        script = 'mount -t tmpfs -o size=300m disk "$RETINUE_WORKDIRS" && SOAK_WORKER=$$ exec "$0" -m retinue worker'
+        with host.entered(), self._log.open("wb") as log:
+            self.model = ScriptedModel()
+            self.model.script = lambda ask: world.answer(self, ask)
+            own = {"OPENAI_BASE_URL": f"{self.model.url}/v1", "RETINUE_WORKDIRS": str(self._disk)}
+            own["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+            self.process = subprocess.Popen(
+                ["unshare", "--mount", *as_root, "sh", "-c", script, sys.executable],
+                cwd=project,
+                env=world.harness.env | own | ({"PYTHONPATH": str(world.code)} if world.code else {}),
+                stdout=log,
+                stderr=log,
+            )
 
     def is_serving(self) -> bool:
-        return not self.troubled and b"Serving" in self._log.read_bytes()
+        return not self.troubled and self.process.poll() is None and b"Serving" in self._log.read_bytes()
+
+    @contextmanager
+    def disk_full(self) -> Iterator[None]:
+        filler = Path(f"/proc/{self.process.pid}/root{self._disk}/filler")
+        with filler.open("wb", buffering=0) as file, suppress(OSError):
+            while True:
+                file.write(bytes(2**20))
+        yield
+        filler.unlink(missing_ok=True)
 
 
 class World:
-    def __init__(self, harness: Harness, servers: Servers, workers: int) -> None:
-        self.harness, self._servers = harness, servers
+    def __init__(self, harness: Harness, servers: Servers, network: Network, plan: Plan) -> None:
+        self.harness, self._servers, self._plan = harness, servers, plan
+        self.code: Path | None = None
+        """The source that new workers run, if it is not today's."""
         self.model_log: list[Made] = []
         self.faults: list[Fault] = []
         self.errors: list[str] = []
-        self.workers = [Worker(self) for _ in range(workers)]
-        self._armed: deque[str] = deque()
+        self.workers: list[Worker] = []
+        self.armed: list[str] = []
+        """Faults that wait for a request to strike."""
+        self._hosts = [network.new_host() for _ in range(_WORKERS)]
+        self._provider_is_down = False
         self._threads: list[threading.Thread] = []
-        self._locks = {name: threading.Lock() for name in ("postgres", "temporal", "workers")}
+        self._locks = {name: threading.RLock() for name in ("workers", "requests")}
+        self._struck_servers: set[str] = set()
+
+    def start_workers(self, code: Path | None) -> None:
+        self.code = code
+        self.workers = [Worker(self, host) for host in self._hosts]
+
+    def stop_for_upgrade(self) -> None:
+        """As the manual says, except that one worker is killed."""
+        with self._locks["workers"]:
+            workers, self.workers = self.workers, []
+        for worker, kind in zip(workers, ["kill", "term", "term"], strict=True):
+            self._signal(kind, worker, is_part=True)
+        for worker in workers:
+            worker.process.wait(120)
 
     def answer(self, worker: Worker, ask: Ask) -> object:
-        """Each answer is made of what the model was handed, so a wrong hand-over shows in the run's output."""
-        made = Made(ask.prompt, f"turn {ask.turn}", worker.process.pid, time.time())
+        made = Made(model.subject_of(ask), f"turn {ask.turn}", worker.process.pid, time.time())
         self.model_log.append(made)
-        with suppress(IndexError):
-            made.spoiled = self._armed.popleft()
-            self.faults.append(Fault(made.spoiled, None, made.began, made.began))
-        with self._locks["workers"]:
+        worker.model.asks.clear()
+        if self._provider_is_down:
+            made.spoiled, made.ended = "provider down", made.began
+            return Reply(503)
+        with self._locks["requests"]:
             worker.in_flight += 1
+            if fitting := [kind for kind in self.armed if kind != "cut stream" or ask.body.get("stream")]:
+                made.spoiled = fitting[0]
+                self.armed.remove(made.spoiled)
+                self.faults.append(Fault(made.spoiled, None, made.began, made.began))
         time.sleep(0.3)
-        with self._locks["workers"]:
+        with self._locks["requests"]:
             worker.in_flight -= 1
         time.sleep(_HANG * (made.spoiled == "hang"))
         made.ended = time.time()
+        if made.spoiled == "cut stream":
+            return Slowly(model.answer(ask), _break_off)
         if made.spoiled:
             return Reply(429, headers={"Retry-After": "1"}) if made.spoiled == "429" else Reply(500)
-        if "delegate" in ask.tools:
-            clerks = [Call("delegate", agent="clerk", input=f"{ask.prompt}/{part}") for part in "ab"]
-            return clerks if ask.turn == 1 else " + ".join(ask.news)
-        steps = [Call("price", name=ask.prompt), Call("pay", name=ask.prompt, text=ask.news[-1]), ask.news[-1]]
-        return steps[ask.turn - 1]
+        return model.answer(ask)
 
     def busy_workers(self) -> list[Worker]:
         return [worker for worker in self.workers if worker.in_flight and not worker.troubled]
 
     def inject(self, kind: str, dice: random.Random) -> bool:
         """Starts a fault, which may overlap others. False if what it would strike is in trouble already."""
-        lot, seconds = dice.random(), dice.uniform(1, 14)
-        if kind in PROVIDER_FAULTS:
-            self._armed.append(kind)
-        elif kind in WORKER_FAULTS:
-            self.revive()
-            # One is always spared. A task that loses five workers in a row is failed on purpose, as their killer.
-            if len(serving := [worker for worker in self.workers if worker.is_serving()]) < 2:
+        seconds, serving = dice.uniform(*self._plan.lengths), [one for one in self.workers if one.is_serving()]
+        if kind in _REQUEST_FAULTS:
+            self.armed.append(kind)
+        elif kind == "provider down":
+            self._meanwhile(self._take_provider_down)
+        elif kind == "kill all":
+            if len(serving) < _WORKERS:
                 return False
-            workers = self.busy_workers() or serving
-            worker = workers[int(lot * len(workers))]
+            with self.fault(kind):
+                for worker in serving:
+                    worker.troubled = True
+                    self._signal("kill", worker, is_part=True)
+            for worker in serving:
+                self._replace(worker)
+        elif kind in _WORKER_FAULTS:
+            if not serving:
+                return False
+            aimed = kind == "kill" and dice.random() < 0.5 and self._worker_that_acts(serving)
+            worker = aimed or dice.choice(self.busy_workers() or serving)
             worker.troubled = True
             self._meanwhile(lambda: self._strike_worker(kind, worker, seconds))
-        elif self._locks[kind.split()[0]].acquire(blocking=False):
-            self._meanwhile(lambda: self._strike_server(kind))
+        elif (server := kind.split()[0]) not in self._struck_servers:
+            self._struck_servers.add(server)
+            self._meanwhile(lambda: self._strike_server(kind, seconds))
         else:
             return False
         return True
 
-    def calm(self) -> None:
-        """Waits until every fault is over."""
+    def _worker_that_acts(self, workers: list[Worker]) -> Worker | None:
+        """Waits a little for the worst moment: a `once` tool has acted, and has not yet returned."""
+        now = time.time()
+        while time.time() < now + 2:
+            for call in judge.read_tool_log(self.harness.project, last_bytes=4000):
+                if call.step != "price" and call.result and call.began > now and call.ended > time.time():
+                    return next((worker for worker in workers if worker.process.pid == call.pid), None)
+            time.sleep(0.02)
+        return None
+
+    def is_calm(self) -> bool:
+        return not any(thread.is_alive() for thread in self._threads)
+
+    def stop(self) -> None:
+        """Waits until every fault is over, and ends the workers."""
         for thread in self._threads:
             thread.join()
+        for worker in self.workers:
+            worker.process.kill()
+            worker.process.wait()
 
     def _meanwhile(self, work: Callable[[], None]) -> None:
         def noted() -> None:
@@ -177,27 +182,37 @@ class World:
         self._threads[-1].start()
 
     @contextmanager
-    def _fault(self, kind: str, pid: int | None = None) -> Iterator[None]:
-        self.faults.append(fault := Fault(kind, pid, time.time()))
-        yield
+    def fault(self, kind: str, pid: int | None = None, order: str | None = None) -> Iterator[Fault]:
+        self.faults.append(fault := Fault(kind, pid, time.time(), order=order))
+        yield fault
         fault.ended = time.time()
 
+    def _signal(self, kind: str, worker: Worker, *, is_part: bool = False) -> None:
+        with self.fault(kind, worker.process.pid) as fault:
+            fault.is_part = is_part
+            worker.process.send_signal({"kill": signal.SIGKILL, "term": signal.SIGTERM}[kind])
+
+    def _take_provider_down(self) -> None:
+        with self.fault("provider down"):
+            self._provider_is_down = True
+            time.sleep(self._plan.provider_down)
+            self._provider_is_down = False
+
     def _strike_worker(self, kind: str, worker: Worker, seconds: float) -> None:
-        process = worker.process
-        with self._fault(kind, process.pid):
-            process.send_signal({"kill": signal.SIGKILL, "term": signal.SIGTERM, "freeze": signal.SIGSTOP}[kind])
-            if kind == "freeze":
-                time.sleep(seconds)
-                process.send_signal(signal.SIGCONT)
-                worker.troubled = False
-            else:
-                self._replace(worker)
-                process.wait(120)
+        if kind in ("kill", "term"):
+            self._signal(kind, worker)
+            self._replace(worker)
+            worker.process.wait(120)
+            return
+        trouble = {"freeze": lambda: _frozen(worker), "disk full": worker.disk_full}.get(kind) or worker.host.unplugged
+        with self.fault(kind, worker.process.pid), trouble():
+            time.sleep(seconds)
+        worker.troubled = False
 
     def _replace(self, worker: Worker) -> None:
         with self._locks["workers"]:
             if worker in self.workers:
-                self.workers[self.workers.index(worker)] = Worker(self)
+                self.workers[self.workers.index(worker)] = Worker(self, worker.host)
 
     def revive(self) -> None:
         """As an orchestrator would. Only a server that is down at its start may make a worker exit by itself."""
@@ -206,13 +221,24 @@ class World:
                 self.errors += [f"Worker {worker.process.pid} exited with status {status}"] * (status != 2)
                 self._replace(worker)
 
-    def _strike_server(self, kind: str) -> None:
+    def _strike_server(self, kind: str, seconds: float) -> None:
         name, how = kind.split()
         try:
-            with self._fault(kind):
-                if how == "drop":
-                    self._servers.relays[name].drop()
-                else:
-                    self._servers.restart(name, crash=how == "crash")
+            if how == "failover":
+                self._servers.add_standby()
+            with self.fault(kind):
+                self._servers.strike(name, how, seconds)
+            time.sleep(1 if how == "drop" else 5)  # or outages in a row would outlast the subagents' timeout
         finally:
-            self._locks[name].release()
+            self._struck_servers.remove(name)
+
+
+@contextmanager
+def _frozen(worker: Worker) -> Iterator[None]:
+    worker.process.send_signal(signal.SIGSTOP)
+    yield
+    worker.process.send_signal(signal.SIGCONT)
+
+
+def _break_off(written: str) -> None:
+    raise ConnectionError

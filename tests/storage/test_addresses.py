@@ -3,14 +3,11 @@
 import ipaddress
 import math
 import os
-from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
 import pytest
-from cluster import Cluster, at_ports
+from cluster import Cluster, at_ports, write_certificate
 from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 from proxy import Proxy
 
 from retinue import RetinueError
@@ -20,20 +17,6 @@ from retinue.storage.database import Database
 PASSWORD = "s3cret @:/?#%+'"
 ABOUT = """SELECT ssl, client_dn, inet_server_port() AS port, current_setting('application_name') AS name,
                   current_setting('statement_timeout') AS timeout FROM pg_stat_ssl WHERE pid = pg_backend_pid()"""
-
-
-def write_certificate(path, name):
-    """A certificate that is its own authority, with its key in the same file."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    subject = x509.Name.from_rfc4514_string(f"CN={path.stem}")
-    day = timedelta(days=1)
-    builder = x509.CertificateBuilder(subject, subject, key.public_key(), 1, now - day, now + day)
-    certificate = builder.add_extension(x509.SubjectAlternativeName([name]), critical=False).sign(key, hashes.SHA256())
-    pem = serialization.Encoding.PEM
-    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    path.write_bytes(certificate.public_bytes(pem) + secret)
-    path.chmod(0o600)
-    return path
 
 
 @pytest.fixture(scope="module")

@@ -5,15 +5,15 @@ agents:
     instructions: Have the clerks settle both parts of the order.
     delegates: [clerk]
     review: always
-    max_retries: 10
+    max_retries: 30
     backoff: {initial: 200ms, max: 1s}
-    timeout: 40s
+    timeout: 60s
   - name: clerk
     instructions: Look the price up, and pay it.
     tools: [price, pay]
-    max_retries: 10
+    max_retries: 30
     backoff: {initial: 200ms, max: 1s}
-    timeout: 40s
+    timeout: 60s
 steps:
   - id: settle
     agent: lead
