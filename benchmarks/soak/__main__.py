@@ -1,7 +1,7 @@
 """Runs of five teams, on three workers, under a seeded series of faults.
 
-    python benchmarks/soak --seed 1              # 100 runs and 500 faults, beginning on the last release
-    python benchmarks/soak --seed 1 --short      # 15 runs, and one fault of each kind
+    python benchmarks/soak --seed 1              # 500 faults, beginning on the last release
+    python benchmarks/soak --seed 1 --short      # one fault of each kind
     python benchmarks/soak --hosts               # as root: each process on a host of its own, and links that are cut
     python benchmarks/soak --sabotage fencing    # on a copy of Retinue with that part broken, so that it must fail
 

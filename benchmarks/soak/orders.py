@@ -23,7 +23,7 @@ from retinue.testing.harness import MODEL
 
 T = TypeVar("T")
 
-_OPEN_AT_ONCE = 10
+_OPEN_AT_ONCE = 6
 _PART_A = {
     "orders": "settle/clerk.0",
     "python_orders": "python_lead/python_clerk.0",
@@ -45,7 +45,7 @@ class Order:
     """`rerun` or `fork`, if that follows its first end, with part `a` marked wrong."""
     runs: list[str] = field(default_factory=list)
     outputs: list[object] = field(default_factory=list)
-    began: float = 0
+    began: float = field(default_factory=time.time)
     is_done: bool = False
     may_cancel: bool = False
     cancelled: asyncio.Event | None = None
@@ -57,15 +57,16 @@ class Soak:
     def __init__(self, world: World, plan: Plan, dice: random.Random) -> None:
         self.world, self.client, self.project = world, world.harness.client, world.harness.project
         self._plan, self._dice = plan, dice
-        self.orders = []
-        for number in range(plan.runs):
-            teams = plan.teams[:2] if number < plan.runs_before_upgrade else plan.teams
-            sequel = [None, "rerun", None, "fork"][number % 4]
-            self.orders.append(Order(f"order-{number}", teams[number % len(teams)], sequel))
+        self.orders: list[Order] = []
         self.decisions: Counter[str] = Counter()
         self.problems: list[str] = []
         self._redone_from: dict[str, float] = {}
-        self._allowed = plan.runs_before_upgrade
+
+    def _new_order(self, teams: tuple[str, ...]) -> Order:
+        number = len(self.orders)
+        sequel = [None, "rerun", None, "fork"][number % 4]
+        self.orders.append(Order(f"order-{number}", teams[number % len(teams)], sequel))
+        return self.orders[-1]
 
     async def run(self, release: Path | None, code: Path | None) -> None:
         if release:
@@ -73,13 +74,20 @@ class Soak:
         builds.add_new_teams(self.project)
         self.world.start_workers(code)
         async with asyncio.TaskGroup() as group:
-            reviewer = group.create_task(self._review())
-            await asyncio.gather(self._inject(), *map(self._see_through, range(len(self.orders))))
+            reviewer, faults = group.create_task(self._review()), group.create_task(self._inject())
+            for order in self.orders:
+                group.create_task(self._see_through(order))
+            while not (faults.done() and self.world.is_calm()) or len(self.orders) < self._plan.least_runs:
+                if sum(not order.is_done for order in self.orders) < _OPEN_AT_ONCE:
+                    group.create_task(self._see_through(self._new_order(self._plan.teams)))
+                await asyncio.sleep(0.1)
+            await _until(lambda: all(order.is_done for order in self.orders))
             reviewer.cancel()
 
     async def _begin_on(self, release: Path) -> None:
         """Starts runs on the last release's workers, and upgrades while they are under way."""
-        environment, early = self.world.harness.env, self.orders[: self._plan.runs_before_upgrade]
+        environment = self.world.harness.env
+        early = [self._new_order(self._plan.teams[:2]) for _ in range(self._plan.runs_before_upgrade)]
         self.world.start_workers(release)
         await _until(lambda: all(worker.is_serving() for worker in self.world.workers))
         temporal = await temporalio.client.Client.connect(environment["TEMPORAL_ADDRESS"])
@@ -95,35 +103,28 @@ class Soak:
                 self.problems.append("The upgrade had no migration to apply")
 
     async def _inject(self) -> None:
-        """Lets orders in as it goes, and waits for a model call before each fault, so that faults strike work."""
-        faults, world = self._plan.faults, self.world
-        for done, kind in enumerate(faults):
+        """Most faults wait for a model call, so that they strike work. The rest pile on the one before."""
+        for kind in self._plan.faults:
             dice = random.Random(self._dice.random())
-            self._allowed = max(self._allowed, 3 + (len(self.orders) - 3) * (done + 1) // len(faults))
-            await asyncio.sleep(dice.uniform(0.05, 0.5))
-            # A slower machine gets its faults more slowly.
-            await _until(lambda: sum(order.is_done for order in self.orders) >= self._allowed - _OPEN_AT_ONCE)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(_until(world.busy_workers), 5 if world.model_log else None)
+            if dice.random() > 0.15 or not self.world.model_log:
+                await _until(self.world.busy_workers)
             await asyncio.sleep(dice.uniform(0, 0.5))  # into the tool call that follows, at times
-            if kind == "cancel":
-                await self._cancel(dice)
-            else:
-                while not await asyncio.to_thread(world.inject, kind, dice):
-                    await asyncio.sleep(0.1)
+            while not await (
+                self._cancel(dice) if kind == "cancel" else asyncio.to_thread(self.world.inject, kind, dice)
+            ):
+                await asyncio.sleep(0.1)
 
-    async def _cancel(self, dice: random.Random) -> None:
+    async def _cancel(self, dice: random.Random) -> bool:
         if able := [order for order in self.orders if order.may_cancel and not order.cancelled]:
             order = dice.choice(able)
             order.cancelled = answered = asyncio.Event()
             with self.world.fault("cancel", order=order.name), suppress(RetinueError):
                 await self.client.cancel(order.runs[-1], by="soak")
             answered.set()
+        return bool(able)
 
-    async def _see_through(self, number: int) -> None:
-        order, client = self.orders[number], self.client
-        await _until(lambda: number < self._allowed)
-        order.began = time.time()
+    async def _see_through(self, order: Order) -> None:
+        client = self.client
         if not order.runs:  # if a start that was refused goes ahead all the same, its effects come twice
             options = {"model": None if order.team == "wrapped" else MODEL}
             order.runs.append(await _insist(order, lambda: client.start(order.team, {"order": order.name}, **options)))
@@ -220,7 +221,8 @@ class Soak:
             call.is_redone = call.began > self._redone_from.get(call.subject, call.began)
         faults = Counter(fault.kind for fault in world.faults if not fault.is_part)
         problems += world.errors
-        problems += [f"Only {faults.total()} faults struck"] * (faults.total() < 0.85 * len(self._plan.faults))
+        if missing := Counter(self._plan.faults) - faults:
+            problems.append(f"Some faults never struck: {dict(missing)}")
         for order in self.orders:
             if order.outputs != [judge.right_output(order.name, order.team)] * (2 if order.sequel else 1):
                 problems.append(f"{order.name} {order.runs} ended with {order.outputs}. Refused: {order.last_refusal}")

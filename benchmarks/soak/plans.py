@@ -42,7 +42,8 @@ SABOTAGE = {
 @dataclass
 class Plan:
     faults: list[str]
-    runs: int
+    least_runs: int
+    """New runs start for as long as there are faults to come."""
     seconds: int
     """After which it stops, and counts as failed."""
     teams: tuple[str, ...] = TEAMS
@@ -59,10 +60,10 @@ def plan_for(form: str | None, dice: random.Random) -> Plan:
 
     if form == "short":  # the hang first, since it takes an attempt's whole timeout
         faults = sorted(shuffled(dict.fromkeys(_FULL, 1)), key=lambda kind: kind != "hang")
-        return Plan(faults, 15, 420, runs_before_upgrade=2, lengths=(1, 12))
+        return Plan(faults, 10, 420, runs_before_upgrade=2, lengths=(1, 12))
     if form == "hosts":
-        return Plan(shuffled(_HOSTS), 20, 600, lengths=(5, 25))
+        return Plan(shuffled(_HOSTS), 10, 600, lengths=(5, 25))
     if form in SABOTAGE:
         team, counts = SABOTAGE[form]
-        return Plan(shuffled(counts), 12, 300, teams=(team,), lengths=(18, 20))
-    return Plan(shuffled(_FULL), 100, 3000, runs_before_upgrade=8, provider_down=120)
+        return Plan(shuffled(counts), 6, 300, teams=(team,), lengths=(18, 20))
+    return Plan(shuffled(_FULL), 20, 3000, runs_before_upgrade=8, provider_down=120)

@@ -72,7 +72,7 @@ class World:
         self.faults: list[Fault] = []
         self.errors: list[str] = []
         self.workers: list[Worker] = []
-        self.armed: list[str] = []
+        self._armed: list[str] = []
         """Faults that wait for a request to strike."""
         self._hosts = [network.new_host() for _ in range(_WORKERS)]
         self._provider_is_down = False
@@ -102,9 +102,9 @@ class World:
             return Reply(503)
         with self._locks["requests"]:
             worker.in_flight += 1
-            if fitting := [kind for kind in self.armed if kind != "cut stream" or ask.body.get("stream")]:
+            if fitting := [kind for kind in self._armed if kind != "cut stream" or ask.body.get("stream")]:
                 made.spoiled = fitting[0]
-                self.armed.remove(made.spoiled)
+                self._armed.remove(made.spoiled)
                 self.faults.append(Fault(made.spoiled, None, made.began, made.began))
         time.sleep(0.3)
         with self._locks["requests"]:
@@ -124,7 +124,7 @@ class World:
         """Starts a fault, which may overlap others. False if what it would strike is in trouble already."""
         seconds, serving = dice.uniform(*self._plan.lengths), [one for one in self.workers if one.is_serving()]
         if kind in _REQUEST_FAULTS:
-            self.armed.append(kind)
+            self._armed.append(kind)
         elif kind == "provider down":
             self._meanwhile(self._take_provider_down)
         elif kind == "kill all":
@@ -161,7 +161,7 @@ class World:
         return None
 
     def is_calm(self) -> bool:
-        return not any(thread.is_alive() for thread in self._threads)
+        return not self._armed and not any(thread.is_alive() for thread in self._threads)
 
     def stop(self) -> None:
         """Waits until every fault is over, and ends the workers."""

@@ -13,7 +13,7 @@ from lab import ROOT
 def test_short_soak():
     done = subprocess.run([sys.executable, ROOT / "benchmarks/soak", "--short"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert json.loads(done.stdout)["runs"] == 15
+    assert json.loads(done.stdout)["faults"] == 21
 
 
 @pytest.fixture
