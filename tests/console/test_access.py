@@ -14,7 +14,7 @@ from retinue.settings import Settings
 NEEDS = {
     "GET /health": None,
     "POST /api/sign-in": None,
-    **dict.fromkeys(["POST /api/sign-out", "GET /api/me", "POST /api/markdown"], "viewer"),
+    **dict.fromkeys(["POST /api/sign-out", "GET /api/me", "POST /api/markdown", "GET /api/team-names"], "viewer"),
     **{f"GET /api/{path}": "viewer" for path in ("runs", "runs/{run}", "reviews", "reviews/{review}", "diff", "stats")},
     **{
         f"GET /api/runs/{{run}}/{part}": "viewer"

@@ -201,8 +201,8 @@ def test_a_failed_task_is_rerun_then_forked_and_compared(lab, visit):
     page.get_by_role("link", name="Compare with its origin").click()
     expect(page.locator(".compared", has_text="where they first part").locator("ins")).to_have_text(["other", "OTHER"])
     follow(page, "Sections", "Stats")
-    expect(page.get_by_role("img", name=re.compile(r"^Runs: [1-9]\d* at most"))).to_be_visible()
-    expect(page.get_by_role("img", name=re.compile(r"^Median time of a run: (?!0ms)"))).to_be_visible()
+    expect(page.get_by_role("group", name=re.compile(r"^Runs: [1-9]\d* at most"))).to_be_visible()
+    expect(page.get_by_role("group", name=re.compile(r"^Median time of a run: (?!0ms)"))).to_be_visible()
     expect(page.get_by_role("table", name="By agent")).to_contain_text("work")
 
 

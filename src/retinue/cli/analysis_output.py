@@ -172,11 +172,16 @@ def _share(rate: float) -> str:
     return f"{rate:.1%}" if rate >= 0.001 else "<0.1%" if rate else "-"
 
 
+def _failed(row: StatsRow) -> str:
+    """The share with its base, where that leaves out what is open or was cancelled."""
+    return _share(row.failure_rate) + f" of {row.ended:,}" * bool(row.failed and row.ended != row.count)
+
+
 def _print_rows(title: str, unit: str, rows: Sequence[StatsRow], name: Callable[[StatsRow], str]) -> None:
     """Prints one table, without the columns that are empty in every row."""
     headings = (title, unit, "failed", "retried", "p50", "p95", "timeout", "tokens", "cached", "cost")
     cells = [
-        [name(r), f"{r.count:,}", _share(r.failure_rate), _share(r.retry_rate), _seconds(r.p50_seconds),
+        [name(r), f"{r.count:,}", _failed(r), _share(r.retry_rate), _seconds(r.p50_seconds),
          _seconds(r.p95_seconds), f"{r.suggested_timeout:g}s" if r.suggested_timeout else "", output.tokens(r.usage),
          output.cached(r.usage), output.dollars(r.usage.usd)]
         for r in rows

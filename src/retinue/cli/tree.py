@@ -22,6 +22,8 @@ def run_tree(run: RunView) -> RenderableType:
         (safe(run.run_id), "bold"), "  ", status_text(run.status), "  ", safe("  ".join(filter(None, facts)))
     )
     parts: list[RenderableType] = [title]
+    if run.forks:
+        parts.append(Text(safe(f"forks: {', '.join(run.forks)}"), "dim"))
     if run.tasks:
         parts.append(table(_HEADINGS, _rows(run.tasks), right=_HEADINGS[2:6]))
     if (total := sum(run.counts.values())) > len(run.tasks):

@@ -38,6 +38,7 @@ class ReadMethods(BaseClient):
         self,
         *,
         thread: str | None = None,
+        forked_from: str | None = None,
         team: str | None = None,
         agent: str | None = None,
         status: str | None = None,
@@ -51,10 +52,15 @@ class ReadMethods(BaseClient):
     ) -> list[RunSummary]:
         """Lists runs, the newest first. `text` is looked for in a run's id, input, output and error."""
         filters = ListFilters.parse(team, agent, status, since, until, text, limit, offset)
-        rows = await find_runs(await self._store(), filters, reveal, storable(thread) if thread else None)
+        thread, forked_from = (storable(name) if name else None for name in (thread, forked_from))
+        rows = await find_runs(await self._store(), filters, reveal, thread, forked_from)
         if reveal and filters.needle:  # no content is returned, but a match tells what the content holds
             await self._record_reveal([row.run_id for row in rows], "search", by)
         return [run_summary(row) for row in rows]
+
+    async def team_names(self) -> list[str]:
+        """The teams that have a run on record, whether or not the project still has them."""
+        return await queries.views.team_names(await self._store())
 
     async def tasks(
         self,

@@ -170,8 +170,10 @@ class StatsRow(View):
     version: str | None = None
     count: int
     failed: int
+    ended: int = 0
+    """How many have succeeded or failed. The others are open or were cancelled."""
     failure_rate: float
-    """The share of those that have ended."""
+    """`failed` as a share of `ended`."""
     retried: int
     """How many needed a retry. For a tool or a model: how many calls repeated one that had failed."""
     retry_rate: float

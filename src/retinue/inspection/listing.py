@@ -20,12 +20,14 @@ Row = TypeVar("Row", RunRow, ListedTask)
 _BATCH = 500
 
 
-async def find_runs(reader: Reader, filters: ListFilters, reveal: bool, thread: str | None) -> list[RunRow]:
+async def find_runs(
+    reader: Reader, filters: ListFilters, reveal: bool, thread: str | None, forked_from: str | None
+) -> list[RunRow]:
     """A page of the runs that match, the newest first."""
 
     async def page(after: RunRow | None, limit: int, offset: int) -> list[RunRow]:
         cursor = after.run_id if after else None
-        return await queries.views.runs(reader, *filters.columns, cursor, limit, offset, thread)
+        return await queries.views.runs(reader, *filters.columns, cursor, limit, offset, thread, forked_from)
 
     return await _search(reader, filters, reveal, page, lambda run: run.run_id)
 

@@ -94,6 +94,7 @@ async def run_view(
         seal=await queries.views.seal(reader, run.root_id) if run.ended_at else None,
         counts={row.status: row.count for row in await queries.views.status_counts(reader, run.root_id)},
         tasks=await task_views(snapshots, tasks, content=content),
+        forks=await queries.views.forks(reader, run.run_id),
         workdir=snapshots.mask((snapshots.unmasked(run.options) or {}).get("frozen_source", {}).get("folder")),
     )
 

@@ -61,6 +61,12 @@ async def stats(
     return await client.stats(team=team, agent=agent, since=since, until=until)
 
 
+@router.get("/team-names")
+async def team_names(client: ApiClient) -> list[str]:
+    """The teams that have a run on record."""
+    return await client.team_names()
+
+
 @router.post("/markdown")
 def markdown(body: MarkdownBody, _: Viewer) -> list[Element | str]:
     """Parses Markdown into elements, with no HTML, no images, and only `http`, `https` and `mailto` links."""

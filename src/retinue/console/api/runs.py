@@ -39,11 +39,12 @@ async def list_runs(
     reveal: Reveal,
     filters: FilterParameters,
     thread: str | None = None,
+    forked_from: str | None = None,
     limit: Limit = 50,
     offset: Offset = 0,
 ) -> list[RunSummary]:
     """Lists runs, the newest first."""
-    return await client.runs(**filters, thread=thread, limit=limit, offset=offset, **reveal)
+    return await client.runs(**filters, thread=thread, forked_from=forked_from, limit=limit, offset=offset, **reveal)
 
 
 @router.get("/{run}")

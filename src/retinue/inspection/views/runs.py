@@ -68,6 +68,8 @@ class RunView(RunSummary):
     tasks: list[TaskView]
     workdir: str | None = None
     """The folder that its tasks worked on copies of."""
+    forks: list[str] = []
+    """The ids of its latest 20 forks, the newest first."""
 
 
 class Forecast(View):

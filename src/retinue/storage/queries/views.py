@@ -145,8 +145,19 @@ async def runs(
     limit: int,
     offset: int,
     thread: str | None = None,
+    forked_from: str | None = None,
 ) -> list[RunRow]:
     """A page of the matching runs, the newest first. It starts behind the run whose id is `after`."""
+
+
+@query
+async def forks(db: Executor, run_id: str) -> list[str]:
+    """The ids of the latest 20 forks of a run, the newest first."""
+
+
+@query
+async def team_names(db: Executor) -> list[str]:
+    """The teams that have a run on record, in order."""
 
 
 @query

@@ -14,6 +14,7 @@ SELECT * FROM retinue.run_states WHERE run_id = (
 -- name: runs
 SELECT * FROM retinue.run_states r
 WHERE ($team::text IS NULL OR team = $team) AND ($thread::text IS NULL OR thread = $thread)
+  AND ($forked_from::text IS NULL OR forked_from = $forked_from)
   AND ($agent::text IS NULL OR EXISTS (
       SELECT FROM retinue.tasks t
       WHERE t.root_id = r.root_id AND t.agent = $agent AND t.parent_id IS NOT NULL OFFSET 0))
@@ -23,6 +24,12 @@ WHERE ($team::text IS NULL OR team = $team) AND ($thread::text IS NULL OR thread
   AND ($after::text IS NULL
        OR (created_at, run_id) < ((SELECT created_at FROM retinue.runs WHERE run_id = $after), $after))
 ORDER BY created_at DESC, run_id DESC LIMIT $limit OFFSET $offset;
+
+-- name: forks
+SELECT run_id FROM retinue.runs WHERE forked_from = $run_id ORDER BY created_at DESC LIMIT 20;
+
+-- name: team_names
+SELECT DISTINCT team FROM retinue.runs ORDER BY team;
 
 -- name: listed_tasks
 SELECT t.*, r.team, r.forgotten_at FROM retinue.tasks t JOIN retinue.runs r USING (run_id)

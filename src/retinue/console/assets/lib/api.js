@@ -17,9 +17,11 @@ export const parse = (text) =>
     Number.isInteger(value) && !Number.isSafeInteger(value) && context ? JSON.rawJSON(context.source) : value,
   );
 
-/** The path with a query string, which leaves out empty parameters. */
+/** The path with a query string, which leaves out empty parameters and repeats one whose value is a list. */
 export function withQuery(path, query = {}) {
-  const parameters = Object.entries(query).filter(([, value]) => value != null && value !== "");
+  const parameters = Object.entries(query)
+    .flatMap(([name, value]) => [value].flat().map((one) => [name, one]))
+    .filter(([, value]) => value != null && value !== "");
   return parameters.length ? `${path}?${new URLSearchParams(parameters)}` : path;
 }
 

@@ -51,6 +51,7 @@ const drawn = new WeakMap();
 export function patch(parent, entries) {
   const existing = new Map([...parent.children].map((node) => [drawn.get(node)?.id, node]));
   let focus;
+  const hadFocus = parent.contains(document.activeElement);
   const nodes = entries.filter(Boolean).map(([id, data, draw]) => {
     const [old, signature] = [existing.get(id), JSON.stringify(data)];
     if (old && drawn.get(old).signature === signature) return old;
@@ -67,6 +68,14 @@ export function patch(parent, entries) {
     else parent.insertBefore(node, next);
   }
   focus?.focus({ preventScroll: true });
+  if (hadFocus && document.activeElement === document.body) moveFocusTo(parent);
+}
+
+/** Focuses the node, or the nearest one around it that is on the screen, so that Tab goes on from there. */
+export function moveFocusTo(node) {
+  if (!node.checkVisibility()) return node.parentElement && moveFocusTo(node.parentElement);
+  if (node.tabIndex < 0) node.tabIndex = -1;
+  node.focus({ preventScroll: true });
 }
 
 /**
@@ -75,5 +84,6 @@ export function patch(parent, entries) {
  */
 function matchingElement(focused, old, node) {
   if (focused === old) return node;
-  return [...node.querySelectorAll(focused.localName)].find((other) => other.textContent === focused.textContent);
+  const name = (element) => element.ariaLabel ?? element.textContent;
+  return [...node.querySelectorAll(focused.localName)].find((other) => name(other) === name(focused));
 }

@@ -13,7 +13,11 @@ let route;
 export const query = () => Object.fromEntries(new URLSearchParams(location.search));
 
 /** This page's URL, with some of the query changed. */
-export const currentUrlWith = (changes) => withQuery(location.pathname, { ...query(), ...changes });
+export function currentUrlWith(changes) {
+  const parameters = new URLSearchParams(location.search);
+  const current = Object.fromEntries([...parameters.keys()].map((name) => [name, parameters.getAll(name)]));
+  return withQuery(location.pathname, { ...current, ...changes });
+}
 
 /** Shows a URL of the console without loading the document again. */
 export function navigate(url, { replace = false } = {}) {

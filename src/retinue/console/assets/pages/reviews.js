@@ -7,7 +7,7 @@ import { latestOnly, poll } from "../lib/live.js";
 import { currentUrlWith, navigate, query, setTitle } from "../lib/router.js";
 import { refreshReviewCount } from "../parts/bar.js";
 import { pageNumber, pager } from "../parts/controls.js";
-import { icon } from "../parts/icons.js";
+import { Filters } from "../parts/filters.js";
 import { relativeTime } from "../parts/labels.js";
 import { emptyState, errorState, toast } from "../parts/states.js";
 import { cardFor, hasDraft } from "../reviews/card.js";
@@ -43,19 +43,19 @@ function inboxItem([review, chosen, draft]) {
 export async function reviewsPage({ root, name, signal }) {
   if (name) return navigate(withQuery("/reviews", { review: name }), { replace: true });
   setTitle("Reviews");
-  const [list, detail, body, runFilter] = [
+  const [list, detail, body, filters] = [
     h("nav.card.inbox", { "aria-label": "Open reviews" }),
     h(".contents"),
     h(".contents"),
-    h(".contents"),
+    new Filters([{ name: "run", label: "Run" }]),
   ];
   const split = h(".split", list, detail);
   let [reviews, shownId, reader] = [[], null, new MaskedReader()];
   let [card, typingUntil] = [null, 0];
 
   async function load() {
-    const { run, review: requestedId } = query();
-    const found = await get("/reviews", { run, limit: PAGE + 1, offset: (pageNumber() - 1) * PAGE });
+    const requestedId = query().review;
+    const found = await get("/reviews", { ...filters.values(), limit: PAGE + 1, offset: (pageNumber() - 1) * PAGE });
     // What is on the screen stays there, even once someone else has decided it: the next key press was meant for it.
     const id = requestedId ?? shownId ?? found[0]?.review_id;
     if (id !== shownId) reader = new MaskedReader();
@@ -67,15 +67,6 @@ export async function reviewsPage({ root, name, signal }) {
     if (open?.review_id !== shownId) card = open && cardFor(open.review_id);
     [reviews, shownId] = [found.slice(0, PAGE), open?.review_id];
     root.classList.toggle("reading", Boolean(query().review));
-    patch(runFilter, [
-      [
-        "scope",
-        run,
-        () =>
-          run &&
-          h("a.button", { href: "/reviews", title: "Show those of all runs" }, h("span.clip", run), icon("close")),
-      ],
-    ]);
     const none = () =>
       h(
         ".card",
@@ -152,10 +143,11 @@ export async function reviewsPage({ root, name, signal }) {
     " send a form",
   );
   await update();
-  fill(root, h("header.heading", h("h1", "Reviews"), runFilter, h(".grow"), keys), body);
+  fill(root, h("header.heading", h("h1", "Reviews"), h(".grow"), keys), filters.node, body);
   addEventListener("keydown", onKey, { signal });
   poll(signal, () => 3000, refresh);
   return async () => {
+    filters.refresh();
     if (!query().review) shownId = null;
     await update();
     list.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });

@@ -4,7 +4,6 @@ import { get, MaskedReader, runPath } from "../lib/api.js";
 import { fill, h, patch } from "../lib/dom.js";
 import { latestOnly, poll } from "../lib/live.js";
 import { navigate, query, setTitle } from "../lib/router.js";
-import { refreshFilters } from "../parts/controls.js";
 import { loading } from "../parts/states.js";
 import { explanation } from "../run/explanation.js";
 import { header } from "../run/header.js";
@@ -63,7 +62,6 @@ export async function runPage({ root, name, signal }) {
   await show([run, true]);
 
   return async () => {
-    refreshFilters(root);
     const taskChanged = task !== query().task;
     task = query().task;
     await Promise.all([tree.followUrl(), pane.refresh()]);

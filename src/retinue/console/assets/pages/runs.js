@@ -4,15 +4,28 @@ import { get, runPath } from "../lib/api.js";
 import { fill, h, patch } from "../lib/dom.js";
 import { ago, dollars, elapsed, humanize, tokens } from "../lib/format.js";
 import { latestOnly, poll } from "../lib/live.js";
-import { currentUrlWith, query, setTitle } from "../lib/router.js";
-import { filter, PERIODS, pageNumber, pager, refreshFilters } from "../parts/controls.js";
-import { icon } from "../parts/icons.js";
+import { setTitle } from "../lib/router.js";
+import { pageNumber, pager } from "../parts/controls.js";
+import { Filters, offerTeams, PERIOD, TEAM } from "../parts/filters.js";
 import { relativeTime, STATUSES, statusPill } from "../parts/labels.js";
 import { startButton } from "../parts/start.js";
 import { emptyState, errorState, loading } from "../parts/states.js";
 
 const PAGE = 50;
 const COLUMNS = ["Run", "Status", "Team", "Started", "Time", "Tokens", "Cost"];
+const FILTERS = [
+  { name: "text", label: "Text", search: "Search ids, inputs, outputs and errors" },
+  {
+    name: "status",
+    label: "Status",
+    choices: [["", "Any status"], ...STATUSES.filter((one) => one !== "skipped").map((one) => [one, humanize(one)])],
+  },
+  TEAM,
+  ...PERIOD,
+  { name: "agent", label: "Agent" },
+  { name: "thread", label: "Thread" },
+  { name: "forked_from", label: "Forks of" },
+];
 
 function row(run) {
   const tags = [run.forked_from && "fork", run.revision > 1 && "rerun", run.schedule && "scheduled"];
@@ -30,14 +43,6 @@ function row(run) {
   );
 }
 
-const threadFilter = (thread) =>
-  h(
-    "a.button",
-    { href: currentUrlWith({ thread: null }), title: "Show the runs of all threads" },
-    h("span.clip", `Thread ${thread}`),
-    icon("close"),
-  );
-
 function noRuns(filtered) {
   const clear = h("a.button", { href: "/runs" }, "Show all runs");
   if (filtered) return h(".card", emptyState("search", "No run matches", "Try other words, or fewer filters.", clear));
@@ -50,7 +55,7 @@ function noRuns(filtered) {
 /** Draws `/runs`. */
 export async function runsPage({ root, signal }) {
   setTitle("Runs");
-  const [results, teamFilter, body, teams] = [h(".stack", loading()), h(".contents"), h("tbody"), new Set()];
+  const [results, body, filters] = [h(".stack", loading()), h("tbody"), new Filters(FILTERS)];
   const head = h(
     "tr",
     COLUMNS.map((name, index) => h(index > 3 ? "th.figure" : "th", { scope: "col" }, name)),
@@ -58,56 +63,34 @@ export async function runsPage({ root, signal }) {
   const list = h(".card.table.runs", h("table", { "aria-label": "Runs" }, h("thead", head), body));
   let anyOpen = false;
 
-  function load() {
-    const { text, status, team, agent, since, thread } = query();
-    const filters = { text, status, team, agent, since, thread };
-    return get("/runs", { ...filters, limit: PAGE + 1, offset: (pageNumber() - 1) * PAGE });
+  async function load() {
+    const page = { limit: PAGE + 1, offset: (pageNumber() - 1) * PAGE };
+    const [runs] = await Promise.all([get("/runs", { ...filters.values(), ...page }), offerTeams(filters)]);
+    return runs;
   }
   function show(runs) {
     anyOpen = runs.some((run) => !run.ended_at);
-    for (const run of runs) teams.add(run.team);
-    const names = [...teams].sort();
-    patch(teamFilter, [
-      ["team", names, () => filter("team", "Team", [["", "All teams"], ...names.map((name) => [name, name])])],
-      query().thread && ["thread", query().thread, threadFilter],
-    ]);
     patch(
       body,
       runs.slice(0, PAGE).map((run) => [run.run_id, [run, elapsed(run), ago(run.created_at)], () => row(run)]),
     );
     patch(results, [
-      runs.length ? ["list", null, () => list] : ["none", Boolean(location.search), noRuns],
+      runs.length ? ["list", null, () => list] : ["none", filters.active || pageNumber() > 1, noRuns],
       ["pages", [runs.length > PAGE, location.search], ([more]) => pager(more)],
     ]);
   }
   const update = latestOnly(load, show, (error) => fill(results, errorState(error, update)));
 
-  const statuses = [
-    ["", "Any status"],
-    ...STATUSES.filter((one) => one !== "skipped").map((one) => [one, humanize(one)]),
-  ];
-  fill(
-    root,
-    h("header.heading", h("h1.grow", "Runs"), startButton()),
-    h(
-      ".filters",
-      { role: "search" },
-      filter("text", "Search ids, inputs, outputs and errors"),
-      filter("status", "Status", statuses),
-      teamFilter,
-      filter("since", "Period", PERIODS),
-    ),
-    results,
-  );
+  fill(root, h("header.heading", h("h1.grow", "Runs"), startButton()), filters.node, results);
   await update();
   // A text search reads the runs' content, which is too costly to repeat.
   poll(
     signal,
     () => (anyOpen ? 2000 : 5000),
-    () => query().text || update(),
+    () => filters.values().text || update(),
   );
   return () => {
-    refreshFilters(root);
+    filters.refresh();
     return update();
   };
 }

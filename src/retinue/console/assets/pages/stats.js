@@ -1,15 +1,17 @@
 // Failures, time and cost: over time, and by agent, team, model and tool.
 
 import { get, withQuery } from "../lib/api.js";
-import { fill, h, patch } from "../lib/dom.js";
+import { fill, h } from "../lib/dom.js";
 import { cachedShare, compact, dollars, duration, NONE, number, percent, tokens } from "../lib/format.js";
 import { latestOnly } from "../lib/live.js";
-import { query, setTitle } from "../lib/router.js";
+import { setTitle } from "../lib/router.js";
 import { bars, columns } from "../parts/chart.js";
-import { filter, PERIODS, refreshFilters, table } from "../parts/controls.js";
+import { table } from "../parts/controls.js";
+import { Filters, offerTeams, PERIOD, TEAM } from "../parts/filters.js";
 import { emptyState, errorState, loading } from "../parts/states.js";
 
 const MAX_BARS = 8;
+const FILTERS = [TEAM, ...PERIOD, { name: "agent", label: "Agent" }];
 const sum = (rows, of) => rows.reduce((total, row) => total + of(row), 0);
 
 /** What the spending charts measure: cost if any price is known, and otherwise tokens. */
@@ -39,7 +41,7 @@ function tiles({ series }) {
   );
 }
 
-function overTime({ series: points, step_seconds }) {
+function overTime({ series: points, step_seconds, since, until }, runsUrl) {
   const days = (points.length * step_seconds) / 86400;
   const style =
     step_seconds >= 86400
@@ -48,12 +50,17 @@ function overTime({ series: points, step_seconds }) {
         ? { weekday: "short", hour: "numeric" }
         : { timeStyle: "short" };
   const label = ({ start }) => new Date(start).toLocaleString(undefined, style);
+  function link({ start, runs }) {
+    const from = Math.max(Date.parse(start), since ? Date.parse(since) : 0);
+    const to = Math.min(Date.parse(start) + step_seconds * 1000, until ? Date.parse(until) : Infinity);
+    return runs > 0 && runsUrl({ since: new Date(from).toISOString(), until: new Date(to).toISOString() });
+  }
   const split = (title, all, failed) => {
     const series = [
       { name: "Not failed", tone: "chart", of: (one) => one[all] - one[failed] },
       { name: "Failed", tone: "failed", of: (one) => one[failed] },
     ];
-    return columns({ title, points, label, format: compact, series });
+    return columns({ title, points, label, link, format: compact, series });
   };
   const { name, of, ...scale } = spending(points);
   const median = { name: "Median", tone: "chart", of: (one) => one.p50_seconds ?? 0 };
@@ -61,23 +68,23 @@ function overTime({ series: points, step_seconds }) {
     ".charts",
     split("Runs", "runs", "failed_runs"),
     split("Tasks", "tasks", "failed_tasks"),
-    columns({ title: "Median time of a run", points, label, format: duration, minStep: 0.01, series: [median] }),
-    columns({ title: name, points, label, ...scale, series: [{ name, of, tone: "chart" }] }),
+    columns({ title: "Median time of a run", points, label, link, format: duration, minStep: 0.01, series: [median] }),
+    columns({ title: name, points, label, link, ...scale, series: [{ name, of, tone: "chart" }] }),
   );
 }
 
-function byAgent({ agents, series: periods }) {
+function byAgent({ agents, series: periods }, link) {
   const label = ({ name, team }) => (agents.filter((one) => one.name === name).length > 1 ? `${name} (${team})` : name);
   function chart(options, ...series) {
     const { of } = series.at(-1);
     const points = agents.filter((one) => options.fixedMax || of(one)).sort((a, b) => of(b) - of(a));
-    return bars({ ...options, points: points.slice(0, MAX_BARS), series, label });
+    return bars({ ...options, points: points.slice(0, MAX_BARS), series, label, link });
   }
   const { name, of } = spending(periods);
   return h(
     ".charts",
     chart(
-      { title: "Failure rate", format: percent, emptyText: "No task has run.", fixedMax: 1 },
+      { title: "Failure rate of finished tasks", format: percent, emptyText: "No task has run.", fixedMax: 1 },
       { tone: "failed", of: (one) => one.failure_rate },
     ),
     chart(
@@ -93,15 +100,13 @@ function byAgent({ agents, series: periods }) {
 }
 
 function listing(what, unit, rows, link) {
-  const share = (count, rate) => (count ? [number(count), h("span.muted", ` (${percent(rate)})`)] : NONE);
+  const share = (count, base, note = "") =>
+    count ? [number(count), h("span.muted", `${note} (${percent(count / base)})`)] : NONE;
   const cells = (row) => [
-    [
-      link ? h("a", { href: withQuery("/runs", { [link]: row.name, since: query().since }) }, row.name) : row.name,
-      link === "agent" && row.team && h("span.muted", ` ${row.team}`),
-    ],
+    [link ? h("a", { href: link(row) }, row.name) : row.name, row.team && h("span.muted", ` ${row.team}`)],
     number(row.count),
-    share(row.failed, row.failure_rate),
-    share(row.retried, row.retry_rate),
+    share(row.failed, row.ended, row.ended === row.count ? "" : ` of ${number(row.ended)} finished`),
+    share(row.retried, row.count),
     duration(row.p50_seconds),
     duration(row.p95_seconds),
     tokens(row.usage),
@@ -122,17 +127,19 @@ function listing(what, unit, rows, link) {
   return rows.length > 0 && h(".card.listing", table(`By ${what.toLowerCase()}`, headings, rows.map(cells)));
 }
 
-function report(stats) {
-  if (!stats.teams.length) return h(".card", emptyState("stats", "Nothing to count", "No run began in this period."));
+function report(stats, filters) {
+  const runsUrl = (more) => withQuery("/runs", { ...filters, ...more });
+  const agentUrl = ({ name, team }) => runsUrl({ agent: name, team });
+  if (!stats.teams.length) return h(".card", emptyState("stats", "Nothing to count", "No run matches."));
   return [
     tiles(stats),
     h("h2", "Over time"),
-    overTime(stats),
+    overTime(stats, runsUrl),
     h("h2", "By agent"),
-    byAgent(stats),
-    listing("Agent", "Tasks", stats.agents, "agent"),
+    byAgent(stats, agentUrl),
+    listing("Agent", "Tasks", stats.agents, agentUrl),
     h("h2", "By team, model and tool"),
-    listing("Team", "Runs", stats.teams, "team"),
+    listing("Team", "Runs", stats.teams, ({ name }) => runsUrl({ team: name })),
     listing("Model", "Calls", stats.models),
     listing("Tool", "Calls", stats.tools),
   ];
@@ -141,26 +148,16 @@ function report(stats) {
 /** Draws `/stats`. */
 export async function statsPage({ root }) {
   setTitle("Stats");
-  const [result, teamFilter, teams] = [h(".stack.stats", loading()), h(".contents"), new Set()];
-  function show(stats) {
-    for (const { name } of stats.teams) teams.add(name);
-    const choices = [["", "All teams"], ...[...teams].sort().map((name) => [name, name])];
-    patch(teamFilter, [["team", choices, () => filter("team", "Team", choices)]]);
-    fill(result, report(stats));
-  }
+  const [result, filters] = [h(".stack.stats", loading()), new Filters(FILTERS)];
   const update = latestOnly(
-    () => get("/stats", { team: query().team, since: query().since }),
-    show,
+    () => Promise.all([get("/stats", filters.values()), offerTeams(filters)]),
+    ([stats]) => fill(result, report(stats, filters.values())),
     (error) => fill(result, errorState(error, update)),
   );
-  fill(
-    root,
-    h("header.heading", h("h1.grow", "Stats"), h(".filters", teamFilter, filter("since", "Period", PERIODS))),
-    result,
-  );
+  fill(root, h("header.heading", h("h1", "Stats")), filters.node, result);
   await update();
   return () => {
-    refreshFilters(root);
+    filters.refresh();
     return update();
   };
 }

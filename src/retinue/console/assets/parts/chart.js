@@ -23,7 +23,7 @@ const figure = (title, series, ...content) =>
 const describeValues = (point, series, format) =>
   series.map(({ name, of }) => `${name}: ${format(of(point))}`).join(", ");
 
-function plot(width, { title, points, series, label, format, minStep = 1 }) {
+function plot(width, { title, points, series, label, link, format, minStep = 1 }) {
   const totals = points.map((point) => series.reduce((sum, { of }) => sum + of(point), 0));
   const step = roundStep(Math.max(Math.max(...totals) / 4, minStep));
   const lines = Math.max(...totals.map((total) => Math.ceil(total / step)), 1);
@@ -54,19 +54,24 @@ function plot(width, { title, points, series, label, format, minStep = 1 }) {
       });
     });
     const labelled = index % labelEvery === 0 && middle < width - 26;
+    const [href, description] = [link(point), `${label(point)}. ${describeValues(point, series, format)}`];
     return svg(
-      "g",
-      svg("title", `${label(point)}. ${describeValues(point, series, format)}`),
+      href ? "a" : "g",
+      href ? { href, "aria-label": description } : { "aria-hidden": true },
+      svg("title", description),
       svg("rect.slot", { x: middle - slot / 2, y: 0, width: slot, height: y(0) }),
       blocks,
       labelled && svg("text", { x: middle, y: HEIGHT - 4, "text-anchor": "middle" }, label(point)),
     );
   };
   const summary = `${title}: ${format(Math.max(...totals))} at most, over ${points.length} periods`;
-  return svg("svg", { width, height: HEIGHT, role: "img", "aria-label": summary }, grid, points.map(column));
+  return svg("svg", { width, height: HEIGHT, role: "group", "aria-label": summary }, grid, points.map(column));
 }
 
-/** Stacked columns over time. Each of `series` is `{ name, tone, of }`, where `of(point)` is its amount. */
+/**
+ * Stacked columns over time. Each of `series` is `{ name, tone, of }`, where `of(point)` is its amount. A column leads
+ * to `link(point)`, if that gives an address.
+ */
 export function columns(options) {
   const area = h(".plot");
   new ResizeObserver(() => area.clientWidth && fill(area, plot(area.clientWidth, options))).observe(area);
@@ -74,21 +79,24 @@ export function columns(options) {
 }
 
 /** One bar for each point, with its series laid over one another, the last at the back. `fixedMax` fixes the scale. */
-export function bars({ title, points, series, label, format, emptyText, fixedMax }) {
+export function bars({ title, points, series, label, link, format, emptyText, fixedMax }) {
   const longest = fixedMax ?? Math.max(...points.map(series.at(-1).of));
-  const bar = (point) => [
-    h("span.clip", { title: label(point) }, label(point)),
-    svg(
-      "svg",
-      { height: 12, "aria-hidden": true },
-      fixedMax && svg("rect.whole", { width: "100%", height: 12, rx: 3 }),
-      series
-        .toReversed()
-        .map(({ of, tone }) =>
-          svg("rect.mark", { "data-status": tone, width: `${(100 * of(point)) / longest}%`, height: 12, rx: 3 }),
-        ),
-    ),
-    h("span.figure", series.map(({ of }) => format(of(point))).join(" / ")),
-  ];
+  const bar = (point) =>
+    h(
+      "a",
+      { href: link(point) },
+      h("span.clip", { title: label(point) }, label(point)),
+      svg(
+        "svg",
+        { height: 12, "aria-hidden": true },
+        fixedMax && svg("rect.whole", { width: "100%", height: 12, rx: 3 }),
+        series
+          .toReversed()
+          .map(({ of, tone }) =>
+            svg("rect.mark", { "data-status": tone, width: `${(100 * of(point)) / longest}%`, height: 12, rx: 3 }),
+          ),
+      ),
+      h("span.figure", series.map(({ of }) => format(of(point))).join(" / ")),
+    );
   return figure(title, series, points.length ? h(".bars", points.map(bar)) : h("p.muted.nothing", emptyText));
 }

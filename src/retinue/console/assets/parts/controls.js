@@ -1,7 +1,7 @@
 // Buttons, menus, tabs and fields.
 
 import { h } from "../lib/dom.js";
-import { currentUrlWith, navigate, query } from "../lib/router.js";
+import { currentUrlWith, query } from "../lib/router.js";
 import { icon } from "./icons.js";
 import { toast } from "./states.js";
 
@@ -66,39 +66,6 @@ export const select = (attributes, choices, chosen) =>
     attributes,
     choices.map(([value, label]) => h("option", { value, selected: value === chosen }, label)),
   );
-
-/** A select or a search box that stands for one parameter of the URL. */
-export function filter(name, label, choices) {
-  const value = query()[name] ?? "";
-  const apply = () => navigate(currentUrlWith({ [name]: node.value.trim(), page: null }), { replace: !choices });
-  let debounceTimer;
-  const oninput = () => {
-    clearTimeout(debounceTimer);
-    debounceTimer = setTimeout(() => node.isConnected && apply(), 250);
-  };
-  const options = choices && (choices.some(([one]) => one === value) ? choices : [...choices, [value, value]]);
-  const node = options
-    ? select({ "aria-label": label, "data-filter": name, onchange: apply }, options, value)
-    : h("input", { type: "search", "aria-label": label, "data-filter": name, placeholder: label, value, oninput });
-  return options ? node : h(".search", icon("search"), node);
-}
-
-/** Sets the filters to what the URL says, after Back or a link has changed it. */
-export function refreshFilters(root) {
-  for (const node of root.querySelectorAll("[data-filter]")) {
-    const wanted = query()[node.dataset.filter] ?? "";
-    if (node.value.trim() !== wanted) node.value = wanted;
-  }
-}
-
-/** The choices of a `since` filter. */
-export const PERIODS = [
-  ["", "All time"],
-  ["1h", "Last hour"],
-  ["24h", "Last 24 hours"],
-  ["7d", "Last 7 days"],
-  ["30d", "Last 30 days"],
-];
 
 /** The page that the URL names, starting at 1. */
 export const pageNumber = () => Math.max(parseInt(query().page, 10) || 1, 1);

@@ -10,6 +10,8 @@ import { cancel, controlRun, fork, rerun } from "./actions.js";
 import { sendMessage } from "./messages.js";
 import { verify } from "./verify.js";
 
+const FORKS_SHOWN = 3;
+
 function actions(view) {
   const { run, reader } = view;
   const [operator, open] = [hasRole("operator"), !run.ended_at];
@@ -45,6 +47,13 @@ function actions(view) {
   );
 }
 
+function forkLinks({ run_id, forks }) {
+  const links = forks.slice(0, FORKS_SHOWN).map((id) => h("a", { href: runPath(id) }, id));
+  if (forks.length > FORKS_SHOWN)
+    links.push(h("a", { href: withQuery("/runs", { forked_from: run_id }) }, "all forks"));
+  return links.length > 0 && links.map((link, index) => [index > 0 && ", ", link]);
+}
+
 function figures(run) {
   const count = (status) =>
     h("span.tally", { title: humanize(status) }, statusIcon(status), number(run.counts[status]));
@@ -59,6 +68,7 @@ function figures(run) {
     Cost: dollars(run.usage.usd),
     Revision: run.revision > 1 && String(run.revision),
     "Forked from": run.forked_from && h("a", { href: runPath(run.forked_from) }, run.forked_from),
+    Forks: forkLinks(run),
     Schedule: run.schedule,
     Thread: run.thread && h("a", { href: withQuery("/runs", { thread: run.thread }) }, run.thread),
   });

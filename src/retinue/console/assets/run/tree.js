@@ -4,7 +4,7 @@ import { get, now } from "../lib/api.js";
 import { h, patch, setStyle } from "../lib/dom.js";
 import { elapsed, humanize, number } from "../lib/format.js";
 import { currentUrlWith, navigate, query } from "../lib/router.js";
-import { filter } from "../parts/controls.js";
+import { Filters } from "../parts/filters.js";
 import { icon } from "../parts/icons.js";
 import { STATUSES, statusIcon } from "../parts/labels.js";
 import { toast } from "../parts/states.js";
@@ -12,6 +12,14 @@ import { Levels, PAGE } from "./levels.js";
 import { axis, legend, runBar, taskBars, ticks } from "./waterfall.js";
 
 const MAX_MATCHES = 1000;
+const FILTERS = [
+  { name: "find", label: "Text", search: "Find a task" },
+  {
+    name: "status",
+    label: "Status of tasks",
+    choices: [["", "Any status"], ...STATUSES.map((one) => [one, humanize(one)])],
+  },
+];
 const filters = () => ({ text: query().find, status: query().status });
 const isFiltered = () => Object.values(filters()).some(Boolean);
 
@@ -20,17 +28,16 @@ export class Tree {
   #rows = h(".rows", { role: "tree", "aria-label": "Tasks", onkeydown: (event) => this.#onKey(event) });
   #axis = h(".line.scale", { "aria-hidden": true });
   #matches = { limit: PAGE, tasks: [] };
+  #filters = new Filters(FILTERS);
   #traceRoles = new Map();
 
   constructor(view) {
     this.view = view;
     this.reset();
-    const statuses = [["", "Any status"], ...STATUSES.map((one) => [one, humanize(one)])];
-    const tools = h(".filters", filter("find", "Find a task"), filter("status", "Status of tasks", statuses));
     this.node = h(
       "section.card.tree",
       { "aria-label": "Tasks" },
-      tools,
+      this.#filters.node,
       h(".scroll", this.#axis, this.#rows),
       legend(),
     );
@@ -50,6 +57,7 @@ export class Tree {
 
   /** Applies the filters and the selected task that the URL now names. */
   async followUrl() {
+    this.#filters.refresh();
     const changed = JSON.stringify(filters()) !== (this.#matches.filtersUsed ?? "{}");
     if (changed) this.#matches = { limit: PAGE, tasks: [] };
     await this.#drawAfter(changed ? this.refresh() : this.#expandTo([query().task]));
