@@ -24,7 +24,9 @@ def test_the_client_knows_each_option_of_the_command_line_and_the_console(given,
 
 def test_each_stored_option_can_be_given_to_the_client():
     given = {"model": "m", "models": {"a": "n"}, "outputs": {"k": 1}, "refresh": True, "budget": 5}
-    stored = stored_options(given | {"id": "x", "workdir": "w", "default_model": "not the caller's to set"})
+    stored = stored_options(
+        given | {"id": "x", "workdir": "w", "labels": {"a": "b"}, "default_model": "not the caller's to set"}
+    )
     assert stored.model_dump(exclude_defaults=True).keys() == RunOptions.model_fields.keys() - {
         "default_model",
         "latest_at",

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from retinue.cli.common import AsJson, Limit, Offset, Reveal, RunName, open_client
-from retinue.cli.inspecting import Agent, Since, Team, Until
+from retinue.cli.common import AsJson, Limit, Offset, Reveal, RunName, WantedLabels, open_client, read_label_filter
+from retinue.cli.inspecting import Since, Team, Until
 
 
 async def why(
@@ -71,14 +71,30 @@ async def diff(
 
 
 async def stats(
-    *, team: Team = None, agent: Agent = None, since: Since = None, until: Until = None, json: AsJson = False
+    *,
+    team: Team = None,
+    agent: Annotated[str | None, Parameter(help="Only this subagent.")] = None,
+    since: Since = None,
+    until: Until = None,
+    labels: WantedLabels = None,
+    by: Annotated[str | None, Parameter(help="Sum up the runs by their value of this label.")] = None,
+    reveal: Reveal = False,
+    json: AsJson = False,
 ) -> None:
-    """Show failures, retries, time and cost by team, subagent, tool and model."""
+    """Show failures, retries, time and cost by team, subagent, tool and model, or by a label."""
     from retinue.cli.analysis_output import print_stats
     from retinue.cli.output import print_json
 
     async with open_client() as client:
-        answer = await client.stats(team=team, agent=agent, since=since, until=until)
+        answer = await client.stats(
+            team=team,
+            agent=agent,
+            since=since,
+            until=until,
+            labels=read_label_filter(labels),
+            group_by=by,
+            reveal=reveal,
+        )
     if json:
         print_json(answer)
     else:

@@ -179,17 +179,15 @@ def _failed(row: StatsRow) -> str:
 
 def _print_rows(title: str, unit: str, rows: Sequence[StatsRow], name: Callable[[StatsRow], str]) -> None:
     """Prints one table, without the columns that are empty in every row."""
-    headings = (title, unit, "failed", "retried", "p50", "p95", "timeout", "tokens", "cached", "cost")
+    headings = (title, unit, "failed", "partial", "retried", "p50", "p95", "timeout", "tokens", "cached", "cost")
     cells = [
-        [name(r), f"{r.count:,}", _failed(r), _share(r.retry_rate), _seconds(r.p50_seconds),
-         _seconds(r.p95_seconds), f"{r.suggested_timeout:g}s" if r.suggested_timeout else "", output.tokens(r.usage),
-         output.cached(r.usage), output.dollars(r.usage.usd)]
+        [name(r), f"{r.count:,}", _failed(r), _share(r.partial / r.count), _share(r.retry_rate),
+         _seconds(r.p50_seconds), _seconds(r.p95_seconds), f"{r.suggested_timeout:g}s" if r.suggested_timeout else "",
+         output.tokens(r.usage), output.cached(r.usage), output.dollars(r.usage.usd)]
         for r in rows
     ]  # fmt: skip
-    used = [index for index in range(len(headings)) if any(row[index] for row in cells)]
     if rows:
-        shown = [[row[index] for index in used] for row in cells]
-        output.show(output.out, output.table([headings[index] for index in used], shown, right=headings[1:]))
+        output.show(output.out, output.table(*output.without_empty(headings, cells, headings[1:]), right=headings[1:]))
         for row in filter(lambda row: row.causes, rows):
             causes = ", ".join(f"{cause} {count:,}" for cause, count in list(row.causes.items())[:6])
             output.print_line((f"  causes for {name(row)}: ", "dim"), causes)
@@ -197,9 +195,12 @@ def _print_rows(title: str, unit: str, rows: Sequence[StatsRow], name: Callable[
 
 
 def print_stats(stats: Stats) -> None:
-    """Prints a table each for teams, subagents, changed versions, tools and models."""
+    """Prints a table each for teams, subagents, changed versions, tools and models, or one for a label's values."""
     if not stats.teams:
         output.print_stderr("No runs match.")
+        return
+    if stats.group_by:
+        _print_rows(stats.group_by, "runs", stats.groups, lambda row: row.name or "(none)")
         return
     versions = Counter((row.team, row.name) for row in stats.versions)
     changed = [row for row in stats.versions if versions[row.team, row.name] > 1]
@@ -209,7 +210,7 @@ def print_stats(stats: Stats) -> None:
         "version",
         "tasks",
         changed,
-        lambda row: f"{row.team}/{row.name} {(row.version or '')[:8]} from {output.moment(row.first_at)[:16]}",
+        lambda row: f"{row.team}/{row.name}@{(row.version or '')[:8]} from {output.moment(row.first_at)[:16]}",
     )
     _print_rows("tool", "calls", stats.tools, lambda row: row.name)
     _print_rows("model", "calls", stats.models, lambda row: row.name)

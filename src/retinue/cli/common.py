@@ -19,6 +19,12 @@ By = Annotated[str | None, Parameter(help="Who, for the record. By default your 
 Limit = Annotated[int, Parameter(help="The most to list.", validator=Number(gte=1, lte=10**9), show_default=True)]
 Offset = Annotated[int, Parameter(help="How many to skip.", validator=Number(gte=0, lte=10**12))]
 BudgetText = Annotated[str | None, Parameter(name="--budget", help="Like 50000, 200k, 2usd or tokens=50000,usd=2.")]
+NewLabels = Annotated[
+    list[str] | None, Parameter(name="--label", json_list=False, help="NAME=VALUE, to find and sum up runs by.")
+]
+WantedLabels = Annotated[
+    list[str] | None, Parameter(name="--label", json_list=False, help="Only with this label, given as NAME=VALUE.")
+]
 
 
 def open_client(channel: str = "cli") -> "Client":
@@ -74,3 +80,18 @@ def split_pairs(pairs: list[str] | None, what: str) -> dict[str, str]:
         if "=" not in pair:
             raise user_error(f"{pair[:60]!r} has no `=`. Write it as {what}.")
     return dict(pair.split("=", 1) for pair in pairs or ())
+
+
+def read_labels_flag(pairs: list[str] | None) -> dict[str, str]:
+    """The labels that `--label` gives to a run."""
+    labels = split_pairs(pairs, "NAME=VALUE")
+    if len(labels) < len(set(pairs or ())):
+        raise user_error("--label gave one name two values, and a run can have only one. Use two names.")
+    return labels
+
+
+def read_label_filter(pairs: list[str] | None) -> dict[str, list[str]]:
+    """The labels that `--label` filters by."""
+    from retinue.types.labels import label_filter_of
+
+    return label_filter_of(pairs or ())

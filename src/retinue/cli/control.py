@@ -15,7 +15,9 @@ from retinue.cli.common import (
     Reason,
     Reveal,
     RunName,
+    WantedLabels,
     open_client,
+    read_label_filter,
     read_text,
     read_value,
     user_error,
@@ -42,6 +44,7 @@ async def reviews(
     /,
     *,
     decided: Annotated[bool, Parameter(help="Include those that are closed.")] = False,
+    labels: WantedLabels = None,
     reveal: Reveal = False,
     json: AsJson = False,
 ) -> None:
@@ -49,7 +52,7 @@ async def reviews(
     from retinue.cli.output import print_json, print_stderr
 
     async with open_client() as client:
-        listed = await client.reviews(run, decided=decided, reveal=reveal)
+        listed = await client.reviews(run, decided=decided, labels=read_label_filter(labels), reveal=reveal)
     if json:
         print_json(listed)
         return

@@ -12,7 +12,17 @@ from typing import TYPE_CHECKING, Any, Self
 from rich.console import Group
 from rich.live import Live
 
-from retinue.cli.output import answer_form, decide_command, err, one_line, print_json, print_stderr, readable, show
+from retinue.cli.output import (
+    answer_form,
+    counted,
+    decide_command,
+    err,
+    one_line,
+    print_json,
+    print_stderr,
+    readable,
+    show,
+)
 from retinue.cli.tree import run_tree
 from retinue.cli.writing import Writing
 from retinue.client import Client
@@ -97,6 +107,10 @@ async def _print_outcome(client: Client, view: RunView, as_json: bool) -> None:
     if view.error:
         print_stderr(f"\n{view.traceback or view.error}"[:20_000], "red")
         print_stderr(f"`retinue explain {shlex.quote(view.run_id)}` says what to do about it.", "dim")
+    elif view.status == "succeeded" and view.failed_tasks:
+        name = shlex.quote(view.run_id)
+        print_stderr(f"\nThe run succeeded, but {counted(view.failed_tasks, 'task')} failed.", "yellow")
+        print_stderr(f"`retinue explain {name}` says why, and `retinue rerun {name}` tries again.", "dim")
     if as_json:
         print_json(await client.wait(view.run_id, timeout=0))
     elif view.status == "succeeded":

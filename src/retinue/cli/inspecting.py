@@ -6,7 +6,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from retinue.cli.common import AsJson, Key, Limit, Offset, Reveal, RunName, open_client, user_error
+from retinue.cli.common import (
+    AsJson,
+    Key,
+    Limit,
+    Offset,
+    Reveal,
+    RunName,
+    WantedLabels,
+    open_client,
+    read_label_filter,
+    user_error,
+)
 
 if TYPE_CHECKING:
     from retinue.client import Client
@@ -15,7 +26,7 @@ if TYPE_CHECKING:
 _PAGE = 1000
 
 Team = Annotated[str | None, Parameter(help="Only this team.")]
-Agent = Annotated[str | None, Parameter(help="Only this subagent.")]
+Agent = Annotated[str | None, Parameter(help="Only this subagent. NAME@VERSION is one version of it, from `stats`.")]
 Since = Annotated[str | None, Parameter(help="From this time, like 2025-03-01T14:30, or this long ago, like 7d.")]
 Until = Annotated[str | None, Parameter(help="Before this time.")]
 Search = Annotated[
@@ -30,13 +41,20 @@ class FilterFlags:
 
     team: Team = None
     agent: Agent = None
-    status: Annotated[str | None, Parameter(help="Like failed, or failed,timed_out, or open.")] = None
+    status: Annotated[
+        str | None, Parameter(help="Like failed, or failed,timed_out, or open. For runs also partial.")
+    ] = None
     since: Since = None
     until: Until = None
     text: Search = None
+    labels: WantedLabels = None
     limit: Limit = 20
     offset: Offset = 0
     reveal: Reveal = False
+
+    def options(self) -> dict[str, Any]:
+        """The keyword options for the client."""
+        return vars(self) | {"labels": read_label_filter(self.labels)}
 
     def print_footer(self, count: int, noun: str) -> None:
         """Says how to get the next page if this one is full, or that nothing was found."""
@@ -62,18 +80,19 @@ async def runs(
     from retinue.cli import output
 
     async with open_client() as client:
-        found = await client.runs(thread=thread, **vars(filters))
+        found = await client.runs(thread=thread, **filters.options())
     if json:
         output.print_json(found)
         return
     rows: list[Any] = [
-        [run.run_id, run.team, output.status_text(run.status), output.moment(run.created_at),
-         output.elapsed(run.started_at, run.ended_at), output.tokens(run.usage), output.dollars(run.usage.usd)]
+        [run.run_id, run.team, output.run_outcome(run), output.moment(run.created_at),
+         output.elapsed(run.started_at, run.ended_at), output.tokens(run.usage), output.dollars(run.usage.usd),
+         output.label_pairs(run.labels)]
         for run in found
     ]  # fmt: skip
-    headings = ("run", "team", "status", "created", "time", "tokens", "cost")
+    headings = ("run", "team", "status", "created", "time", "tokens", "cost", "labels")
     if rows:
-        output.show(output.out, output.table(headings, rows, right=headings[4:]))
+        output.show(output.out, output.table(*output.without_empty(headings, rows, ["labels"]), right=headings[4:7]))
     filters.print_footer(len(found), "runs in that thread" if thread and filters == _NO_FILTERS else "runs")
 
 
@@ -81,6 +100,7 @@ async def tasks(
     run: Annotated[str | None, Parameter(help="Only those of this run, in order.")] = None,
     /,
     *,
+    step: Annotated[str | None, Parameter(help="Only those of the step with this id.")] = None,
     filters: FilterFlags = _NO_FILTERS,
     json: AsJson = False,
 ) -> None:
@@ -88,7 +108,7 @@ async def tasks(
     from retinue.cli import output
 
     async with open_client() as client:
-        found = await client.tasks(run, **vars(filters))
+        found = await client.tasks(run, step=step, **filters.options())
     if json:
         output.print_json(found)
         return

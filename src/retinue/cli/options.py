@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from retinue.cli.common import BudgetText, split_pairs, user_error
+from retinue.cli.common import BudgetText, NewLabels, read_labels_flag, split_pairs, user_error
 
 if TYPE_CHECKING:
     from retinue.definitions.inputs import ParsedInput
@@ -32,7 +32,7 @@ class InputFlags:
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class StartFlags:
+class ExecutionFlags:
     """The flags of every command that starts runs. Each is passed to the client as the option of the same name."""
 
     model: Annotated[
@@ -55,7 +55,19 @@ class StartFlags:
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class RerunFlags(StartFlags):
+class StartFlags(ExecutionFlags):
+    """The flags of `run` and `schedule create`."""
+
+    labels: NewLabels = None
+
+    def options(self) -> Any:
+        """The keyword options for the client."""
+        return super().options() | {"labels": read_labels_flag(self.labels)}
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class RerunFlags(ExecutionFlags):
     """The flags of `rerun` and `fork`."""
 
     latest: Annotated[

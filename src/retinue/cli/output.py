@@ -4,7 +4,7 @@ import json
 import re
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,7 @@ from rich.text import Text
 from retinue.types.inline import with_labels
 
 if TYPE_CHECKING:
-    from retinue.inspection.views import EarlierCall, ReviewView, Usage
+    from retinue.inspection.views import EarlierCall, ReviewView, RunSummary, Usage
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _LABEL_WIDTH = 13
@@ -70,6 +70,17 @@ def status_text(status: str) -> Text:
     return Text(status, _STYLES.get(status, "dim"))
 
 
+def run_outcome(run: "RunSummary") -> Text:
+    """A run's status, and how many of its tasks have failed."""
+    failed = f", {counted(run.failed_tasks, 'task')} failed" * bool(run.failed_tasks)
+    return Text.assemble(status_text(run.status), (failed, "yellow"))
+
+
+def label_pairs(labels: Mapping[str, str]) -> str:
+    """Like `customer=acme region=eu`."""
+    return " ".join(f"{name}={value}" for name, value in labels.items())
+
+
 def table(
     headings: Sequence[str],
     rows: Iterable[Sequence[str | Text]],
@@ -85,6 +96,14 @@ def table(
     for row in rows:
         grid.add_row(*(Text(safe(cell)) if isinstance(cell, str) else cell for cell in row))
     return grid
+
+
+def without_empty(
+    headings: Sequence[str], rows: Sequence[Sequence[str | Text]], optional: Sequence[str]
+) -> tuple[list[str], list[list[str | Text]]]:
+    """The headings and the rows, without those of the `optional` columns that are empty in every row."""
+    used = [i for i, heading in enumerate(headings) if heading not in optional or any(row[i] for row in rows)]
+    return [headings[i] for i in used], [[row[i] for i in used] for row in rows]
 
 
 def show(console: Console, renderable: Any) -> None:

@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from retinue.cli.common import AsJson, RunName, open_client, read_seconds, read_text, read_value, split_pairs
+from retinue.cli.common import (
+    AsJson,
+    NewLabels,
+    RunName,
+    open_client,
+    read_labels_flag,
+    read_seconds,
+    read_text,
+    read_value,
+    split_pairs,
+)
 from retinue.cli.options import NO_INPUT_FLAGS, NO_RERUN_FLAGS, NO_START_FLAGS, InputFlags, RerunFlags, StartFlags
 
 if TYPE_CHECKING:
@@ -111,6 +121,7 @@ async def fork(
     instructions: Annotated[
         list[str] | None, Parameter(json_list=False, help="AGENT=TEXT or AGENT=@FILE replaces an agent's instructions.")
     ] = None,
+    labels: NewLabels = None,
     flags: RerunFlags = NO_RERUN_FLAGS,
     dry_run: DryRun = False,
     following: FollowFlags = _NO_FOLLOW_FLAGS,
@@ -119,7 +130,7 @@ async def fork(
     from retinue.cli.output import print_stderr
     from retinue.types.errors import suggest
 
-    timeout, options = read_seconds(following.timeout), flags.options()
+    timeout, options = read_seconds(following.timeout), flags.options() | {"labels": read_labels_flag(labels)}
     outputs, texts = split_pairs(output, "KEY=JSON"), split_pairs(instructions, "AGENT=TEXT")
     options["outputs"] = {key: read_value(text, f"--output {key}") for key, text in outputs.items()}
     options["instructions"] = {name: read_text(text) for name, text in texts.items()}

@@ -1,10 +1,10 @@
 """The commands under `schedule`: `create`, `list`, `trigger`, `pause`, `resume` and `remove`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
-from retinue.cli.common import AsJson, open_client
+from retinue.cli.common import AsJson, WantedLabels, open_client, read_label_filter
 from retinue.cli.options import NO_INPUT_FLAGS, NO_START_FLAGS, InputFlags, StartFlags
 
 app = App(name="schedule", help="Start a team at set times.")
@@ -45,25 +45,28 @@ async def create(
 
 
 @app.command(name="list")
-async def list_all(*, json: AsJson = False) -> None:
-    """List the schedules."""
+async def list_all(*, labels: WantedLabels = None, json: AsJson = False) -> None:
+    """List the schedules, each with how its last run went."""
     from retinue.cli import output
 
     async with open_client() as client:
-        schedules = await client.schedules()
+        schedules = await client.schedules(labels=read_label_filter(labels))
     if json:
         output.print_json(schedules)
     elif schedules:
-        rows = [
-            [s.schedule_id, s.team, s.cron, s.timezone, s.overlap, output.moment(s.next_at) or "paused"]
+        rows: list[Any] = [
+            [s.schedule_id, s.team, s.cron, s.timezone, s.overlap, output.moment(s.next_at) or "paused",
+             output.moment(s.last_run.created_at) if s.last_run else "",
+             output.run_outcome(s.last_run) if s.last_run else "", output.label_pairs(s.labels)]
             for s in schedules
-        ]
-        output.show(output.out, output.table(("schedule", "team", "cron", "time zone", "overlap", "next"), rows))
+        ]  # fmt: skip
+        headings = ("schedule", "team", "cron", "time zone", "overlap", "next", "last", "result", "labels")
+        output.show(output.out, output.table(*output.without_empty(headings, rows, headings[6:])))
         for schedule in schedules:
             if schedule.warning:
                 output.print_stderr(f"{schedule.schedule_id}: {schedule.warning}", "yellow")
     else:
-        output.print_stderr("There are no schedules.")
+        output.print_stderr("No schedules match." if labels else "There are no schedules.")
 
 
 @app.command

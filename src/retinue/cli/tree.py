@@ -6,7 +6,19 @@ from collections.abc import Iterator
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from retinue.cli.output import counted, dollars, elapsed, one_line, safe, spend, status_text, table, tokens
+from retinue.cli.output import (
+    counted,
+    dollars,
+    elapsed,
+    label_pairs,
+    one_line,
+    run_outcome,
+    safe,
+    spend,
+    status_text,
+    table,
+    tokens,
+)
 from retinue.inspection.views import RunView, TaskView
 from retinue.inspection.waits import describe_wait
 
@@ -17,9 +29,9 @@ def run_tree(run: RunView) -> RenderableType:
     """A title line and a table of the run's tasks, each indented below its parent."""
     facts = [elapsed(run.started_at, run.ended_at), spend(run.usage)]
     facts += [f"revision {run.revision}" * (run.revision > 1), f"forked from {run.forked_from}" * bool(run.forked_from)]
-    facts += [f"thread {run.thread}" * bool(run.thread)]
+    facts += [f"thread {run.thread}" * bool(run.thread), label_pairs(run.labels)]
     title = Text.assemble(
-        (safe(run.run_id), "bold"), "  ", status_text(run.status), "  ", safe("  ".join(filter(None, facts)))
+        (safe(run.run_id), "bold"), "  ", run_outcome(run), "  ", safe("  ".join(filter(None, facts)))
     )
     parts: list[RenderableType] = [title]
     if run.forks:

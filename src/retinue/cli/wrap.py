@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from retinue.cli.common import BudgetText, read_seconds, user_error
+from retinue.cli.common import BudgetText, NewLabels, read_labels_flag, read_seconds, user_error
 
 Patterns = list[str] | None
 
@@ -13,6 +13,7 @@ async def wrap(
     *command: Annotated[str, Parameter(help="After `--`: the program and its arguments.")],
     id: Annotated[str | None, Parameter(name="--id", help="The run's id. The same line then goes on with it.")] = None,
     budget: BudgetText = None,
+    labels: NewLabels = None,
     approve: Annotated[Patterns, Parameter(json_list=False, help="Tools whose calls wait for a person.")] = None,
     read: Annotated[Patterns, Parameter(json_list=False, help="Tools that only read, and so may run again.")] = None,
     resume: Annotated[Literal["splice", "replay"], Parameter(help="How a restarted program goes on.")] = "splice",
@@ -42,6 +43,7 @@ async def wrap(
             command,
             id=id,
             budget=budget,
+            labels=read_labels_flag(labels),
             approve=approve or (),
             read=read or (),
             resume=resume,

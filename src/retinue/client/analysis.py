@@ -7,9 +7,11 @@ from retinue.inspection.answers import Diff, Explanation, Stats, Why
 from retinue.inspection.diff import diff
 from retinue.inspection.execution import ExecutionReader
 from retinue.inspection.explain import explain
-from retinue.inspection.filters import ListFilters, Moment, check_page
-from retinue.inspection.stats import stats
+from retinue.inspection.filters import LabelFilter, ListFilters, Moment, check_page
+from retinue.inspection.snapshots import SnapshotReader
+from retinue.inspection.stats import runs_with_masked_labels, stats
 from retinue.inspection.why import why
+from retinue.types.labels import label_name
 
 
 class AnalysisMethods(ReadMethods):
@@ -70,7 +72,23 @@ class AnalysisMethods(ReadMethods):
         )
 
     async def stats(
-        self, *, team: str | None = None, agent: str | None = None, since: Moment = None, until: Moment = None
+        self,
+        *,
+        team: str | None = None,
+        agent: str | None = None,
+        since: Moment = None,
+        until: Moment = None,
+        labels: LabelFilter | None = None,
+        group_by: str | None = None,
+        reveal: bool = False,
+        by: str | None = None,
     ) -> Stats:
-        """Failures, retries, time and cost of the runs that were created in a period."""
-        return await stats(await self._store(), ListFilters.parse(team, agent, since=since, until=until))
+        """Failures, retries, time and cost of the runs that were created in a period.
+
+        With the name of a label as `group_by`, `groups` has a row for each of its values.
+        """
+        filters = ListFilters.parse(team, agent, since=since, until=until, labels=labels)
+        snapshots, name = SnapshotReader(await self._store(), reveal=reveal), label_name(group_by) if group_by else None
+        if reveal:
+            await self._record_reveal(await runs_with_masked_labels(snapshots, filters, name), "labels", by)
+        return await stats(snapshots, filters, name)

@@ -97,7 +97,7 @@ async def forecast(store: Store, project: Project, settings: Settings, launch: L
         root = await add_execution(tx, new, settings.config.max_open_runs)
         config = await RunConfig.read(tx, root.task_id)
         shared, plan = _DryRun(tx, project, settings, config), plan_of(new.team, root.task_id, 0)
-        plan.previous = await previous_output(tx, root)
+        plan.previous, plan.labels = await previous_output(tx, root), config.labels
         team = asyncio.create_task(run_body(new.run_id, _DryRunDispatcher(shared), plan, new.input))
         # The team has gone as far as it can once it makes no further request.
         seen = -1

@@ -11,6 +11,7 @@ from typing import Any, TypedDict
 from pydantic import ValidationError
 
 from retinue.types.errors import RetinueError, field_errors
+from retinue.types.labels import checked_labels
 from retinue.types.messages import RunOptions
 from retinue.types.options import Budget
 from retinue.types.values import Json, to_json
@@ -35,6 +36,8 @@ class StartOptions(TypedDict, total=False):
     """The run follows the earlier ones of this name, and sees the last good output. Not for a rerun or a fork."""
     workdir: str | os.PathLike[str] | None
     """The folder to work on, in place of the team's `workdir`. A relative path starts at the project."""
+    labels: Mapping[str, str]
+    """Such as `{"customer": "acme"}`. A rerun and a fork keep those of their run, and an empty value takes one away."""
     by: str | None
     """Who starts it, for the record. By default your user name."""
     stream: bool
@@ -71,6 +74,7 @@ def stored_options(options: Mapping[str, Any]) -> RunOptions:
         "agent_models": dict(options.get("models", {})),
         "outputs": to_json(options.get("outputs", {})),
         "workdir": os.fspath(folder) if (folder := options.get("workdir")) else None,
+        "labels": checked_labels(options.get("labels", {})),
         "budget": parse_budget(options.get("budget")),
     }
     return RunOptions(**{name: options[name] for name in same_name} | converted)

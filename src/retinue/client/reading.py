@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from retinue.client.base import BaseClient
-from retinue.inspection.filters import ListFilters, Moment
+from retinue.inspection.filters import LabelFilter, ListFilters, Moment
 from retinue.inspection.listing import find_runs, find_tasks, task_entries
 from retinue.inspection.reviews import review_detail, review_views
 from retinue.inspection.runs import artifact_view, event_view, run_status, run_summary, run_view
@@ -45,18 +45,28 @@ class ReadMethods(BaseClient):
         since: Moment = None,
         until: Moment = None,
         text: str | None = None,
+        labels: LabelFilter | None = None,
         limit: int = 20,
         offset: int = 0,
         reveal: bool = False,
         by: str | None = None,
     ) -> list[RunSummary]:
-        """Lists runs, the newest first. `text` is looked for in a run's id, input, output and error."""
-        filters = ListFilters.parse(team, agent, status, since, until, text, limit, offset)
-        thread, forked_from = (storable(name) if name else None for name in (thread, forked_from))
-        rows = await find_runs(await self._store(), filters, reveal, thread, forked_from)
+        """Lists runs, the newest first. `text` is looked for in a run's id, input, output and error.
+
+        `status` may be `partial`, and `agent` may be `NAME@VERSION`, with the start of a version from `stats`.
+        """
+        filters = ListFilters.parse(
+            team, agent, status, since, until, text, limit, offset, labels=labels, thread=thread, of_runs=True
+        )
+        store = await self._store()
+        rows = await find_runs(store, filters, reveal, storable(forked_from) if forked_from else None)
+        shown, masked = SnapshotReader(store, reveal=reveal), SnapshotReader(store)
         if reveal and filters.needle:  # no content is returned, but a match tells what the content holds
             await self._record_reveal([row.run_id for row in rows], "search", by)
-        return [run_summary(row) for row in rows]
+        elif reveal:
+            revealed = [row.run_id for row in rows if shown.labels(row.labels) != masked.labels(row.labels)]
+            await self._record_reveal(revealed, "labels", by)
+        return [run_summary(shown, row) for row in rows]
 
     async def team_names(self) -> list[str]:
         """The teams that have a run on record, whether or not the project still has them."""
@@ -72,6 +82,8 @@ class ReadMethods(BaseClient):
         since: Moment = None,
         until: Moment = None,
         text: str | None = None,
+        labels: LabelFilter | None = None,
+        step: str | None = None,
         limit: int = 50,
         offset: int = 0,
         reveal: bool = False,
@@ -81,7 +93,7 @@ class ReadMethods(BaseClient):
 
         `text` is looked for in a task's key, input, output and error.
         """
-        filters = ListFilters.parse(team, agent, status, since, until, text, limit, offset)
+        filters = ListFilters.parse(team, agent, status, since, until, text, limit, offset, labels=labels, step=step)
         run_row = None if run is None else await self._find_run(run)
         rows = await find_tasks(await self._store(), run_row.root_id if run_row else None, filters, reveal)
         run_ids = [run_row.run_id] if run_row else [row.run_id for row in rows]
@@ -127,7 +139,7 @@ class ReadMethods(BaseClient):
 
     async def summary(self, run: str) -> RunSummary:
         """The run's id, status, usage and times, without its content or its tasks."""
-        return run_summary(await self._find_run(run))
+        return run_summary(SnapshotReader(await self._store()), await self._find_run(run))
 
     async def status(self, run: str) -> RunStatus:
         """The run's summary, with how many workers could serve it and why it is paused."""
@@ -165,6 +177,7 @@ class ReadMethods(BaseClient):
         run: str | None = None,
         *,
         decided: bool = False,
+        labels: LabelFilter | None = None,
         limit: int | None = None,
         offset: int = 0,
         reveal: bool = False,
@@ -172,7 +185,9 @@ class ReadMethods(BaseClient):
     ) -> list[ReviewView]:
         """The open reviews of one run or of all, oldest first. With `decided`, the closed ones too."""
         run_id = run and (await self._find_run(run)).run_id
-        rows = await queries.views.reviews(await self._store(), run_id, decided, limit=limit, offset=offset)
+        store = await self._store()
+        entries = SnapshotReader(store, reveal=reveal).label_filter(ListFilters.parse(labels=labels).labels)
+        rows = await queries.views.reviews(store, run_id, decided, limit=limit, offset=offset, labels=entries)
         return await review_views(await self._snapshots([row.run_id for row in rows], reveal, "reviews", by), rows)
 
     async def review(self, review_id: str, *, reveal: bool = False, by: str | None = None) -> ReviewDetail:

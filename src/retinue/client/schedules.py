@@ -10,12 +10,17 @@ from zoneinfo import ZoneInfo
 from retinue.client.base import BaseClient
 from retinue.client.cron import line_warnings, split_zone, temporal_lines
 from retinue.client.options import StartOptions, stored_options
+from retinue.inspection.filters import LabelFilter, ListFilters
+from retinue.inspection.runs import run_summary
+from retinue.inspection.snapshots import SnapshotReader
 from retinue.inspection.views import FiringsView, ScheduleView
+from retinue.storage import queries
+from retinue.storage.labels import mask_labels
 from retinue.storage.runs import check_run_id
 from retinue.storage.threads import check_thread_name
 from retinue.types.errors import Conflict, NotFound, RetinueError
 from retinue.types.messages import StartArguments
-from retinue.types.values import to_json
+from retinue.types.values import Json, to_json
 
 if TYPE_CHECKING:
     from temporalio.client import ScheduleHandle
@@ -48,6 +53,9 @@ class ScheduleMethods(BaseClient):
         """
         from temporalio import client as sdk
 
+        from retinue.client.launching import labels_memo
+        from retinue.tasks.launch import labels_of
+
         spec, given = self._project.load(team).spec, to_json({} if input is None else input)
         self._project.check_input(spec, given)
         name, store = options.get("id") or spec.name, await self._store()
@@ -60,15 +68,21 @@ class ScheduleMethods(BaseClient):
         source = None if team == spec.name else spec.source
         start = StartArguments(source=source, schedule=name, options=stored_options(options), files=files)
         start.thread = options.get("thread")
+        labels = labels_of(spec, given, start.options.labels)
         action = sdk.ScheduleActionStartWorkflow(
-            spec.name, args=[given, start], id=name, task_queue=self._settings.task_queue
+            spec.name,
+            args=[given, start],
+            id=name,
+            task_queue=self._settings.task_queue,
+            memo=labels_memo(store.masker, labels),
         )
         schedule = sdk.Schedule(
             action,
             sdk.ScheduleSpec(cron_expressions=temporal_lines(line), time_zone_name=timezone),
             sdk.SchedulePolicy(overlap=sdk.ScheduleOverlapPolicy[_POLICIES[overlap]]),
         )
-        memo = {"team": spec.name, "cron": cron, "timezone": timezone, "overlap": overlap}
+        memo: dict[str, Json] = {"team": spec.name, "cron": cron, "timezone": timezone, "overlap": overlap}
+        memo["labels"] = mask_labels(store.masker, labels)
         async with self._schedule_handle(name) as handle:
             try:  # Temporal rewrites a cron line, so the memo keeps it as it was typed
                 await (await self.temporal()).create_schedule(name, schedule, memo={"retinue": memo})
@@ -81,9 +95,9 @@ class ScheduleMethods(BaseClient):
                 raise RetinueError(f"The cron line {cron!r} names no time that will ever come.")
         return name
 
-    async def schedules(self) -> list[ScheduleView]:
-        """Lists the schedules that Retinue created, by id."""
-        views = []
+    async def schedules(self, *, labels: LabelFilter | None = None) -> list[ScheduleView]:
+        """Lists the schedules that Retinue created, by id. `labels` is compared with theirs as they are shown."""
+        views, wanted = [], ListFilters.parse(labels=labels).labels
         async for entry in await (await self.temporal()).list_schedules():
             if memo := await entry.memo_value("retinue", None):
                 try:  # Temporal's list lags, and may still hold a schedule that was removed
@@ -97,7 +111,14 @@ class ScheduleMethods(BaseClient):
                 lines = temporal_lines(split_zone(view.cron, "UTC")[0])
                 if len(current.schedule.spec.calendars) == 1 < len(lines):
                     view.warning = _OLD_MEANING
-                views.append(view)
+                if all(view.labels.get(name) in values for name, values in wanted.items()):
+                    views.append(view)
+        store = await self._store()
+        last_runs = {run.schedule: run for run in await queries.views.last_runs(store, [v.schedule_id for v in views])}
+        for view in views:
+            view.last_run = (
+                run_summary(SnapshotReader(store), run) if (run := last_runs.get(view.schedule_id)) else None
+            )
         return sorted(views, key=lambda view: view.schedule_id)
 
     async def schedule_firings(self, schedule: str) -> FiringsView:

@@ -2,13 +2,14 @@
 
 import secrets
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Literal
 
 from retinue.client.control import ControlMethods
 from retinue.client.options import BudgetLike, stored_options
 from retinue.storage import queries
+from retinue.storage.labels import read_labels
 from retinue.storage.rows import RunRow
 from retinue.types.errors import Conflict
 from retinue.types.options import DEFAULT_MAX_OUTAGE, Budget, GatewayOptions
@@ -33,6 +34,7 @@ class WrapMethods(ControlMethods):
         resume: Literal["splice", "replay"] = "splice",
         timeout: float | None = None,
         stdin_digest: str | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> str:
         """Gives the id of a command's run, which only `retinue wrap` serves.
 
@@ -46,7 +48,10 @@ class WrapMethods(ControlMethods):
         run_id = id or f"wrap-{datetime.now():%m%d-%H%M%S}-{secrets.token_hex(3)}"
         given: Json = {"command": list(command), "stdin_sha256": stdin_digest}
         gateway = GatewayOptions(effects=dict.fromkeys(read, "read"), approval=list(approve), resume=resume)
-        team, options = _team(list(command), gateway, timeout), stored_options({"budget": budget})
+        team, options = (
+            _team(list(command), gateway, timeout),
+            stored_options({"budget": budget, "labels": labels or {}}),
+        )
         store = await self._store()
         if (run := await queries.runs.get(store, run_id)) and not run.forgotten_at:
             before = TeamSpec(**await store.snapshot_value(run.definition))
@@ -56,7 +61,9 @@ class WrapMethods(ControlMethods):
             given = await store.snapshot_value(run.input)
             if stdin_digest and given["stdin_sha256"] not in (None, stdin_digest):
                 raise Conflict(f"Run {run_id} had other input on its stdin. Give the same again, or choose another id.")
-            if run.status in OPEN and before.agents != team.agents:
+            kept = read_labels(store.keyring, run.labels)
+            has_new_labels = any(kept.get(name, "") != value for name, value in options.labels.items())
+            if run.status in OPEN and (before.agents != team.agents or has_new_labels):
                 raise Conflict(
                     f"Run {run_id} is open, and keeps the options that it began with. Give the same again, or first "
                     f"run `retinue cancel {shlex.quote(run_id)}`."

@@ -29,6 +29,7 @@ class TeamKeywords(TypedDict, total=False):
     allow: dict[str, list[str]]
     workdir: str | dict[str, Any]
     effect_keys: dict[str, str | dict[str, str]]
+    labels: dict[str, str]
     teams: "Sequence[str | PythonTeam]"
 
 

@@ -19,7 +19,7 @@ RUN_NAMES = ("input", "steps", "tasks", "run")
 _ITEM_NAMES = ("item", "index")
 _LOOP_NAMES = ("round", "last")
 _REVIEW_NAMES = ("output", "input", "confidence")
-_RUN_KEYS = ("id", "started_at", "previous")
+_RUN_KEYS = ("id", "started_at", "previous", "labels")
 
 MAX_LOOP_STEPS = 2000
 """A loop's rounds times its steps. They are all in one workflow's history."""

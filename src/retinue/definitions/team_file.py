@@ -120,6 +120,7 @@ class _Loader:
         self._file = file.model_copy(update={"workdir": WorkdirOptions.on(workdir, file.workdir), "mcp": {**file.mcp}})
         if file.workdir:
             mentioned_steps(self._document, ("workdir",), file.workdir.source, ("input",), ())
+        mentioned_steps(self._document, ("labels",), file.labels, ("input",), ())
         self._error = self._document.error
         self._members: list[str] = []
         self._agents: dict[str, SubagentSpec] = {}

@@ -163,7 +163,7 @@ class Diff(View):
 
 
 class StatsRow(View):
-    """Counts runs for a team, tasks for an agent or a version, and calls for a tool or a model."""
+    """Counts runs for a team or a label, tasks for an agent or a version, and calls for a tool or a model."""
 
     name: str
     team: str | None = None
@@ -174,6 +174,8 @@ class StatsRow(View):
     """How many have succeeded or failed. The others are open or were cancelled."""
     failure_rate: float
     """`failed` as a share of `ended`."""
+    partial: int = 0
+    """For runs: how many succeeded although tasks of theirs failed."""
     retried: int
     """How many needed a retry. For a tool or a model: how many calls repeated one that had failed."""
     retry_rate: float
@@ -215,6 +217,11 @@ class Stats(View):
     """Each version of each agent's definition, oldest first."""
     tools: list[StatsRow]
     models: list[StatsRow]
+    group_by: str | None = None
+    groups: list[StatsRow] = []
+    """The runs by their value of the label `group_by`, the dearest first. Those that lack it have the name ""."""
+    label_names: list[str] = []
+    """The labels that these runs can be grouped by."""
     step_seconds: int
     """The length of each period of `series`."""
     series: list[Period]

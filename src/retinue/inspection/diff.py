@@ -44,8 +44,8 @@ async def diff(a: ExecutionReader, b: ExecutionReader, include_same: bool, limit
         for pair in page
     ]
     return Diff(
-        a=run_summary(a.run),
-        b=run_summary(b.run),
+        a=run_summary(a.snapshots, a.run),
+        b=run_summary(b.snapshots, b.run),
         differences=await _differences(a, b, roots),
         first=await first_to_differ(a, b, differing),
         forgotten=roots.forgotten,

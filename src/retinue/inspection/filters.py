@@ -1,17 +1,28 @@
 """Parses the filters that narrow a list of runs or tasks."""
 
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Self, TypeAlias, get_args
+from typing import Any, Self, TypeAlias, get_args
 
 from retinue.inspection.matching import Needle
 from retinue.types.errors import RetinueError, suggest
+from retinue.types.labels import label_name, label_value
 from retinue.types.options import seconds
 from retinue.types.status import OPEN, Status
 from retinue.types.values import storable
 
 Moment: TypeAlias = datetime | timedelta | str | None
 """A time, or how long ago: `"2025-03-01"`, `"2025-03-01T14:30"`, `"90m"`, `"7d"`. With no zone, local time."""
+
+LabelFilter: TypeAlias = Mapping[str, str | Sequence[str]]
+"""The labels that a run must all have, like `{"customer": "acme"}`. Of a list of values, it must have one."""
+
+PARTIAL = "partial"
+"""In a filter, this status stands for the runs that have succeeded although tasks of theirs failed."""
+
+_VERSIONED_AGENT = re.compile(r"(.+)@([0-9a-fA-F]{4,64})")
 
 
 def _moment(given: Moment, name: str) -> datetime | None:
@@ -27,9 +38,20 @@ def _moment(given: Moment, name: str) -> datetime | None:
         ) from None
 
 
-def _statuses(given: str | None) -> list[str] | None:
+def _labels(given: LabelFilter) -> dict[str, list[str]]:
+    labels = {}
+    for typed_name, values in given.items():
+        name = label_name(typed_name)
+        listed = values if isinstance(values, list | tuple) else [values]
+        labels[name] = [label_value(name, value) for value in listed]
+        if not (listed and all(labels[name])):  # as from a shell variable that is not set
+            raise RetinueError(f"The filter on the label {name} has no value. Write it like {name}=VALUE.")
+    return labels
+
+
+def _statuses(given: str | None, *, of_runs: bool) -> list[str] | None:
     statuses: list[str] = []
-    known = (*get_args(Status), "open")
+    known = (*get_args(Status), "open", *[PARTIAL] * of_runs)
     for word in (given or "").lower().replace(",", " ").split():
         if word not in known:
             raise RetinueError(f"status: there is no status {word[:60]!r}.{suggest(word, known)}")
@@ -55,11 +77,15 @@ class ListFilters:
     needle: Needle | None
     limit: int
     offset: int
+    version: str | None
+    """The start of the digest of the definition of `agent`."""
+    labels: dict[str, list[str]]
+    thread: str | None
+    step: str | None
 
-    @property
-    def columns(self) -> tuple[str | None, str | None, list[str] | None, datetime | None, datetime | None]:
-        """The filters that Postgres applies, in the order in which the list queries take them."""
-        return self.team, self.agent, self.statuses, self.since, self.until
+    def columns(self) -> dict[str, Any]:
+        """The filters that the queries for both runs and tasks take as they are."""
+        return {name: getattr(self, name) for name in ("team", "agent", "version", "statuses", "since", "until")}
 
     @classmethod
     def parse(
@@ -72,15 +98,27 @@ class ListFilters:
         text: str | None = None,
         limit: int = 0,
         offset: int = 0,
+        *,
+        labels: LabelFilter | None = None,
+        thread: str | None = None,
+        step: str | None = None,
+        of_runs: bool = False,
     ) -> Self:
         """Checks what a caller gave. An empty value filters nothing.
 
         `status` may list several with commas, and `open` stands for all in which a run or a task has not ended.
+        `agent` may be `NAME@VERSION`.
         """
         check_page(limit, offset)
         start, end = _moment(since, "since"), _moment(until, "until")
         if start and end and start > end:
             raise RetinueError("since is later than until, so nothing lies between them. Swap the two.")
         needle = Needle(text, whole_words=False) if text and text.strip() else None
-        names = (storable(team) if team else None, storable(agent) if agent else None)
-        return cls(*names, _statuses(status), start, end, needle, limit, offset)
+        version = None
+        if versioned := _VERSIONED_AGENT.fullmatch(agent or ""):
+            agent, version = versioned[1], versioned[2].lower()
+        team, agent, thread, step = (storable(name) if name else None for name in (team, agent, thread, step))
+        statuses = _statuses(status, of_runs=of_runs)
+        return cls(
+            team, agent, statuses, start, end, needle, limit, offset, version, _labels(labels or {}), thread, step
+        )

@@ -20,24 +20,42 @@ Row = TypeVar("Row", RunRow, ListedTask)
 _BATCH = 500
 
 
-async def find_runs(
-    reader: Reader, filters: ListFilters, reveal: bool, thread: str | None, forked_from: str | None
-) -> list[RunRow]:
+async def find_runs(reader: Reader, filters: ListFilters, reveal: bool, forked_from: str | None) -> list[RunRow]:
     """A page of the runs that match, the newest first."""
+    labels = SnapshotReader(reader, reveal=reveal).label_filter(filters.labels)
 
     async def page(after: RunRow | None, limit: int, offset: int) -> list[RunRow]:
         cursor = after.run_id if after else None
-        return await queries.views.runs(reader, *filters.columns, cursor, limit, offset, thread, forked_from)
+        return await queries.views.runs(
+            reader,
+            **filters.columns(),
+            labels=labels,
+            thread=filters.thread,
+            forked_from=forked_from,
+            after=cursor,
+            limit=limit,
+            offset=offset,
+        )
 
     return await _search(reader, filters, reveal, page, lambda run: run.run_id)
 
 
 async def find_tasks(reader: Reader, root_id: str | None, filters: ListFilters, reveal: bool) -> list[ListedTask]:
     """A page of the tasks that match: those of one execution in order, or of all runs with the newest first."""
+    labels = SnapshotReader(reader, reveal=reveal).label_filter(filters.labels)
 
     async def page(after: ListedTask | None, limit: int, offset: int) -> list[ListedTask]:
         cursor = after.n if after else None
-        return await queries.views.listed_tasks(reader, *filters.columns, cursor, limit, offset, root_id)
+        return await queries.views.listed_tasks(
+            reader,
+            **filters.columns(),
+            labels=labels,
+            step=filters.step,
+            root_id=root_id,
+            after=cursor,
+            limit=limit,
+            offset=offset,
+        )
 
     return await _search(reader, filters, reveal, page, lambda task: task.key)
 
@@ -91,7 +109,12 @@ async def task_entries(
     entries = []
     for row, fields in zip(rows, await task_summaries(snapshots, rows), strict=True):
         entry = TaskEntry(
-            **fields, run_id=row.run_id, team=row.team, children=children.get(row.task_id, 0), excerpt=None
+            **fields,
+            run_id=row.run_id,
+            team=row.team,
+            step=row.step,
+            children=children.get(row.task_id, 0),
+            excerpt=None,
         )
         if row.forgotten_at:
             entry.error = None

@@ -71,10 +71,11 @@ def usage_of(row: RowWithUsage) -> Usage:
     )
 
 
-def run_summary(run: RunRow) -> RunSummary:
+def run_summary(snapshots: SnapshotReader, run: RunRow) -> RunSummary:
     """The run without its content or its tasks."""
     is_wrapped = run.task_queue.startswith(WRAP_QUEUE_PREFIX)
-    return RunSummary(**copied_fields(RunSummary, run, usage=usage_of(run), is_wrapped=is_wrapped))
+    labels = snapshots.labels(run.labels)
+    return RunSummary(**copied_fields(RunSummary, run, usage=usage_of(run), labels=labels, is_wrapped=is_wrapped))
 
 
 async def run_view(
@@ -86,7 +87,7 @@ async def run_view(
     with suppress(RetinueError):  # the worker may encrypt with a key that this reader lacks
         await snapshots.load([run.options])
     return RunView(
-        **dict(run_summary(run)),
+        **dict(run_summary(snapshots, run)),
         input=snapshots.shown(run.input),
         output=snapshots.shown(run.output),
         error=snapshots.error_message(run.error),
@@ -109,7 +110,7 @@ async def run_status(reader: Reader, run: RunRow) -> RunStatus:
         RunStatus,
         run,
         workers=await queries.workers.alive(reader, run.task_queue),
-        **dict(run_summary(run)),
+        **dict(run_summary(SnapshotReader(reader), run)),
         warning=warning or None,
         paused_by_budget=by_budget,
         pause_reason=reason,

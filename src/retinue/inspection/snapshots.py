@@ -1,8 +1,9 @@
 """Reads snapshots in order to show them: masked, unless the caller has asked to reveal them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from retinue.inspection.matching import Hit, Needle
+from retinue.storage.labels import mask_labels, matching_entries, read_labels
 from retinue.storage.masking import Masker
 from retinue.storage.rows import RunRow
 from retinue.storage.store import Reader
@@ -68,6 +69,18 @@ class SnapshotReader:
     def mask(self, value: Json) -> Json:
         """Any value as the caller may see it."""
         return value if self.reveal else self.reader.masker.value(value)
+
+    def labels(self, entries: Iterable[str]) -> dict[str, str]:
+        """A run's stored labels as the caller may see them."""
+        labels = read_labels(self.reader.keyring, entries)
+        return labels if self.reveal else mask_labels(self.reader.masker, labels)
+
+    def label_filter(self, wanted: Mapping[str, list[str]]) -> list[str] | None:
+        """The stored entries that a query is to look for. Like a search, it must not confirm a guess at a secret."""
+        for name, values in wanted.items() if not self.reveal else ():
+            if any(mask_labels(self.reader.masker, {name: value}) != {name: value} for value in values):
+                raise RetinueError(f"That value of the label {name} is masked, so filtering by it needs --reveal.")
+        return matching_entries(self.reader.keyring, wanted)
 
     def find(self, needle: Needle, value: Json) -> Hit | None:
         """Searches only what the caller may see of the value. Otherwise a search would confirm a guess at a secret."""

@@ -5,15 +5,18 @@ import math
 import re
 from collections import Counter, defaultdict
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from retinue.inspection.answers import Period, Stats, StatsRow
 from retinue.inspection.filters import ListFilters
 from retinue.inspection.runs import copied_fields, usage_of
+from retinue.inspection.snapshots import SnapshotReader
 from retinue.inspection.views import Usage
 from retinue.storage import queries
+from retinue.storage.labels import ENCRYPTED, read_labels
 from retinue.storage.queries.stats import GroupTotals
 from retinue.storage.store import Reader
-from retinue.types.errors import RetinueError
+from retinue.types.errors import RetinueError, suggest
 from retinue.types.values import Json
 
 _DAY = 86400
@@ -24,9 +27,17 @@ GroupKey = tuple[str, str, str, str]
 """A group's scope, name, team and version."""
 
 
-async def stats(reader: Reader, filters: ListFilters) -> Stats:
-    """Sums up the matching runs by team, agent, version, tool and model, and over time."""
-    first = await queries.stats.first_run_at(reader, filters.team, filters.since, filters.until)
+async def stats(snapshots: SnapshotReader, filters: ListFilters, group_by: str | None) -> Stats:
+    """Sums up the matching runs by team, agent, version, tool and model, by the label `group_by`, and over time."""
+    if filters.version:
+        raise RetinueError(f"`stats` has a row for each version. Give the agent as {filters.agent}, without one.")
+    reader, scope = snapshots.reader, _scope(snapshots, filters)
+    first, label_names = await asyncio.gather(
+        queries.stats.first_run_at(reader, **scope), queries.stats.label_names(reader, **scope)
+    )
+    if group_by and first and group_by not in label_names:
+        raise RetinueError(f"None of these runs has a label {group_by!r}.{suggest(group_by, label_names)}")
+    grouping = await _grouping(snapshots, scope, group_by)
     now = datetime.now(UTC)
     start, end = first or now, max(min(filters.until or now, now), first or now)
     span = (end - start).total_seconds()
@@ -35,26 +46,60 @@ async def stats(reader: Reader, filters: ListFilters) -> Stats:
     start = midnight + timedelta(seconds=(start - midnight).total_seconds() // step * step)
 
     groups, causes = await asyncio.gather(
-        queries.stats.groups(reader, filters.team, filters.agent, filters.since, filters.until, step, start),
-        _causes(reader, filters),
+        queries.stats.groups(reader, **scope, **grouping, agent=filters.agent, step_seconds=step, start=start),
+        _causes(reader, scope | {"agent": filters.agent}, grouping),
     )
     scopes: dict[str, list[GroupTotals]] = defaultdict(list)
     for group in groups:
         scopes[group.scope].append(group)
-    runs, tasks = ({int(group.name): group for group in scopes[scope]} for scope in ("runs", "tasks"))
+    runs, tasks = ({int(group.name): group for group in scopes[kind]} for kind in ("runs", "tasks"))
+    by_label = sorted(scopes["label"], key=lambda group: (-group.usd, -group.input_tokens - group.output_tokens))
     periods = range(int((end - start).total_seconds() // step) + 1) if runs else range(0)
     return Stats(
         since=filters.since,
         until=filters.until,
         **{
-            f"{scope}s": [_stats_row(group, causes) for group in scopes[scope]]
-            for scope in ("team", "agent", "version", "tool", "model")
+            f"{kind}s": [_stats_row(group, causes) for group in scopes[kind]]
+            for kind in ("team", "agent", "version", "tool", "model")
         },
+        group_by=group_by,
+        groups=[_stats_row(group, causes) for group in by_label],
+        label_names=label_names,
         step_seconds=step,
         series=[
             _period(start + timedelta(seconds=index * step), runs.get(index), tasks.get(index)) for index in periods
         ],
     )
+
+
+async def runs_with_masked_labels(snapshots: SnapshotReader, filters: ListFilters, group_by: str | None) -> list[str]:
+    """The runs of which `stats` would reveal something: a masked label that it filters or groups by."""
+    names, masked = [*filters.labels, *filter(None, [group_by])], SnapshotReader(snapshots.reader)
+    rows = await queries.stats.labelled(snapshots.reader, **_scope(snapshots, filters), names=names)
+    return [run for row in rows if snapshots.labels([row.entry]) != masked.labels([row.entry]) for run in row.run_ids]
+
+
+def _scope(snapshots: SnapshotReader, filters: ListFilters) -> dict[str, Any]:
+    """The arguments by which each query chooses its runs."""
+    labels = snapshots.label_filter(filters.labels)
+    return {"team": filters.team, "since": filters.since, "until": filters.until, "labels": labels}
+
+
+async def _grouping(snapshots: SnapshotReader, scope: dict[str, Any], name: str | None) -> dict[str, Any]:
+    """Tells the queries each run's group. Postgres cannot, since one value has another entry under each key."""
+    if name is None:
+        return {"label_runs": None, "label_values": None}
+    keyring, groups, alike = snapshots.reader.keyring, {}, Counter[str]()
+    by_run: dict[str, str] = {}
+    for row in await queries.stats.labelled(snapshots.reader, **scope, names=[name]):
+        value = read_labels(keyring, [row.entry])[name]
+        identity = row.entry if value == ENCRYPTED else value
+        if identity not in groups:
+            shown = snapshots.labels([row.entry])[name]
+            alike[shown] += 1  # two addresses that are both shown as [email] must stay two groups
+            groups[identity] = shown if alike[shown] == 1 else f"{shown} {alike[shown]}"
+        by_run |= dict.fromkeys(row.run_ids, groups[identity])
+    return {"label_runs": list(by_run), "label_values": list(by_run.values())}
 
 
 def _percentiles(group: GroupTotals | None) -> list[float | None]:
@@ -98,15 +143,14 @@ def _stats_row(group: GroupTotals, all_causes: dict[GroupKey, Counter[str]]) -> 
     return StatsRow(**fields)
 
 
-async def _causes(reader: Reader, filters: ListFilters) -> dict[GroupKey, Counter[str]]:
+async def _causes(reader: Reader, scope: dict[str, Any], grouping: dict[str, Any]) -> dict[GroupKey, Counter[str]]:
     """For each group, its failures by type of error."""
-    scope = (filters.team, filters.agent, filters.since, filters.until)
     causes: dict[GroupKey, Counter[str]] = defaultdict(Counter)
-    for row in await queries.stats.causes(reader, *scope):
+    for row in await queries.stats.causes(reader, **scope, **grouping):
         causes[row.scope, row.name, row.team, row.version][row.cause or "other"] += row.count
         if row.scope == "version":
             causes["agent", row.name, row.team, ""][row.cause or "other"] += row.count
-    calls = await queries.stats.call_errors(reader, *scope)
+    calls = await queries.stats.call_errors(reader, **scope)
     try:
         errors = await reader.snapshot_values(call.error for call in calls)
     except RetinueError:  # without the encryption key, everything else can still be counted

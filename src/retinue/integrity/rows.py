@@ -27,6 +27,7 @@ class ExportedRun(ExportLine):
     forked_from: str | None
     schedule: str | None
     thread: str | None = None
+    labels: list[str] = []
     task_queue: str
     budget_tokens: int | None
     budget_usd: float | None

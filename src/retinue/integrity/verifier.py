@@ -17,6 +17,7 @@ from retinue.integrity.rows import (
 )
 from retinue.integrity.seals import CheckedExecution, CheckedTask, seal_problems
 from retinue.integrity.views import Problem, ProblemKind
+from retinue.storage.runs import labels_digest
 from retinue.storage.store import Reader
 from retinue.types.errors import RetinueError
 from retinue.types.values import Json, decode, digest
@@ -202,6 +203,11 @@ class RunVerifier:
             is_first = event.event_type == "run_created" and execution.root.revision == 1
             if is_first and origin != (self.run.forked_from, self.run.schedule, self.run.thread):
                 differences.append("origin")
+            is_current = event.event_type == "run_created" and event.task_id == self.run.root_id
+            if is_current and payload.get("labels_digest") != labels_digest(self.run.labels):
+                differences.append("labels")
+        if self.forgotten and self.run.labels:
+            differences.append("labels")
         return differences
 
     def _check_snapshot(self, row: ExportedSnapshot) -> None:

@@ -1,9 +1,10 @@
 """The facts that do not change during an attempt."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from retinue.storage import queries
+from retinue.storage.labels import read_labels
 from retinue.storage.rows import TaskRow
 from retinue.storage.runs import existing_run
 from retinue.storage.store import Reader
@@ -27,6 +28,7 @@ class RunConfig:
     """Shared by a run and its forks. It salts their idempotency keys."""
     forked_from: str | None
     thread: str | None = None
+    labels: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     async def read(cls, reader: Reader, root_id: str) -> "RunConfig":
@@ -35,7 +37,9 @@ class RunConfig:
         run = await existing_run(reader, root.run_id)
         values = await reader.snapshot_values([root.definition, root.options])
         team, options = TeamSpec(**values[root.definition]), RunOptions(**values[root.options])
-        return cls(root, team, options, run.lineage, run.forked_from, run.thread)
+        return cls(
+            root, team, options, run.lineage, run.forked_from, run.thread, read_labels(reader.keyring, run.labels)
+        )
 
     def within(self, sub_team: str) -> "RunConfig":
         """The configuration as the tasks of that sub-team see it. With no name, this one."""

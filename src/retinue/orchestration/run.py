@@ -29,6 +29,8 @@ class Run:
 
     def __init__(self, run_id: str, dispatcher: Dispatcher, team_input: Json, plan: Plan) -> None:
         self.id = run_id
+        self.labels = dict(plan.labels)
+        """The run's labels, not masked."""
         self.previous = plan.previous
         """The output of the last run of its thread that succeeded, as JSON data. None if there is none."""
         self._input = team_input

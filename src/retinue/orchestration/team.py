@@ -14,6 +14,7 @@ from retinue.orchestration.dispatcher import WorkflowDispatcher
 from retinue.orchestration.fan_out import REPORT_SIGNAL, FanOutRunner
 from retinue.orchestration.groups import outcome_of, run_body, run_group
 from retinue.orchestration.local_activity import LocalQueue, run_local_activity
+from retinue.types.labels import MEMO_KEY
 from retinue.types.messages import (
     NOTICE_SIGNAL,
     REFUSED,
@@ -48,6 +49,15 @@ def _decode(raw: RawValue, type_hint: Any = None) -> Any:
         raise ValueError(_UNREADABLE) from None
 
 
+def _memo_labels() -> Json:
+    """The labels that a plain Temporal client has put into the memo. What is not JSON is passed on to be refused."""
+    raw = workflow.info().raw_memo.get(MEMO_KEY)
+    try:
+        return None if raw is None else _decode(RawValue(raw))
+    except ValueError:
+        return _UNREADABLE
+
+
 @workflow.defn(dynamic=True)
 class TeamWorkflow:
     """Opens the run in Postgres, runs the team, closes the run, and meanwhile serves signals, updates and queries."""
@@ -72,6 +82,8 @@ class TeamWorkflow:
             raise ApplicationError("A team takes one argument: its input, as JSON.", type=REFUSED) from None
         open_run = OpenRun(team=start.source or workflow.info().workflow_type, input=team_input, start=start)
         open_run.input_snapshot = snapshot.decode(errors="replace") if snapshot else None
+        if not (start.root_id or start.schedule):  # Retinue's own starts have only a masked copy in the memo
+            open_run.labels = _memo_labels()
         try:
             plan = await self._shielded(run_local_activity("open", open_run, Plan))
         except ApplicationError:

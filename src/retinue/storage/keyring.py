@@ -1,10 +1,15 @@
 """Encryption with `RETINUE_KEY`: AES-256-GCM, the first key for writing and all of them for reading."""
 
 import hashlib
+import hmac
 import os
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from retinue.types.errors import RetinueError
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
 _NONCE_BYTES = 12
 _MIN_SECRET_CHARS = 16
@@ -23,6 +28,11 @@ class Keyring:
         self._keys = {hashlib.sha256(key).hexdigest()[:8]: key for key in keys}
         self.key_id = next(iter(self._keys), None)
         """The id of the key that new content is encrypted with, or None if there is no key."""
+
+    @property
+    def key_ids(self) -> list[str]:
+        """The ids of all keys, the current one first."""
+        return list(self._keys)
 
     def encrypt(self, plain: bytes) -> bytes:
         """Encrypts with the key `key_id`. With no key, it returns `plain`."""
@@ -53,3 +63,21 @@ class Keyring:
             return AESGCM(self._keys[key_id]).decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None)
         except (InvalidTag, ValueError):
             raise RetinueError("Encrypted content was altered after it was stored. Run `retinue verify`.") from None
+
+    def encrypt_label(self, key_id: str, name: str, value: str) -> bytes:
+        """Encrypts with AES-SIV, which gives the same bytes for the same label, so that it can be looked up."""
+        return self._label_cipher(key_id).encrypt(value.encode(), [name.encode()])
+
+    def decrypt_label(self, key_id: str, name: str, sealed: bytes) -> str:
+        """The reverse of `encrypt_label`. Raises `RetinueError` if the label was altered."""
+        from cryptography.exceptions import InvalidTag
+
+        try:
+            return self._label_cipher(key_id).decrypt(sealed, [name.encode()]).decode()
+        except (InvalidTag, ValueError):
+            raise RetinueError("An encrypted label was altered after it was stored. Run `retinue verify`.") from None
+
+    def _label_cipher(self, key_id: str) -> "AESSIV":
+        from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+
+        return AESSIV(hmac.digest(self._keys[key_id], b"retinue.labels", "sha512"))

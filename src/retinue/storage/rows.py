@@ -35,6 +35,10 @@ class RunRow:
     schedule: str | None
     thread: str | None
     """The one that it was given, or else its schedule's."""
+    labels: list[str]
+    """As they are stored. `storage/labels.py` reads them."""
+    failed_tasks: int
+    """How many tasks of its current execution failed or timed out for a reason of their own."""
     task_queue: str
     budget_tokens: int | None
     budget_usd: float | None

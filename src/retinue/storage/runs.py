@@ -6,6 +6,7 @@ from dataclasses import astuple, dataclass, field
 
 from retinue.storage import mailbox, queries, threads
 from retinue.storage.change import Change
+from retinue.storage.labels import label_entries, mask_labels
 from retinue.storage.rows import RunRow, TaskRow
 from retinue.storage.store import Reader, Transaction
 from retinue.types.errors import Conflict, NotFound, RetinueError
@@ -28,6 +29,7 @@ class NewExecution:
     forked_from: str | None = None
     schedule: str | None = None
     thread: str | None = None
+    labels: dict[str, str] = field(default_factory=dict)
     starter: dict[str, Json] = field(default_factory=dict)
     """Who started it, as `Actor.fields()`. Empty if a plain Temporal client did."""
     root_id: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -41,6 +43,11 @@ def check_run_id(run_id: str) -> None:
             f"{run_id[:60]!r} cannot be a run id. Use up to 200 printable characters. "
             f"'last', 'schedule:' and '{SHARD_MARK}' are taken."
         )
+
+
+def labels_digest(entries: list[str]) -> str | None:
+    """What an execution's first event holds of the column `labels`, for `verify`. It is None if there are none."""
+    return fingerprint(entries) if entries else None
 
 
 async def existing_run(reader: Reader, run_id: str) -> RunRow:
@@ -77,6 +84,8 @@ async def add_execution(tx: Transaction, new: NewExecution, max_open_runs: int) 
         await queries.runs.insert(
             tx, new.run_id, trace_id, lineage, new.team.name, new.root_id, *origin, new.task_queue
         )
+    if (entries := label_entries(tx.keyring, new.labels)) or run:
+        await queries.runs.set_labels(tx, new.run_id, entries)
     if budget := new.options.budget:
         await queries.runs.set_budget(tx, new.run_id, budget.tokens, budget.usd)
 
@@ -100,6 +109,8 @@ async def add_execution(tx: Transaction, new: NewExecution, max_open_runs: int) 
         forked_from=new.forked_from,
         schedule=new.schedule,
         thread=new.thread,
+        labels=mask_labels(tx.masker, new.labels) or None,
+        labels_digest=labels_digest(entries),
         **new.starter,
     )
     if source:

@@ -91,8 +91,10 @@ class TaskCreator:
         return await self._with_previous(created)
 
     async def _with_previous(self, tasks: list[CreatedTask]) -> list[CreatedTask]:
-        """Gives the sub-teams in Python their `run.previous`."""
+        """Gives the sub-teams in Python their `run.previous` and `run.labels`."""
         plans = [task.plan for task in tasks if task.plan and task.plan.function]
+        for plan in plans:
+            plan.labels = self._run.labels
         if plans and (self._run.thread or self._run.forked_from):
             previous = await threads.previous_output(self._tx, self._run.root)
             for plan in plans:

@@ -87,6 +87,7 @@ class _Evaluation:
             "id": run.run_id,
             "started_at": run.created_at.isoformat(timespec="seconds"),
             "previous": await threads.previous_output(reader, self._config.root),
+            "labels": self._config.labels,
         }
 
     def _tasks(self, results: dict[str, StepResult | list[StepResult]]) -> dict[str, Json]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from retinue.definitions.expressions import render
 from retinue.definitions.project import Project
 from retinue.journal.prices import require_price
 from retinue.settings import Settings
@@ -13,6 +14,7 @@ from retinue.storage.store import Reader
 from retinue.storage.threads import check_thread_name
 from retinue.tasks.run_files import freeze, source_folder
 from retinue.types.errors import Conflict, NotFound, RetinueError, suggest
+from retinue.types.labels import checked_labels
 from retinue.types.messages import Plan, RunOptions, StepOrder, TaskRequest
 from retinue.types.options import Budget
 from retinue.types.specs import AGENT_KINDS, FALLBACK_MARK, StepSpec, TeamSpec
@@ -85,12 +87,14 @@ async def prepare(reader: Reader, project: Project, settings: Settings, launch: 
         default_model=settings.model if launch.latest else options.default_model,
         latest_at=now().isoformat() if launch.latest else options.latest_at,
         outputs=options.outputs | given.outputs,
+        labels=options.labels | given.labels,
         refresh=given.refresh,
         workdir=given.workdir or options.workdir,
         budget=given.budget or (team.budget if run is None or launch.latest else None),
     )
     team = _with_instructions(team, launch.instructions)
     project.check_input(team, launch.input)
+    labels = labels_of(team, launch.input, options.labels)
     _check_models(project, settings, team, options)
     if given.workdir and not team.workdir:
         raise RetinueError("The run began without a working directory. Add --latest, to take its team anew with one.")
@@ -108,7 +112,18 @@ async def prepare(reader: Reader, project: Project, settings: Settings, launch: 
         forked_from=launch.forked_from,
         schedule=launch.schedule,
         thread=None if run else launch.thread,
+        labels=labels,
     )
+
+
+def labels_of(team: TeamSpec, input: Json, given: dict[str, str]) -> dict[str, str]:
+    """The labels of a run of that team on that input: the team's own, and over them those that were given."""
+    own = {
+        name: render(template, {"input": input}, where=f"{team.source}, label {name}")
+        for name, template in team.labels.items()
+        if name not in given
+    }
+    return {name: value for name, value in checked_labels(own | given).items() if value}
 
 
 def _check_rerun(run: RunRow, team: TeamSpec, given: Json, launch: Launch) -> None:

@@ -85,6 +85,8 @@ class LocalActivities:
             raise root
         run = await runtime.run_config(root.task_id)
         plan = plan_of(run.team, root.task_id, runtime.settings.config.heartbeat_timeout, root.status == "paused")
+        if plan.function:
+            plan.labels = run.labels
         if run.thread:
             plan.is_queued = not await self._store.transact(run_id, lambda tx: threads.take_turn(tx, root.task_id))
         if (run.thread or run.forked_from) and not plan.is_queued:

@@ -1,5 +1,7 @@
 """Connects a workflow that has just started with its execution on record, which it creates if no client has."""
 
+from contextlib import suppress
+
 from temporalio import activity
 
 from retinue.storage import queries
@@ -10,6 +12,7 @@ from retinue.tasks.control_requests import record_refusal
 from retinue.tasks.launch import NOT_STARTED, Launch, prepare
 from retinue.tasks.runtime import Runtime
 from retinue.types.errors import RetinueError
+from retinue.types.labels import checked_labels
 from retinue.types.messages import CloseRun, OpenRun, RunOptions
 from retinue.types.specs import TeamSpec
 from retinue.types.values import storable
@@ -49,10 +52,17 @@ async def _add_execution(tx: Transaction, runtime: Runtime, run_id: str, request
         run_id=run_id, team=request.team, input=request.input, options=start.options, schedule=start.schedule
     )
     launch.thread = start.thread
+    launch.options.labels = _given_labels(request)
     launch.artifacts = {name: bodies[content] for name, content in start.files.items()}
     new = await prepare(tx, runtime.project, runtime.settings, launch)
     new.task_queue = activity.info().task_queue
     return await add_execution(tx, new, runtime.settings.config.max_open_runs)
+
+
+def _given_labels(request: OpenRun) -> dict[str, str]:
+    return checked_labels({} if request.labels is None else request.labels) | checked_labels(
+        request.start.options.labels
+    )
 
 
 async def _record_refused_start(tx: Transaction, run_id: str, request: OpenRun, error: RetinueError) -> None:
@@ -63,5 +73,7 @@ async def _record_refused_start(tx: Transaction, run_id: str, request: OpenRun, 
     team, queue = TeamSpec(name=storable(request.team)), activity.info().task_queue
     new = NewExecution(run_id=run_id, team=team, input=request.input, options=RunOptions(), task_queue=queue)
     new.schedule = request.start.schedule
+    with suppress(RetinueError):  # the labels may be what was refused
+        new.labels = {name: value for name, value in _given_labels(request).items() if value}
     root = await add_execution(tx, new, max_open_runs=2**62)
     await close_execution(tx, CloseRun(root_id=root.task_id, status="failed", error_type=NOT_STARTED, error=str(error)))

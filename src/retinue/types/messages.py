@@ -67,6 +67,8 @@ class RunOptions(WorkflowMessage):
     """A folder in place of the team's."""
     frozen_source: FrozenSource | None = None
     """Is set when the execution is recorded, whatever a client sent."""
+    labels: dict[str, str] = {}
+    """They win over the team's own. An empty value takes one of those away."""
     budget: Budget | None = None
     """Replaces the run's budget. It is stored with the run, and not with these options."""
 
@@ -93,6 +95,8 @@ class OpenRun(VerbatimMessage):
     start: StartArguments
     input_snapshot: str | None = None
     """Stands for `input`, if that is a snapshot already."""
+    labels: Json = None
+    """From the memo of a workflow that a plain Temporal client has started. They are yet to be checked."""
 
 
 class StepOrder(WorkflowMessage):
@@ -138,6 +142,8 @@ class Plan(WorkflowMessage):
     """Whether an earlier run of its thread is open. The workflow then waits for a notice, and asks for a new plan."""
     previous: Json = None
     """The last good output of its thread."""
+    labels: dict[str, str] = {}
+    """The run's, for a team in Python."""
     has_groups: bool = False
     """Whether the run may have sub-teams, groups or loops."""
     scope: GroupScope | None = None

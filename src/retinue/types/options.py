@@ -5,8 +5,10 @@ import re
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, field_validator, model_validator
 
+from retinue.types.errors import RetinueError
+from retinue.types.labels import MAX_LABELS, label_name
 from retinue.types.model_settings import ModelSettings
 from retinue.types.status import Effect
 
@@ -279,3 +281,13 @@ class TeamOptions(Strict):
     mcp: dict[str, McpServer] = {}
     effect_keys: dict[str, EffectKeyOption] = {}
     """By the name of a tool or a command, or by a pattern such as `crm.create_*`."""
+    labels: dict[str, str | bool | int | float] = Field(default={}, max_length=MAX_LABELS)
+    """The labels of each run, which may hold ${{ }} expressions over `input`. Those of a sub-team have no effect."""
+
+    @field_validator("labels")
+    @classmethod
+    def _have_label_names(cls, labels: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return {label_name(name): value for name, value in labels.items()}
+        except RetinueError as error:
+            raise ValueError(str(error).removesuffix(".")) from None

@@ -27,6 +27,8 @@ class OptionsBody(Body):
 
     model: str | None = None
     budget: Budget = None
+    labels: dict[str, str] = {}
+    """A rerun and a fork keep those of their run. An empty value takes one away."""
     stream: bool = False
     """Set it if you are about to read the run's stream, so that even its first model call comes as it is written."""
 

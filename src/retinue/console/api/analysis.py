@@ -1,10 +1,12 @@
 """The routes that analyse and verify runs, and the one that parses Markdown for the pages."""
 
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Query
 from pydantic import Field
 
 from retinue.console.access import ApiClient, Reveal, Viewer
-from retinue.console.api import Body, Limit, Offset, RunName
+from retinue.console.api import Body, LabelParameters, Limit, Offset, RunName
 from retinue.console.markdown import Element, render
 from retinue.inspection.answers import Diff, Explanation, Stats, Why
 from retinue.inspection.views import FileChanges
@@ -52,13 +54,16 @@ async def diff(a: str, b: str, client: ApiClient, reveal: Reveal, limit: Limit =
 @router.get("/stats")
 async def stats(
     client: ApiClient,
+    reveal: Reveal,
+    labels: LabelParameters,
+    by: Annotated[str | None, Query(description="The name of a label, to sum up the runs by.")] = None,
     team: str | None = None,
     agent: str | None = None,
     since: str | None = None,
     until: str | None = None,
 ) -> Stats:
     """Failures, retries, time and cost of the runs that were created in a period."""
-    return await client.stats(team=team, agent=agent, since=since, until=until)
+    return await client.stats(team=team, agent=agent, since=since, until=until, labels=labels, group_by=by, **reveal)
 
 
 @router.get("/team-names")

@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 
 from retinue.console.access import ApiClient, Reveal, Reviewer
-from retinue.console.api import Body, Limit, Offset
+from retinue.console.api import Body, LabelParameters, Limit, Offset
 from retinue.inspection.views import ReviewDetail, ReviewView
 from retinue.types.values import Json
 
@@ -26,13 +26,14 @@ class DecisionBody(Body):
 async def list_reviews(
     client: ApiClient,
     reveal: Reveal,
+    labels: LabelParameters,
     run: str | None = None,
     decided: bool = False,
     limit: Limit = 100,
     offset: Offset = 0,
 ) -> list[ReviewView]:
     """The open reviews, oldest first. With `decided`, the closed ones too."""
-    return await client.reviews(run, decided=decided, limit=limit, offset=offset, **reveal)
+    return await client.reviews(run, decided=decided, labels=labels, limit=limit, offset=offset, **reveal)
 
 
 @router.get("/{review}")

@@ -6,7 +6,7 @@ from urllib.parse import quote
 from fastapi import APIRouter, Depends, Query, Request, Response
 
 from retinue.console.access import ApiClient, Reveal, console_state
-from retinue.console.api import Limit, Offset, RunName
+from retinue.console.api import LabelParameters, Limit, Offset, RunName
 from retinue.inspection.views import ArtifactView, EventView, RunSummary, RunView, TaskDetail, TaskEntry, TaskPage
 
 router = APIRouter(prefix="/api/runs", tags=["runs"])
@@ -38,13 +38,16 @@ async def list_runs(
     client: ApiClient,
     reveal: Reveal,
     filters: FilterParameters,
+    labels: LabelParameters,
     thread: str | None = None,
     forked_from: str | None = None,
     limit: Limit = 50,
     offset: Offset = 0,
 ) -> list[RunSummary]:
     """Lists runs, the newest first."""
-    return await client.runs(**filters, thread=thread, forked_from=forked_from, limit=limit, offset=offset, **reveal)
+    return await client.runs(
+        **filters, labels=labels, thread=thread, forked_from=forked_from, limit=limit, offset=offset, **reveal
+    )
 
 
 @router.get("/{run}")
@@ -72,10 +75,16 @@ async def list_children(
 
 @router.get("/{run}/tasks")
 async def find_tasks(
-    run: RunName, client: ApiClient, reveal: Reveal, filters: FilterParameters, limit: Limit = 100, offset: Offset = 0
+    run: RunName,
+    client: ApiClient,
+    reveal: Reveal,
+    filters: FilterParameters,
+    step: str | None = None,
+    limit: Limit = 100,
+    offset: Offset = 0,
 ) -> list[TaskEntry]:
     """Lists or searches the run's tasks at any depth."""
-    return await client.tasks(run, **filters, limit=limit, offset=offset, **reveal)
+    return await client.tasks(run, **filters, step=step, limit=limit, offset=offset, **reveal)
 
 
 @router.get("/{run}/task")

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from retinue.inspection.views.base import View
+from retinue.inspection.views.runs import RunSummary
 from retinue.storage.queries.tokens import Role
 
 
@@ -16,6 +17,10 @@ class ScheduleView(View):
     overlap: str
     paused: bool
     next_at: datetime | None
+    labels: dict[str, str] = {}
+    """Those that its runs get, masked."""
+    last_run: RunSummary | None = None
+    """The newest of its runs that a worker has taken up."""
     warning: str | None = None
     """Is set if the schedule does not fire when cron would, because an earlier release made it."""
 

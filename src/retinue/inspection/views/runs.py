@@ -22,6 +22,11 @@ class RunSummary(View):
     forked_from: str | None
     schedule: str | None
     thread: str | None = None
+    labels: dict[str, str] = {}
+    """Masked, like content."""
+    failed_tasks: int = 0
+    """How many of its tasks failed or timed out. A group is not counted for the failure of a task within it.
+    A run that has succeeded with some is *partial*."""
     is_wrapped: bool = False
     """Whether `retinue wrap` started it. Only that command can run it again, and it cannot be forked."""
     error_type: str | None

@@ -72,6 +72,8 @@ class TaskEntry(TaskSummary):
 
     run_id: str
     team: str
+    step: str | None = None
+    """The id of the step of a team file that it is of."""
     children: int
     excerpt: str | None
     """From `tasks`: the start of its input, or in a search the place where the text was found."""

@@ -59,6 +59,11 @@ async def set_root(db: Executor, run_id: str, root_id: str, task_queue: str, tea
 
 
 @query
+async def set_labels(db: Executor, run_id: str, entries: Sequence[str]) -> None:
+    """Replaces a run's labels."""
+
+
+@query
 async def set_budget(db: Executor, run_id: str, tokens: int | None, usd: float | None) -> None:
     """Sets the ceilings that are given, and leaves the other."""
 

@@ -18,6 +18,9 @@ VALUES ($run_id, $trace_id, $lineage, $team, $root_id, $forked_from, $schedule, 
 -- name: set_root
 UPDATE retinue.runs SET root_id = $root_id, task_queue = $task_queue, team = $team WHERE run_id = $run_id;
 
+-- name: set_labels
+UPDATE retinue.runs SET labels = $entries WHERE run_id = $run_id AND labels <> $entries;
+
 -- name: set_budget
 UPDATE retinue.runs SET budget_tokens = coalesce($tokens, budget_tokens), budget_usd = coalesce($usd, budget_usd)
 WHERE run_id = $run_id;

@@ -144,8 +144,10 @@ async def runs(
     after: str | None,
     limit: int,
     offset: int,
-    thread: str | None = None,
-    forked_from: str | None = None,
+    thread: str | None,
+    forked_from: str | None,
+    version: str | None,
+    labels: Sequence[str] | None,
 ) -> list[RunRow]:
     """A page of the matching runs, the newest first. It starts behind the run whose id is `after`."""
 
@@ -161,6 +163,11 @@ async def team_names(db: Executor) -> list[str]:
 
 
 @query
+async def last_runs(db: Executor, schedules: Sequence[str]) -> list[RunRow]:
+    """The newest run of each of those schedules that has one."""
+
+
+@query
 async def listed_tasks(
     db: Executor,
     team: str | None,
@@ -172,6 +179,9 @@ async def listed_tasks(
     limit: int,
     offset: int,
     root_id: str | None,
+    step: str | None,
+    version: str | None,
+    labels: Sequence[str] | None,
 ) -> list[ListedTask]:
     """A page of the matching tasks: one execution's in order, or those of all current executions, the newest first.
 
@@ -269,5 +279,6 @@ async def reviews(
     review_id: str | None = None,
     limit: int | None = None,
     offset: int = 0,
+    labels: Sequence[str] | None = None,
 ) -> list[ShownReview]:
     """A page of the open reviews that match, oldest first. With `decided`, the closed ones too."""

@@ -17,8 +17,11 @@ WHERE ($team::text IS NULL OR team = $team) AND ($thread::text IS NULL OR thread
   AND ($forked_from::text IS NULL OR forked_from = $forked_from)
   AND ($agent::text IS NULL OR EXISTS (
       SELECT FROM retinue.tasks t
-      WHERE t.root_id = r.root_id AND t.agent = $agent AND t.parent_id IS NOT NULL OFFSET 0))
-  AND ($statuses::text[] IS NULL OR status = ANY ($statuses))
+      WHERE t.root_id = r.root_id AND t.agent = $agent AND t.parent_id IS NOT NULL
+        AND ($version::text IS NULL OR starts_with(t.version, $version) AND t.status <> 'skipped') OFFSET 0))
+  AND ($statuses::text[] IS NULL OR status = ANY ($statuses)
+       OR 'partial' = ANY ($statuses) AND status = 'succeeded' AND failed_tasks > 0)
+  AND retinue.has_labels(labels, $labels)
   AND ($since::timestamptz IS NULL OR created_at >= $since)
   AND ($until::timestamptz IS NULL OR created_at < $until)
   AND ($after::text IS NULL
@@ -31,11 +34,17 @@ SELECT run_id FROM retinue.runs WHERE forked_from = $run_id ORDER BY created_at 
 -- name: team_names
 SELECT DISTINCT team FROM retinue.runs ORDER BY team;
 
+-- name: last_runs
+SELECT r.* FROM unnest($schedules::text[]) wanted, LATERAL (
+    SELECT * FROM retinue.run_states WHERE schedule = wanted ORDER BY created_at DESC LIMIT 1) r;
+
 -- name: listed_tasks
 SELECT t.*, r.team, r.forgotten_at FROM retinue.tasks t JOIN retinue.runs r USING (run_id)
 WHERE t.parent_id IS NOT NULL
   AND CASE WHEN $root_id::text IS NULL THEN t.root_id || '' = r.root_id ELSE t.root_id = $root_id END
   AND ($team::text IS NULL OR r.team = $team) AND ($agent::text IS NULL OR t.agent = $agent)
+  AND ($version::text IS NULL OR starts_with(t.version, $version)) AND ($step::text IS NULL OR t.step = $step)
+  AND retinue.has_labels(r.labels, $labels)
   AND ($statuses::text[] IS NULL OR t.status = ANY ($statuses))
   AND ($since::timestamptz IS NULL OR t.created_at >= $since)
   AND ($until::timestamptz IS NULL OR t.created_at < $until)
@@ -111,5 +120,5 @@ SELECT * FROM retinue.events WHERE task_id = $root_id AND event_type = 'run_paus
 SELECT v.*, t.key AS task_key, t.kind AS task_kind, t.agent, t.input, r.team
 FROM retinue.reviews v JOIN retinue.tasks t USING (task_id) JOIN retinue.runs r ON r.run_id = v.run_id
 WHERE ($run_id::text IS NULL OR v.run_id = $run_id) AND ($decided OR v.decision IS NULL)
-  AND ($review_id::text IS NULL OR v.review_id = $review_id)
+  AND ($review_id::text IS NULL OR v.review_id = $review_id) AND retinue.has_labels(r.labels, $labels)
 ORDER BY v.opened_at, v.review_id LIMIT $limit OFFSET $offset;
