@@ -87,3 +87,12 @@ def new_lab(retinue_servers, tmp_path_factory):
 @pytest.fixture
 def retinue_project():
     return ROOT
+
+
+@pytest.fixture
+def terminal():
+    """A pseudo-terminal: the end to type into and read from, and the streams for a command."""
+    keyboard, device = os.openpty()
+    yield keyboard, dict.fromkeys(("stdin", "stdout", "stderr"), device)
+    os.close(keyboard)
+    os.close(device)

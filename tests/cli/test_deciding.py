@@ -79,14 +79,6 @@ def test_a_withdrawn_review_names_nobody(lab):
     assert "decided    cancelled, 20" in lab.cli("reviews", run, "--decided").stdout
 
 
-@pytest.fixture
-def terminal():
-    keyboard, device = os.openpty()
-    yield keyboard, dict.fromkeys(("stdin", "stdout", "stderr"), device)
-    os.close(keyboard)
-    os.close(device)
-
-
 @pytest.mark.parametrize(("typed", "status", "left"), [(b"y\n", 0, [2]), (b"\n", 1, [1, 2])])
 def test_all_at_a_terminal_decides_only_what_it_has_shown(lab, terminal, typed, status, left):
     team = lab.team("""

@@ -31,4 +31,5 @@ def test_each_stored_option_can_be_given_to_the_client():
         "default_model",
         "latest_at",
         "frozen_source",
+        "focus",
     }

@@ -4,8 +4,19 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from retinue.cli.common import AsJson, Limit, Offset, Reveal, RunName, WantedLabels, open_client, read_label_filter
-from retinue.cli.inspecting import Since, Team, Until
+from retinue.cli.common import (
+    AsCsv,
+    AsJson,
+    Limit,
+    Offset,
+    Reveal,
+    RunName,
+    WantedLabels,
+    check_one_format,
+    open_client,
+    read_label_filter,
+)
+from retinue.cli.filters import Since, Team, Until
 
 
 async def why(
@@ -80,11 +91,14 @@ async def stats(
     by: Annotated[str | None, Parameter(help="Sum up the runs by their value of this label.")] = None,
     reveal: Reveal = False,
     json: AsJson = False,
+    csv: AsCsv = False,
 ) -> None:
     """Show failures, retries, time and cost by team, subagent, tool and model, or by a label."""
+    from retinue.cli import spreadsheets
     from retinue.cli.analysis_output import print_stats
     from retinue.cli.output import print_json
 
+    check_one_format(json=json, csv=csv)
     async with open_client() as client:
         answer = await client.stats(
             team=team,
@@ -97,6 +111,8 @@ async def stats(
         )
     if json:
         print_json(answer)
+    elif csv:
+        spreadsheets.print_stats(answer)
     else:
         print_stats(answer)
 

@@ -13,6 +13,10 @@ if TYPE_CHECKING:
 RunName = Annotated[str, Parameter(help="A run's id, or `last`.")]
 Key = Annotated[str | None, Parameter(help="A task's key, like `classify.3`.")]
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
+AsCsv = Annotated[bool, Parameter(name="--csv", help="Print a table for a spreadsheet.")]
+DryRun = Annotated[bool, Parameter(help="List the runs that the filters choose, and change nothing.")]
+Confirmed = Annotated[bool, Parameter(name="--yes", help="With filters, do not ask.")]
+RunOrFilters = Annotated[str | None, Parameter(help="A run's id, or `last`. Without it, filters choose the runs.")]
 Reveal = Annotated[bool, Parameter(help="Show personal data and secrets unmasked. This is recorded.")]
 Reason = Annotated[str | None, Parameter(help="Why, for the record.", allow_leading_hyphen=True)]
 By = Annotated[str | None, Parameter(help="Who, for the record. By default your user name.")]
@@ -39,6 +43,12 @@ def user_error(message: str) -> Exception:
     from retinue.types.errors import RetinueError
 
     return RetinueError(message)
+
+
+def check_one_format(*, json: bool, csv: bool) -> None:
+    """Refuses `--json` together with `--csv`."""
+    if json and csv:
+        raise user_error("Give either --json or --csv.")
 
 
 def read_text(text: str) -> str:

@@ -3,18 +3,24 @@
 import shlex
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from retinue.cli.bulk import Verb, act_on_many, check_one_run
 from retinue.cli.common import (
     AsJson,
     BudgetText,
     By,
+    Confirmed,
+    DryRun,
     Key,
     Reason,
     Reveal,
     RunName,
+    RunOrFilters,
     WantedLabels,
     open_client,
     read_label_filter,
@@ -22,6 +28,7 @@ from retinue.cli.common import (
     read_value,
     user_error,
 )
+from retinue.cli.filters import NO_RUN_FILTERS, RunFilterFlags
 
 if TYPE_CHECKING:
     from retinue.inspection.views import ReviewView
@@ -185,27 +192,58 @@ def _confirmed(listed: list["ReviewView"], decision: str) -> bool:
     return confirm(f"{decision.capitalize()} {counted(len(listed), 'review')}?")
 
 
-async def pause(run: RunName, key: Key = None, /, *, reason: Reason = None, by: By = None) -> None:
-    """Hold a run or a task before its next call."""
-    async with open_client() as client:
-        await client.pause(run, key, reason=reason, by=by)
-    _say(f"Paused. Calls in flight finish first. Go on with `retinue resume {shlex.join(filter(None, [run, key]))}`.")
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class SteerFlags:
+    """The flags that `pause`, `resume` and `cancel` share."""
+
+    reason: Reason = None
+    by: By = None
+    filters: RunFilterFlags = NO_RUN_FILTERS
+    dry_run: DryRun = False
+    yes: Confirmed = False
+
+
+_NO_STEER_FLAGS = SteerFlags()
+
+
+async def pause(run: RunOrFilters = None, key: Key = None, /, *, flags: SteerFlags = _NO_STEER_FLAGS) -> int:
+    """Hold a run, a task, or all the runs that filters choose, before the next call."""
+    named = shlex.join(filter(None, [run, key]))
+    return await _steer(
+        "pause", run, key, flags, f"Paused. Calls in flight finish first. Go on with `retinue resume {named}`."
+    )
 
 
 async def resume(
-    run: RunName, key: Key = None, /, *, budget: BudgetText = None, reason: Reason = None, by: By = None
-) -> None:
-    """Let a paused run or task go on, perhaps with a higher budget."""
-    async with open_client() as client:
-        await client.resume(run, key, budget=budget, reason=reason, by=by)
-    _say("Resumed.")
+    run: RunOrFilters = None, key: Key = None, /, *, budget: BudgetText = None, flags: SteerFlags = _NO_STEER_FLAGS
+) -> int:
+    """Let paused runs or a paused task go on, perhaps with a higher budget."""
+    from retinue.client.options import parse_budget
+
+    parse_budget(budget)  # a mistake is then reported once, and not for each run
+    return await _steer("resume", run, key, flags, "Resumed.", budget=budget)
 
 
-async def cancel(run: RunName, key: Key = None, /, *, reason: Reason = None, by: By = None) -> None:
-    """End a run or a task, and stop its subagents."""
+async def cancel(run: RunOrFilters = None, key: Key = None, /, *, flags: SteerFlags = _NO_STEER_FLAGS) -> int:
+    """End a run, a task, or all the runs that filters choose, and stop their subagents."""
+    return await _steer("cancel", run, key, flags, "Cancelled.")
+
+
+async def _steer(verb: Verb, run: str | None, key: str | None, flags: SteerFlags, done: str, **more: object) -> int:
     async with open_client() as client:
-        await client.cancel(run, key, reason=reason, by=by)
-    _say("Cancelled.")
+        act = partial(getattr(client, verb), reason=flags.reason, by=flags.by, **more)
+        if run is None:
+            outcome = await act_on_many(client, verb, flags.filters, act, dry_run=flags.dry_run, yes=flags.yes)
+            for run_id in outcome.run_ids:
+                print(run_id)
+            return outcome.status
+        check_one_run(verb, run, flags.filters)
+        if flags.dry_run:
+            raise user_error("--dry-run lists the runs that filters choose, so it does not go with one run.")
+        await act(run, key)
+    _say(done)
+    return 0
 
 
 async def tell(

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any, Self
 from rich.console import Group
 from rich.live import Live
 
+from retinue.cli.bulk import progress_bar
+from retinue.cli.filters import EVERY_ROW
 from retinue.cli.output import (
     answer_form,
     counted,
@@ -65,6 +67,17 @@ async def follow(client: Client, run: str, *, as_json: bool, timeout: float | No
         print_stderr(
             f"The run is still open. Follow it with `retinue wait {name}`, or end it with `retinue cancel {name}`."
         )
+    return 130 if follower.interrupted.is_set() else 3
+
+
+async def follow_many(client: Client, run_ids: list[str], timeout: float | None) -> int:
+    """Shows how many of the runs have ended, and serves them where no worker does. Returns 0 once all have."""
+    async with _Follower(client, run_ids[-1], serve=True) as follower:
+        still_open = await follower.watch_many(run_ids, timeout)
+    if not still_open:
+        return 0
+    hint = "wait for a worker. Start `retinue worker`" if follower.has_served else "go on"
+    print_stderr(f"The runs that are still open ({still_open:,}) {hint}. `retinue runs --status open` lists them.")
     return 130 if follower.interrupted.is_set() else 3
 
 
@@ -173,6 +186,24 @@ class _Follower:
                 self._report_waits(view, status)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self.interrupted.wait(), 0.2 if sum(view.counts.values()) < 1000 else 1)
+
+    async def watch_many(self, run_ids: list[str], timeout: float | None) -> int:
+        """Like `watch`, for several runs. Returns how many of them are still open."""
+        own = set(run_ids)
+        with progress_bar(len(own)) as report:
+            while True:
+                runs = [run for run in await self._client.runs(status="open", limit=EVERY_ROW) if run.run_id in own]
+                is_late = timeout is not None and time.monotonic() - self._began >= timeout
+                if not runs or is_late or self.interrupted.is_set():
+                    return len(runs)
+                report(len(own) - len(runs), "Ended")
+                for run in runs:
+                    waits = {"paused": "is paused", "needs_review": "waits for a review"}.get(run.status)
+                    self._say_if_new(run.run_id, f"{run.run_id} {waits}." if waits else "", "yellow")
+                self.run_id = runs[0].run_id  # the worker is kept until the workflow of the last one has closed
+                await self._check_workers(await self._client.status(self.run_id))
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self.interrupted.wait(), 0.2 if len(runs) < 200 else 1)
 
     @contextmanager
     def _reading_text(self) -> Iterator[Writing]:

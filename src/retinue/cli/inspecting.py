@@ -1,6 +1,5 @@
 """The commands `runs`, `tasks`, `show`, `events` and `artifacts`."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,120 +12,72 @@ from retinue.cli.common import (
     Offset,
     Reveal,
     RunName,
-    WantedLabels,
     open_client,
-    read_label_filter,
     user_error,
 )
+from retinue.cli.filters import FIRST_PAGE, NO_RUN_FILTERS, NO_TASK_FILTERS, PageFlags, RunFilterFlags, TaskFilterFlags
 
 if TYPE_CHECKING:
     from retinue.client import Client
-    from retinue.inspection.views import EventView, TaskDetail
+    from retinue.inspection.views import EventView, TaskDetail, TaskEntry
 
 _PAGE = 1000
 
-Team = Annotated[str | None, Parameter(help="Only this team.")]
-Agent = Annotated[str | None, Parameter(help="Only this subagent. NAME@VERSION is one version of it, from `stats`.")]
-Since = Annotated[str | None, Parameter(help="From this time, like 2025-03-01T14:30, or this long ago, like 7d.")]
-Until = Annotated[str | None, Parameter(help="Before this time.")]
-Search = Annotated[
-    str | None, Parameter(help="Only with this in the name, input, output or error.", allow_leading_hyphen=True)
-]
 
-
-@Parameter(name="*")
-@dataclass(frozen=True, kw_only=True)
-class FilterFlags:
-    """The flags that narrow a list. Each is passed to the client as the option of the same name."""
-
-    team: Team = None
-    agent: Agent = None
-    status: Annotated[
-        str | None, Parameter(help="Like failed, or failed,timed_out, or open. For runs also partial.")
-    ] = None
-    since: Since = None
-    until: Until = None
-    text: Search = None
-    labels: WantedLabels = None
-    limit: Limit = 20
-    offset: Offset = 0
-    reveal: Reveal = False
-
-    def options(self) -> dict[str, Any]:
-        """The keyword options for the client."""
-        return vars(self) | {"labels": read_label_filter(self.labels)}
-
-    def print_footer(self, count: int, noun: str) -> None:
-        """Says how to get the next page if this one is full, or that nothing was found."""
-        from retinue.cli.output import print_stderr
-
-        if count == self.limit:
-            print_stderr(f"There may be more: add --offset {self.offset + self.limit}.", "dim")
-        elif not count:
-            hint = " What is masked is searched only with --reveal." * bool(self.text and not self.reveal)
-            print_stderr(f"There are no {noun}." if self == _NO_FILTERS else f"No {noun} match.{hint}")
-
-
-_NO_FILTERS = FilterFlags()
-
-
-async def runs(
-    *,
-    thread: Annotated[str | None, Parameter(help="Only this thread.")] = None,
-    filters: FilterFlags = _NO_FILTERS,
-    json: AsJson = False,
-) -> None:
+async def runs(*, filters: RunFilterFlags = NO_RUN_FILTERS, page: PageFlags = FIRST_PAGE) -> None:
     """List runs, the newest first."""
-    from retinue.cli import output
+    from retinue.cli import output, spreadsheets
 
     async with open_client() as client:
-        found = await client.runs(thread=thread, **filters.options())
-    if json:
+        found = await client.runs(**filters.options(), **page.options())
+    if page.json:
         output.print_json(found)
         return
-    rows: list[Any] = [
-        [run.run_id, run.team, output.run_outcome(run), output.moment(run.created_at),
-         output.elapsed(run.started_at, run.ended_at), output.tokens(run.usage), output.dollars(run.usage.usd),
-         output.label_pairs(run.labels)]
-        for run in found
-    ]  # fmt: skip
-    headings = ("run", "team", "status", "created", "time", "tokens", "cost", "labels")
-    if rows:
-        output.show(output.out, output.table(*output.without_empty(headings, rows, ["labels"]), right=headings[4:7]))
-    filters.print_footer(len(found), "runs in that thread" if thread and filters == _NO_FILTERS else "runs")
+    if page.csv:
+        spreadsheets.print_runs(found)
+    elif found:
+        output.show(output.out, output.run_table(found))
+    page.print_footer(filters, len(found), "runs")
 
 
 async def tasks(
     run: Annotated[str | None, Parameter(help="Only those of this run, in order.")] = None,
     /,
     *,
-    step: Annotated[str | None, Parameter(help="Only those of the step with this id.")] = None,
-    filters: FilterFlags = _NO_FILTERS,
-    json: AsJson = False,
+    filters: TaskFilterFlags = NO_TASK_FILTERS,
+    page: PageFlags = FIRST_PAGE,
 ) -> None:
-    """List or search tasks, the newest first."""
-    from retinue.cli import output
+    """List or search tasks, the newest first. With --csv, their inputs and outputs too."""
+    from retinue.cli import output, spreadsheets
 
     async with open_client() as client:
-        found = await client.tasks(run, step=step, **filters.options())
-    if json:
+        found = await client.tasks(run, **filters.options(), **page.options(), content=page.csv)
+    if page.json:
         output.print_json(found)
         return
+    if page.csv:
+        spreadsheets.print_tasks(found)
+    elif found:
+        _print_tasks(found, of_one_run=bool(run), is_search=bool(filters.text))
+    page.print_footer(filters, len(found), "tasks")
+
+
+def _print_tasks(found: list["TaskEntry"], *, of_one_run: bool, is_search: bool) -> None:
+    from retinue.cli import output
+
     rows: list[Any] = [
         [task.run_id, output.one_line(task.key, 80), output.status_text(task.status),
          output.elapsed(task.started_at, task.ended_at), output.tokens(task.usage),
-         output.one_line(task.excerpt or "", 160) if filters.text
+         output.one_line(task.excerpt or "", 160) if is_search
          else output.one_line(task.error or task.excerpt or "", 80)]
         for task in found
     ]  # fmt: skip
-    headings = ("run", "task", "status", "time", "tokens", "found" if filters.text else "input or error")
-    used = (1, 2, 3, 4, 5) if run else (0, 1, 2, 5)
-    if rows:
-        cells = [[row[index] for index in used] for row in rows]
-        output.show(
-            output.out, output.table([headings[index] for index in used], cells, right=headings[3:5], prose=headings[5])
-        )
-    filters.print_footer(len(found), "tasks")
+    headings = ("run", "task", "status", "time", "tokens", "found" if is_search else "input or error")
+    used = (1, 2, 3, 4, 5) if of_one_run else (0, 1, 2, 5)
+    cells = [[row[index] for index in used] for row in rows]
+    output.show(
+        output.out, output.table([headings[index] for index in used], cells, right=headings[3:5], prose=headings[5])
+    )
 
 
 async def show(

@@ -98,6 +98,17 @@ def table(
     return grid
 
 
+def run_table(runs: Iterable["RunSummary"]) -> Table:
+    """A list of runs."""
+    rows: list[list[str | Text]] = [
+        [run.run_id, run.team, run_outcome(run), moment(run.created_at), elapsed(run.started_at, run.ended_at),
+         tokens(run.usage), dollars(run.usage.usd), label_pairs(run.labels)]
+        for run in runs
+    ]  # fmt: skip
+    headings = ("run", "team", "status", "created", "time", "tokens", "cost", "labels")
+    return table(*without_empty(headings, rows, ["labels"]), right=headings[4:7])
+
+
 def without_empty(
     headings: Sequence[str], rows: Sequence[Sequence[str | Text]], optional: Sequence[str]
 ) -> tuple[list[str], list[list[str | Text]]]:

@@ -1,15 +1,19 @@
 """The commands `run`, `wait`, `rerun` and `fork`."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from retinue.cli.bulk import BulkOutcome, act_on_many, check_one_run
 from retinue.cli.common import (
     AsJson,
+    Confirmed,
     NewLabels,
     RunName,
+    RunOrFilters,
     open_client,
     read_labels_flag,
     read_seconds,
@@ -17,6 +21,7 @@ from retinue.cli.common import (
     read_value,
     split_pairs,
 )
+from retinue.cli.filters import NO_RUN_FILTERS, RunFilterFlags
 from retinue.cli.options import NO_INPUT_FLAGS, NO_RERUN_FLAGS, NO_START_FLAGS, InputFlags, RerunFlags, StartFlags
 
 if TYPE_CHECKING:
@@ -95,19 +100,34 @@ async def wait(
 
 
 async def rerun(
-    run: RunName,
+    run: RunOrFilters = None,
+    key: Annotated[str | None, Parameter(help="Only this task. One that has succeeded is done afresh.")] = None,
     /,
     *,
     flags: RerunFlags = NO_RERUN_FLAGS,
-    dry_run: DryRun = False,
+    filters: RunFilterFlags = NO_RUN_FILTERS,
+    dry_run: Annotated[
+        bool, Parameter(help="Start nothing. Say why each task would run or be reused, or with filters list the runs.")
+    ] = False,
+    yes: Confirmed = False,
     following: FollowFlags = _NO_FOLLOW_FLAGS,
 ) -> int:
-    """Run again what failed, was never reached, or now has a different input."""
-    timeout = read_seconds(following.timeout)
+    """Run again what failed, was never reached, or now has a different input. With filters, in many runs."""
+    from retinue.client.options import parse_budget
+
+    timeout, options = read_seconds(following.timeout), flags.options()
     async with open_client() as client:
+        if run is None:
+            parse_budget(flags.budget)  # a mistake is then reported once, and not for each run
+            start = partial(client.rerun, **options)
+            outcome = await act_on_many(
+                client, "rerun", filters, start, dry_run=dry_run, yes=yes, as_json=following.json
+            )
+            return outcome.status if dry_run else await _after_many(client, outcome, following, timeout)
+        check_one_run("rerun", run, filters)
         if dry_run:
-            return _print_forecast(await client.forecast(run, fork=False, **flags.options()), following.json)
-        run_id = await client.rerun(run, stream=following.shows_text, **flags.options())
+            return _print_forecast(await client.forecast(run, fork=False, key=key, **options), following.json)
+        run_id = await client.rerun(run, key=key, stream=following.shows_text, **options)
         return await _after_start(client, run_id, following, timeout)
 
 
@@ -171,6 +191,29 @@ async def _after_start(client: "Client", run_id: str, following: FollowFlags, ti
     return 0
 
 
+async def _after_many(client: "Client", started: BulkOutcome, following: FollowFlags, timeout: float | None) -> int:
+    """Follows the runs or detaches, and prints them. Returns the command's exit status."""
+    from retinue.cli import output
+    from retinue.cli.follow import follow_many
+
+    status = 0
+    if started.run_ids and not following.detach:
+        status = await follow_many(client, started.run_ids, timeout)
+    elif started.run_ids and not (await client.status(started.run_ids[0])).workers:
+        output.print_stderr("No worker is alive. Start `retinue worker`.", "yellow")
+    runs = [await client.summary(run_id) for run_id in started.run_ids]
+    if following.json:
+        output.print_json(runs)
+    elif following.detach:
+        for run in runs:
+            print(run.run_id)
+    elif runs:
+        output.show(output.out, output.run_table(runs))
+        counts = Counter("partial" if run.status == "succeeded" and run.failed_tasks else run.status for run in runs)
+        output.print_stderr(", ".join(f"{count:,} {name}" for name, count in counts.most_common()) + ".")
+    return status or started.status or int(not following.detach and any(run.status != "succeeded" for run in runs))
+
+
 def _print_forecast(forecast: "Forecast", as_json: bool) -> int:
     from retinue.cli.output import print_json, safe
 
@@ -181,6 +224,8 @@ def _print_forecast(forecast: "Forecast", as_json: bool) -> int:
     if forecast.replaced:
         _print_tasks("Would replace", forecast.replaced, forecast.reasons)
     _print_tasks("Would run", forecast.to_run, forecast.reasons)
+    if forecast.left:
+        _print_tasks("Would leave", forecast.left, forecast.reasons)
     if forecast.undecided:
         _print_tasks("May run", forecast.undecided, forecast.reasons)
     if forecast.unseen:

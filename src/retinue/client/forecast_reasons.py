@@ -13,6 +13,7 @@ from retinue.tasks.earlier_work import EarlierWork
 from retinue.tasks.validity import NEW_DEFINITION, Validity
 from retinue.types.config import ProjectConfig
 from retinue.types.specs import GROUP_KINDS, SubagentSpec
+from retinue.types.status import ENDINGS
 
 _NAMES_SHOWN = 8
 
@@ -26,6 +27,8 @@ async def explain_forecast(
     to_run = [task for task in tasks if task.status == "pending" and task.kind not in GROUP_KINDS]
     replaced = [task for task in tasks if task.status == "succeeded" and task.key in run.options.outputs]
     reasons = await _reasons_to_run(tx, to_run, earlier) | {task.key: "an output was given" for task in replaced}
+    left = await _left_tasks(tx, tasks) if run.options.focus else []
+    reasons |= dict.fromkeys(left, "it did not succeed, and was not asked for")
 
     standing: list[tuple[EarlierWork, SubagentSpec]] = []
     reused = await validity.earlier.read([task for task in tasks if task.reused_from and task.kind not in GROUP_KINDS])
@@ -55,6 +58,7 @@ async def explain_forecast(
         reused=[work.task.key for work in reused],
         replaced=[task.key for task in replaced],
         to_run=[task.key for task in to_run],
+        left=left,
         undecided=[work.task.key for work in undecided],
         reasons=reasons,
         unseen=list(_unseen(project, run, standing, runs_some=bool(to_run))),
@@ -63,6 +67,13 @@ async def explain_forecast(
 
 async def _tasks_of(tx: Transaction, root_id: str) -> list[TaskRow]:
     return [task for task in await queries.tasks.subtrees(tx, [root_id]) if task.parent_id]
+
+
+async def _left_tasks(tx: Transaction, tasks: list[TaskRow]) -> list[str]:
+    ended = [task.task_id for task in tasks if task.error]
+    events = await queries.tasks.events(tx, ended, list(set(ENDINGS.values())))
+    left = {event.task_id for event in events if "left_from" in tx.event_body(event)[1]}
+    return [task.key for task in tasks if task.task_id in left]
 
 
 async def _reasons_to_run(tx: Transaction, to_run: list[TaskRow], earlier: list[TaskRow]) -> dict[str, str]:

@@ -49,6 +49,8 @@ class RerunOptions(StartOptions, total=False):
 
     latest: bool
     """Takes the team file and the default model as they are now, and redoes what they or new code would change."""
+    key: str | None
+    """Runs only this task and what follows from it. Other failures stay. A task that succeeded is done afresh."""
     refresh: bool
     """Does `read` tools again, and whatever depends on a result that has changed."""
     outputs: Mapping[str, Json]

@@ -84,6 +84,7 @@ class ReadMethods(BaseClient):
         text: str | None = None,
         labels: LabelFilter | None = None,
         step: str | None = None,
+        content: bool = False,
         limit: int = 50,
         offset: int = 0,
         reveal: bool = False,
@@ -91,13 +92,13 @@ class ReadMethods(BaseClient):
     ) -> list[TaskEntry]:
         """Lists the tasks of one run in order, or those of all runs with the newest first.
 
-        `text` is looked for in a task's key, input, output and error.
+        `text` is looked for in a task's key, input, output and error. With `content`, each has its input and output.
         """
         filters = ListFilters.parse(team, agent, status, since, until, text, limit, offset, labels=labels, step=step)
         run_row = None if run is None else await self._find_run(run)
         rows = await find_tasks(await self._store(), run_row.root_id if run_row else None, filters, reveal)
         run_ids = [run_row.run_id] if run_row else [row.run_id for row in rows]
-        return await task_entries(await self._snapshots(run_ids, reveal, "tasks", by), rows, filters)
+        return await task_entries(await self._snapshots(run_ids, reveal, "tasks", by), rows, filters, content=content)
 
     async def children(
         self, run: str, key: str | None = None, *, status: str | None = None, limit: int = 100, offset: int = 0

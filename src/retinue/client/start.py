@@ -60,6 +60,8 @@ class StartMethods(ReadMethods):
 
     async def _launch_from(self, run: str, input: object, options: RerunOptions, *, fork: bool) -> "Launch":
         """Describes a fork or a rerun of `run`."""
+        from retinue.tasks.focus import focus_on
+
         source, store = await self._find_run(run), await self._store()
         if options.get("from_masked"):
             options["outputs"] = await restore_masked_outputs(store, source, options.get("outputs", {}))
@@ -71,8 +73,12 @@ class StartMethods(ReadMethods):
         for key in options.get("outputs", ()):
             await find_task(store, await store.task(source.root_id), key)  # raises for a key that names no task
         if fork:
-            return _new_launch(source.team, input, options, forked_from=source.run_id)
-        return _new_launch(source.team, input, {**options, "id": source.run_id})
+            launch = _new_launch(source.team, input, options, forked_from=source.run_id)
+        else:
+            launch = _new_launch(source.team, input, {**options, "id": source.run_id})
+        if (task_key := options.get("key")) is not None:
+            launch.options.focus = await focus_on(store, source.root_id, task_key)
+        return launch
 
     async def _start(self, launch: "Launch", options: StartOptions) -> str:
         from retinue.client.launching import start_execution

@@ -7,7 +7,7 @@ from retinue.inspection.filters import ListFilters
 from retinue.inspection.matching import Needle, excerpt
 from retinue.inspection.runs import task_summaries
 from retinue.inspection.snapshots import SnapshotReader
-from retinue.inspection.views import TaskEntry
+from retinue.inspection.views import TaskContent, TaskEntry
 from retinue.storage import queries
 from retinue.storage.queries.views import ListedTask
 from retinue.storage.rows import RunRow
@@ -96,11 +96,11 @@ def _match_excerpt(snapshots: SnapshotReader, row: RunRow | ListedTask, needle: 
 
 
 async def task_entries(
-    snapshots: SnapshotReader, rows: Sequence[ListedTask], filters: ListFilters | None = None
+    snapshots: SnapshotReader, rows: Sequence[ListedTask], filters: ListFilters | None = None, *, content: bool = False
 ) -> list[TaskEntry]:
     """The tasks as entries of a list. With `filters`, each has an excerpt of the match, or else of its input."""
     needle = filters.needle if filters else None
-    if needle:
+    if needle or content:
         await snapshots.load(digest for row in rows for digest in _searchable(row).values())
     elif filters:
         await snapshots.load(row.input for row in rows if not row.forgotten_at)
@@ -122,6 +122,8 @@ async def task_entries(
                 attempt.error = None
         elif filters:
             entry.excerpt = (needle and _match_excerpt(snapshots, row, needle)) or _input_excerpt(snapshots, row)
+        if content:  # a forgotten task names no snapshots
+            entry.content = TaskContent(input=snapshots.shown(row.input), output=snapshots.shown(row.output))
         entries.append(entry)
     return entries
 

@@ -12,7 +12,9 @@ from retinue.storage.results import task_results
 from retinue.storage.rows import TaskRow, task_id_of
 from retinue.storage.store import Transaction
 from retinue.storage.versions import START, version_row, versions_at
+from retinue.tasks.focus import is_afresh, is_left, leave_as_it_was
 from retinue.tasks.groups import group_plan, refusal_of
+from retinue.tasks.inheritance import Inheritance
 from retinue.tasks.reuse import Reuse
 from retinue.tasks.validity import TaskTree, Validity
 from retinue.types.config import ProjectConfig
@@ -119,7 +121,7 @@ class TaskCreator:
         identities = [draft.task.identity for draft in drafts if draft.spec.kind not in GROUP_KINDS]
         found = await self._run.predecessors(self._tx, identities)
         predecessors = {work.task.identity: work for work in await self._validity.earlier.read(found)}
-        changes, to_run = [], 0
+        changes, to_run, focus = [], 0, self._run.options.focus
         for draft in drafts:
             change, task, before = draft.change, draft.task, predecessors.get(draft.task.identity)
             changes.append(change)
@@ -132,6 +134,9 @@ class TaskCreator:
                     change.fail("failed", change.error_ref(*refusal))
                 else:
                     to_run += 1
+            elif before and is_left(focus, task.key, before.task):
+                inherited = await self._reuse.inherit(change, draft.spec, before)  # for the rerun that takes it up
+                await leave_as_it_was(self._tx, change, before.task, inherited.store(change))
             elif before and isinstance(verdict := await self._validity.check(task, draft.spec, before), TaskTree):
                 await self._tx.apply(*changes)  # its artifacts refer to it, and the next task may read them
                 changes = []
@@ -139,7 +144,8 @@ class TaskCreator:
             else:
                 about: dict[str, Json] = {"max_retries": draft.spec.max_retries, "timeout": draft.spec.timeout}
                 if before:
-                    inheritance = await self._reuse.inherit(change, draft.spec, before)
+                    is_new = is_afresh(focus, task.key)
+                    inheritance = Inheritance() if is_new else await self._reuse.inherit(change, draft.spec, before)
                     about |= {"not_reused": change.summary(verdict), "inherited": inheritance.store(change)}
                 change.event("subagent_dispatched", **about)
                 to_run += 1

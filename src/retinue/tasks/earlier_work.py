@@ -21,7 +21,9 @@ from retinue.types.specs import SubagentSpec, TeamSpec
 from retinue.types.values import Json
 
 _ATTEMPT_STARTS = ("task_started", "task_resumed")
-_EVENTS_WITH_CONDITIONS = ("subagent_dispatched", "task_reused", *_ATTEMPT_STARTS)
+_LEFT_ENDINGS = ("task_failed", "task_cancelled", "task_skipped")
+"""A task that a rerun of another leaves as it was has only such an event to name what it inherits."""
+_EVENTS_WITH_CONDITIONS = ("subagent_dispatched", "task_reused", *_LEFT_ENDINGS, *_ATTEMPT_STARTS)
 
 
 @dataclass

@@ -89,6 +89,7 @@ async def prepare(reader: Reader, project: Project, settings: Settings, launch: 
         outputs=options.outputs | given.outputs,
         labels=options.labels | given.labels,
         refresh=given.refresh,
+        focus=given.focus,
         workdir=given.workdir or options.workdir,
         budget=given.budget or (team.budget if run is None or launch.latest else None),
     )

@@ -16,6 +16,7 @@ from retinue.storage.store import Transaction
 from retinue.tasks.approvals import answer_stands
 from retinue.tasks.conditions import Conditions, Dependency, is_effect
 from retinue.tasks.earlier_work import EarlierWork, EarlierWorkReader
+from retinue.tasks.focus import is_afresh, leads_to_afresh
 from retinue.types.attachments import split_attachments
 from retinue.types.config import ProjectConfig
 from retinue.types.errors import RetinueError
@@ -52,6 +53,10 @@ class Validity:
         """What `before` did, if doing `task` now would come to the same. Or else the reason why it might not."""
         if reason := await self.objection(before, spec):
             return reason
+        if leads_to_afresh(self._run.options.focus, task.key):
+            return (
+                "it was asked for" if is_afresh(self._run.options.focus, task.key) else "a task below it was asked for"
+            )
         if task.kind == "wait" and task.input != before.task.input:  # it runs, and a message that came is replayed
             return "its `deadline` or `otherwise` has changed"
         tree = [(before, spec)]

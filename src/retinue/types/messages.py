@@ -48,6 +48,15 @@ class FrozenSource(WorkflowMessage):
     version: str
 
 
+class RerunFocus(WorkflowMessage):
+    """The part of `RunOptions` that limits a rerun to one task. Each key stands for its task and all below it."""
+
+    scope: str | None = None
+    """Outside this, a task that failed is left so. With None, none is."""
+    afresh: str | None = None
+    """This is done anew although it succeeded."""
+
+
 class RunOptions(WorkflowMessage):
     """How an execution differs from the team's plain run. A client sends these as part of `StartArguments`.
 
@@ -63,6 +72,8 @@ class RunOptions(WorkflowMessage):
     outputs: dict[str, Json] = {}
     """Outputs that stand in for those of tasks, by task key."""
     refresh: bool = False
+    focus: RerunFocus | None = None
+    """Like `refresh`, it holds for one execution."""
     workdir: str | None = None
     """A folder in place of the team's."""
     frozen_source: FrozenSource | None = None

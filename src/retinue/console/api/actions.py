@@ -50,6 +50,8 @@ class StartBody(OptionsBody):
 class RerunBody(OptionsBody):
     """A request for a rerun."""
 
+    key: str | None = None
+    """Only this task. One that has succeeded is done afresh."""
     models: dict[str, str] = {}
     latest: bool = False
     refresh: bool = False

@@ -7,7 +7,15 @@ from retinue.inspection.views.events import EventView, SentMessage, StreamItem
 from retinue.inspection.views.files import AppliedChanges, ArtifactView, FileChange, FileChanges
 from retinue.inspection.views.reviews import EarlierCall, ReviewDetail, ReviewView
 from retinue.inspection.views.runs import Forecast, RunInput, RunStatus, RunSummary, RunView
-from retinue.inspection.views.tasks import AttemptView, TaskEntry, TaskPage, TaskSummary, TaskView, WaitView
+from retinue.inspection.views.tasks import (
+    AttemptView,
+    TaskContent,
+    TaskEntry,
+    TaskPage,
+    TaskSummary,
+    TaskView,
+    WaitView,
+)
 
 __all__ = [
     "AppliedChanges",
@@ -31,6 +39,7 @@ __all__ = [
     "ScheduleView",
     "SentMessage",
     "StreamItem",
+    "TaskContent",
     "TaskDetail",
     "TaskEntry",
     "TaskPage",

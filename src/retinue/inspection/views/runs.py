@@ -84,6 +84,8 @@ class Forecast(View):
     replaced: list[str]
     to_run: list[str]
     """What depends on these is reused only if they give the same outputs as before."""
+    left: list[str] = []
+    """Tasks that stay as they ended, since the rerun is of another."""
     undecided: list[str] = []
     """Tasks of the earlier run that come after those to run, or below them."""
     reasons: dict[str, str] = {}

@@ -67,6 +67,13 @@ class TaskView(TaskSummary):
     reasoning: str | None
 
 
+class TaskContent(View):
+    """What a task was given, and what it gave."""
+
+    input: Json
+    output: Json
+
+
 class TaskEntry(TaskSummary):
     """A task in a list."""
 
@@ -77,6 +84,8 @@ class TaskEntry(TaskSummary):
     children: int
     excerpt: str | None
     """From `tasks`: the start of its input, or in a search the place where the text was found."""
+    content: TaskContent | None = None
+    """Set only if it was asked for."""
 
 
 class TaskPage(View):
