@@ -10,4 +10,5 @@ models:
 
 # mask: {patterns: ['EMP-\d{6}'], fields: [salary], before_model: false}
 # review_webhook: ${REVIEW_WEBHOOK}
+# archive: {to: s3://my-bucket/runs, older_than: 30d}
 # max_open_runs: 10000

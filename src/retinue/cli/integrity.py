@@ -19,7 +19,7 @@ _PROBLEMS_SHOWN = 10
 
 
 async def verify(
-    run: Annotated[str, Parameter(help="A run's id, `last`, or an export file.")],
+    run: Annotated[str, Parameter(help="A run's id, `last`, or an export's path or URL.")],
     /,
     *,
     seal: Seal = None,
@@ -58,7 +58,9 @@ def _print_verification(result: "Verification") -> None:
 
 async def export(
     run: RunName,
-    to: Annotated[str, Parameter(help="A file or a folder. By default RUN.jsonl, here.")] = ".",
+    to: Annotated[
+        str, Parameter(help="A file or a folder, also as s3://BUCKET/KEY. By default RUN.jsonl, here.")
+    ] = ".",
     /,
     *,
     force: Annotated[bool, Parameter(help="Overwrite the file if it exists.")] = False,
@@ -85,7 +87,7 @@ def _print_file(written: "RunFile") -> None:
 
 
 async def import_(
-    *files: Annotated[Path, Parameter(help="Files that `export` or `archive` wrote.")],
+    *files: Annotated[str, Parameter(help="Paths or URLs of files that `export` or `archive` wrote.")],
     seal: Seal = None,
     json: AsJson = False,
 ) -> None:
@@ -114,7 +116,12 @@ async def archive(
         int,
         Parameter(help="The newest finished runs that stay.", validator=Number(gte=0, lte=10**9), show_default=True),
     ] = 100,
-    to: Annotated[Path | None, Parameter(help="The folder. By default `archive` in RETINUE_HOME.")] = None,
+    to: Annotated[
+        str | None,
+        Parameter(
+            help="A folder, or s3://BUCKET/PREFIX. By default that of retinue.yaml, or `archive` in RETINUE_HOME."
+        ),
+    ] = None,
     dry_run: Annotated[bool, Parameter(help="List the runs that are due, and change nothing.")] = False,
     json: AsJson = False,
 ) -> int:

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from retinue.client.base import BaseClient
+from retinue.definitions.config_file import expand
 from retinue.integrity.views import Archived, Forgotten, Imported, RunFile, Verification
 from retinue.storage import queries
 from retinue.storage.erasures import delete_released_snapshots, privilege_errors
-from retinue.types.errors import Conflict, NotFound, RetinueError
+from retinue.types.errors import RetinueError
 from retinue.types.options import seconds
 
 if TYPE_CHECKING:
@@ -44,42 +45,35 @@ class IntegrityMethods(BaseClient):
 
     async def verify_file(self, path: str | os.PathLike[str], seal: str | None = None) -> Verification:
         """Checks an export file as `verify` checks a run. It needs no server, so only `seal` can be a witness."""
-        from retinue.integrity.export_file import ExportReader
-        from retinue.integrity.verification import parse_seal, verify_export
-        from retinue.integrity.verifier import RunVerifier
+        from retinue.integrity.locations import locate
+        from retinue.integrity.verification import parse_seal, verify_location
 
-        return await asyncio.to_thread(
-            verify_export, RunVerifier(self._unopened_store), ExportReader(Path(path)), parse_seal(seal)
-        )
+        return await asyncio.to_thread(verify_location, self._unopened_store, locate(path), parse_seal(seal))
 
     async def export(self, run: str, to: str | os.PathLike[str] = ".", *, overwrite: bool = False) -> RunFile:
-        """Writes a finished run to the file `to`, or to `RUN.jsonl` if `to` is a folder.
+        """Writes a finished run to the file `to`, or to `RUN.jsonl` if `to` is a folder. It may be a URL, as `s3://B/K`.
 
         The file is not masked. What is encrypted in the database is encrypted in the file.
         """
-        from retinue.integrity.export_file import file_errors, file_stem
         from retinue.integrity.exporting import export_run
+        from retinue.integrity.locations import locate
 
-        run_id, path = (await self._find_run(run)).run_id, Path(to)
-        with file_errors("write", path):
-            if os.fspath(to).endswith("/"):
-                path.mkdir(parents=True, exist_ok=True)
-            path = path / f"{file_stem(run_id)}.jsonl" if path.is_dir() else path
-            if path.exists() and not path.is_file():
-                raise RetinueError(f"{path} is not an ordinary file. Give the name of a file or a folder.")
-            if path.exists() and not overwrite:
-                raise Conflict(f"{path} exists. Give another name, or overwrite it with --force.")
-        return await export_run(await self._store(), run_id, path)
+        return await export_run(
+            await self._store(), (await self._find_run(run)).run_id, locate(to), overwrite=overwrite
+        )
 
     async def import_run(self, path: str | os.PathLike[str], seal: str | None = None) -> Imported:
         """Adds the run in an export, if the file verifies. Importing it twice is harmless."""
         from retinue.integrity.importing import RunImport
+        from retinue.integrity.locations import locate
         from retinue.integrity.verification import parse_seal
 
-        run_import = await asyncio.to_thread(RunImport, self._unopened_store, Path(path), parse_seal(seal))
-        await self._store()
-        with privilege_errors("import"):
-            return await run_import.apply()
+        location, seal = locate(path), parse_seal(seal)
+        with await asyncio.to_thread(location.open) as file:
+            run_import = await asyncio.to_thread(RunImport, self._unopened_store, file, str(location), seal)
+            await self._store()
+            with privilege_errors("import"):
+                return await run_import.apply()
 
     async def archive(
         self,
@@ -91,31 +85,22 @@ class IntegrityMethods(BaseClient):
         dry_run: bool = False,
         progress: Callable[[RunFile], object] | None = None,
     ) -> Archived:
-        """Moves runs to export files in the folder `to`, by default `archive` in `RETINUE_HOME`.
+        """Moves runs to export files in the folder `to`, which may be the URL of an object store.
 
-        Without `runs`, those that ended over `older_than` ago, except the newest `keep`.
+        By default that is `archive.to` in `retinue.yaml`, or else `archive` in `RETINUE_HOME`. Without `runs`, it takes
+        those that ended over `older_than` ago, except the newest `keep`.
         """
-        from retinue.integrity.cleanup import release_abandoned_snapshots
-        from retinue.integrity.exporting import archive_run, lock_archive_folder
+        from retinue.integrity.archiving import archive_runs
+        from retinue.integrity.locations import locate
 
-        result = Archived(
-            archived=[], due=await self._runs_to_archive(runs, older_than, keep), left={}, snapshots_removed=0
-        )
+        settings, due = self._settings, await self._runs_to_archive(runs, older_than, keep)
         if dry_run:
-            return result
-        store, folder = await self._store(), Path(to or self._settings.home / "archive").resolve()
-        with privilege_errors("archive"), lock_archive_folder(folder):
-            await release_abandoned_snapshots(self.temporal, store)
-            for run_id in result.due:
-                try:
-                    result.archived.append(await archive_run(store, run_id, folder))
-                except (Conflict, NotFound) as reason:
-                    result.left[run_id] = str(reason)
-                else:
-                    if progress:
-                        progress(result.archived[-1])
-            result.snapshots_removed = await delete_released_snapshots(store)
-        return result
+            return Archived(archived=[], due=due, left={}, snapshots_removed=0)
+        if not to and (config := settings.config.archive):
+            folder = locate(expand(config.to, where="archive.to in retinue.yaml"), settings.root)
+        else:
+            folder = locate(to or settings.home / "archive", Path.cwd())
+        return await archive_runs(self.temporal, await self._store(), due, folder, progress)
 
     async def _runs_to_archive(self, runs: Sequence[str] | None, older_than: object, keep: int) -> list[str]:
         if runs is not None:

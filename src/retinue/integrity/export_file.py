@@ -2,23 +2,20 @@
 
 import codecs
 import hashlib
-import os
 import re
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cache
-from pathlib import Path
-from typing import IO, Self
+from typing import IO
 
 from pydantic import TypeAdapter, ValidationError
 
+from retinue.integrity.locations import file_errors
 from retinue.integrity.rows import AnyLine, EndLine, ExportedRun, Row
 from retinue.types.errors import RetinueError, field_errors
 from retinue.types.values import decode, encode
 
 FORMAT, VERSION = "retinue.run", 1
-DRAFT_SUFFIX = ".part"
 _MAX_LINE_BYTES = 2**30
 
 
@@ -31,32 +28,15 @@ def file_stem(run_id: str) -> str:
     return re.sub(r"^[.-]|[^\w.-]", "_", run_id).encode()[:150].decode(errors="ignore")
 
 
-@contextmanager
-def file_errors(action: str, path: Path) -> Iterator[None]:
-    """Turns an `OSError` into a `RetinueError`. Inside a transaction it would be mistaken for a lost connection."""
-    try:
-        yield
-    except OSError as error:
-        raise RetinueError(f"Cannot {action} {path}: {error.strerror or error}.") from None
-
-
 class ExportWriter:
-    """Writes an export to a draft file that only its owner can read. Leaving `with` deletes an unpublished draft."""
+    """Writes an export to an open file, in place of what that holds. `path` is for messages."""
 
-    def __init__(self, folder: Path) -> None:
-        with file_errors("write to", folder):
-            descriptor, name = tempfile.mkstemp(DRAFT_SUFFIX, ".retinue-", folder)
-        self.path, self._file = Path(name), os.fdopen(descriptor, "wb", 2**20)
-        self._checksum = hashlib.sha256()
+    def __init__(self, file: IO[bytes], path: str) -> None:
+        self._file, self._path, self._checksum = file, path, hashlib.sha256()
+        with file_errors("write to", path):
+            file.seek(0)
+            file.truncate()
         self._write(encode({"format": FORMAT, "version": VERSION}))
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        with suppress(OSError):  # closing fails on a full disk, which the write has already reported
-            self._file.close()
-        self.path.unlink(missing_ok=True)
 
     def _write(self, line: bytes) -> None:
         line += b"\n"
@@ -64,7 +44,7 @@ class ExportWriter:
         try:
             self._file.write(line)
         except OSError:
-            with file_errors("write to", self.path.parent):
+            with file_errors("write to", self._path):
                 raise
 
     def add(self, row: Row | EndLine) -> None:
@@ -72,23 +52,12 @@ class ExportWriter:
         self._write(row.__pydantic_serializer__.to_json(row))
 
     def finish(self) -> str:
-        """Writes the last line, flushes the file to disk, and returns its checksum."""
+        """Writes the last line, and returns the file's checksum."""
         checksum = self._checksum.hexdigest()
         self.add(EndLine(sha256=checksum))
-        with file_errors("write to", self.path.parent):
+        with file_errors("write to", self._path):
             self._file.flush()
-            os.fsync(self._file.fileno())
         return checksum
-
-    def publish(self, path: Path) -> None:
-        """Renames the draft to `path`, and flushes that change to disk."""
-        with file_errors("write", path):
-            self.path.replace(path)
-            folder = os.open(path.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
 
 
 @cache
@@ -97,16 +66,19 @@ def _parser() -> TypeAdapter[Row | EndLine]:
 
 
 class ExportReader:
-    """Reads an export file, as often as needed."""
+    """Reads an open export file, as often as needed. `path` is for messages."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, file: IO[bytes], path: str) -> None:
+        self._file, self.path = file, path
         self.checksum: str | None = None
         """Set by the first complete reading. A later reading fails if the file has changed since."""
 
     def rows(self) -> Iterator[Row]:
         """Yields the file's rows. Raises `DamagedExport` where damage shows: for an edit, after the last row."""
-        with file_errors("read", self.path), self.path.open("rb") as file:
+        file = self._file
+        with file_errors("read", self.path):
+            if self.checksum:
+                file.seek(0)
             running_hash = hashlib.sha256(self._header(file) + b"\n")
             lines = ((number, line) for number, line in enumerate(_lines(file), 2) if line)
             for index, (number, line) in enumerate(lines):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
+from typing import IO
 
 from retinue.integrity.export_file import DamagedExport, ExportReader
 from retinue.integrity.rows import ExportedCall, ExportedEvent, ExportedSnapshot, ExportedTask, Row
@@ -26,8 +26,8 @@ _ROW_TYPES = ("run", "execution", "task", "attempt", "call", "review", "artifact
 class _NumberingReader(ExportReader):
     """Also collects the values of `n`. They order rows within one database, so an import must replace them."""
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
+    def __init__(self, file: IO[bytes], path: str) -> None:
+        super().__init__(file, path)
         self.numbers: dict[str, set[int]] = defaultdict(set)
 
     def rows(self) -> Iterator[Row]:
@@ -40,8 +40,8 @@ class _NumberingReader(ExportReader):
 class RunImport:
     """The import of one file. Creating it verifies the file, which needs no connection; `apply` then adds the run."""
 
-    def __init__(self, store: Store, path: Path, seal: str | None) -> None:
-        self._store, self._file = store, _NumberingReader(path)
+    def __init__(self, store: Store, file: IO[bytes], path: str, seal: str | None) -> None:
+        self._store, self._file = store, _NumberingReader(file, path)
         verifier = RunVerifier(store)
         verification = verify_export(verifier, self._file, seal)
         # Snapshots are shared by digest, so one that could not be checked might give later runs a forged value.
@@ -68,7 +68,7 @@ class RunImport:
             raise Conflict(f"{path} was not imported: it has an id that is taken. {error}") from None
         except (RowRejected, DamagedExport) as error:
             raise RetinueError(f"{path} was not imported: {str(error)[:300]}") from None
-        return Imported(run_id=self._run.run_id, path=str(path), seal=self._seal, added=added)
+        return Imported(run_id=self._run.run_id, path=path, seal=self._seal, added=added)
 
     async def _add(self, tx: Transaction) -> bool:
         run = self._run

@@ -9,9 +9,11 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from retinue.integrity.export_file import DamagedExport, ExportReader
+from retinue.integrity.locations import Location
 from retinue.integrity.seals import CheckedExecution
 from retinue.integrity.verifier import RunVerifier
 from retinue.integrity.views import Verification
+from retinue.storage.store import Reader
 from retinue.types.errors import RetinueError
 
 _MAX_PROBLEMS = 100
@@ -34,6 +36,12 @@ def parse_seal(seal: str | None) -> str | None:
     if seal is not None and not re.fullmatch(r"[0-9a-f]{64}", seal := seal.strip().lower()):
         raise RetinueError("A seal is 64 hexadecimal digits, as `retinue show RUN` prints it.")
     return seal
+
+
+def verify_location(reader: Reader, location: Location, seal: str | None) -> Verification:
+    """Verifies the export that is there. It blocks, and uses `reader` only to decrypt."""
+    with location.open() as file:
+        return verify_export(RunVerifier(reader), ExportReader(file, str(location)), seal)
 
 
 def verify_export(verifier: RunVerifier, file: ExportReader, seal: str | None = None) -> Verification:

@@ -7,6 +7,9 @@ from pydantic import AfterValidator, Field, field_validator
 
 from retinue.types.options import Seconds, Strict
 
+OBJECT_STORES = ("s3", "gs", "az")
+"""The schemes of the URLs that exports can be kept at."""
+
 
 def _compiles(pattern: str) -> str:
     try:
@@ -26,6 +29,21 @@ def _is_variable(name: str) -> str:
     if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):  # it may be the key itself, so the message does not repeat it
         raise ValueError("should be the name of an environment variable, in capitals and with no $, such as MY_API_KEY")
     return name
+
+
+def check_location(text: str) -> str:
+    """Returns a path or an object store's URL as it is. Raises `ValueError` for any other URL."""
+    scheme, is_url, rest = text.partition("://")
+    if not (is_url and scheme.strip().isalnum()):
+        if re.match(rf"({'|'.join(OBJECT_STORES)}):/", text, re.IGNORECASE):  # `pathlib` drops the second slash
+            raise ValueError(f"{text[:200]} lacks a slash. Write it like s3://BUCKET/runs, and in Python as text")
+    elif scheme.lower() not in OBJECT_STORES:
+        raise ValueError(f"{scheme[:20]}:// is no object store. Use a path, or s3://, gs:// or az:// with a bucket")
+    elif not re.fullmatch(r"[^/@:?#\s]+(/.*)?|\$\{.*", rest):  # it may hold a password, so it is not repeated
+        raise ValueError(
+            f"Write the URL like {scheme}://BUCKET/runs. The server's address and the keys go in the environment"
+        )
+    return text
 
 
 class Price(Strict):
@@ -80,12 +98,24 @@ class SandboxConfig(Strict):
     processes: int = Field(default=1024, ge=16)
 
 
+class ArchiveConfig(Strict):
+    """Has workers archive old runs."""
+
+    to: Annotated[str, Field(min_length=1), AfterValidator(check_location)]
+    """A folder, relative to the project, or the URL of an object store."""
+    older_than: Seconds = 7 * 86400
+    keep: int = Field(default=100, ge=0, le=10**9)
+    """The newest finished runs that stay, whatever their age."""
+    every: Seconds = 3600
+
+
 class ProjectConfig(Strict):
     """The whole of `retinue.yaml`."""
 
     models: dict[str, ModelConfig] = {}
     mask: MaskConfig = MaskConfig()
     sandbox: SandboxConfig = SandboxConfig()
+    archive: ArchiveConfig | None = None
     review_webhook: str | None = None
     max_open_runs: int = Field(default=10_000, ge=1)
     heartbeat_timeout: Seconds = 30

@@ -20,6 +20,7 @@ from retinue.tasks.outcomes import retry_at_once
 from retinue.tasks.runtime import Runtime
 from retinue.tools.workdirs.pool import Workdirs
 from retinue.types.messages import CloseRun, Notice
+from retinue.worker.archiving import archive_old_runs
 from retinue.worker.notices import deliver
 
 log = logging.getLogger("retinue")
@@ -62,6 +63,7 @@ class Maintenance:
             (300, self._runtime.resources.shared(Workdirs).remove_abandoned),
         ]
         jobs += [(1, self._announce_reviews)] if self._runtime.settings.config.review_webhook else []
+        jobs += [(archive.every, self._archive)] if (archive := self._runtime.settings.config.archive) else []
         await asyncio.gather(*(every(*job) for job in jobs))
 
     async def _send_heartbeat(self) -> None:
@@ -95,6 +97,9 @@ class Maintenance:
 
     async def _remove_ended_workdirs(self) -> None:
         await self._runtime.resources.shared(Workdirs).remove_ended(self._store)
+
+    async def _archive(self) -> None:
+        await archive_old_runs(self._runtime.settings, self._store, self._temporal)
 
     async def _send_notices(self) -> None:
         for row in await queries.notices.overdue(self._store, self._queue):

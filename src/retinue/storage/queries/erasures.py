@@ -34,6 +34,11 @@ async def record(db: Executor, run_id: str, action: ErasureAction, seal: str, de
 
 
 @query
+async def check_rights(db: Executor) -> None:
+    """Changes nothing, and fails unless this role may log an erasure."""
+
+
+@query
 async def of_run(db: Executor, run_id: str) -> list[ErasureRow]:
     """The erasures of all runs that have had this id, newest first."""
 

@@ -1,6 +1,9 @@
 -- name: record
 INSERT INTO retinue.erasures (run_id, action, seal, detail) VALUES ($run_id, $action, $seal, $detail);
 
+-- name: check_rights
+INSERT INTO retinue.erasures (run_id) SELECT '' WHERE false;
+
 -- name: of_run
 SELECT * FROM retinue.erasures WHERE run_id = $run_id ORDER BY erased_at DESC;
 
