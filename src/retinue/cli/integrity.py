@@ -12,22 +12,27 @@ from retinue.cli.common import AsJson, By, Reason, RunName, open_client, user_er
 if TYPE_CHECKING:
     from retinue.integrity.views import RunFile, Verification
 
-Seal = Annotated[str | None, Parameter(help="A seal that `show` or `export` printed earlier, as a witness.")]
+Seal = Annotated[str | None, Parameter(help="A seal that `show`, `export` or `verify` printed earlier, as a witness.")]
 
 _WITNESS_LABELS = {"temporal": "Temporal's history", "seal": "the seal that you gave"}
 _PROBLEMS_SHOWN = 10
 
 
 async def verify(
-    run: Annotated[str, Parameter(help="A run's id, `last`, or an export's path or URL.")],
+    run: Annotated[str | None, Parameter(help="A run's id, `last`, or an export's path or URL.")] = None,
     /,
     *,
+    all: Annotated[bool, Parameter(help="Check every run and that none is gone, and print a seal over all.")] = False,
     seal: Seal = None,
     json: AsJson = False,
 ) -> int:
     """Check that a run's record is whole and unchanged. A file needs no server."""
     from retinue.cli.output import print_json
 
+    if all == (run is not None):
+        raise user_error("--all takes no run." if all else "Name a run or a file, or give --all.")
+    if run is None:
+        return await _verify_all(seal, json)
     is_file = run.endswith(".jsonl") or (len(run) < 250 and "\0" not in run and Path(run).is_file())
     async with open_client() as client:
         result = await (client.verify_file if is_file else client.verify)(run, seal)
@@ -35,22 +40,57 @@ async def verify(
     return 0 if result.ok else 1
 
 
-def _print_verification(result: "Verification") -> None:
-    from rich.text import Text
+async def _verify_all(seal: str | None, json: bool) -> int:
+    from rich.progress import Progress
 
     from retinue.cli import output
 
-    outcome = ("verifies", "green") if result.ok else ("does not verify", "red")
-    output.out.print(Text.assemble((output.safe(result.run_id), "bold"), " ", outcome), soft_wrap=True)
-    problems = [problem.message for problem in result.problems[:_PROBLEMS_SHOWN]]
+    with Progress(console=output.err, transient=True, disable=not output.err.is_terminal) as bar:
+        task = bar.add_task("Verifying", total=None)
+        async with open_client() as client:
+            result = await client.verify_all(
+                seal, progress=lambda done, total: bar.update(task, completed=done, total=total)
+            )
+    if json:
+        output.print_json(result)
+        return 0 if result.ok else 1
+    failures = [f"Run {run.run_id} does not verify. {run.problems[0].message}" for run in result.failed]
+    facts = {
+        "problem": _first_few(result.problems + failures),
+        "checked": [output.counted(result.runs, "run")],
+        "archived": _first_few([f"{run_id} -> {path}" for run_id, path in result.archived_since.items()]),
+        "uncovered": result.uncovered,
+        "seal": [result.seal],
+    }
+    _print_outcome("The record", result.ok, facts)
+    return 0 if result.ok else 1
+
+
+def _first_few(lines: list[str]) -> list[str]:
+    return lines[:_PROBLEMS_SHOWN] + ["There are more; see --json."] * (len(lines) > _PROBLEMS_SHOWN)
+
+
+def _print_verification(result: "Verification") -> None:
+    from retinue.cli import output
+
     counts = {"task": result.tasks, "event": result.events, "snapshot": result.snapshots}
     facts = {
-        "problem": problems + ["There are more; see --json."] * (len(result.problems) > _PROBLEMS_SHOWN),
+        "problem": _first_few([problem.message for problem in result.problems]),
         "checked": [", ".join(output.counted(number, noun) for noun, number in counts.items())],
         "witness": [" and ".join(_WITNESS_LABELS[name] for name in result.witnesses) or "none"],
         "uncovered": result.uncovered,
         "seal": [result.seal] if result.seal and result.ok else [],
     }
+    _print_outcome(result.run_id, result.ok, facts)
+
+
+def _print_outcome(subject: str, ok: bool, facts: dict[str, list[str]]) -> None:
+    from rich.text import Text
+
+    from retinue.cli import output
+
+    outcome = ("verifies", "green") if ok else ("does not verify", "red")
+    output.out.print(Text.assemble((output.safe(subject), "bold"), " ", outcome), soft_wrap=True)
     for name, lines in facts.items():
         for text in lines:
             print(f"  {name:<11}{output.one_line(text, 400)}")

@@ -5,21 +5,17 @@ They import `retinue.integrity` only when called, so that other commands start q
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from retinue.client.base import BaseClient
 from retinue.definitions.config_file import expand
-from retinue.integrity.views import Archived, Forgotten, Imported, RunFile, Verification
+from retinue.integrity.views import Archived, Forgotten, Imported, RecordVerification, RunFile, Verification
 from retinue.storage import queries
 from retinue.storage.erasures import delete_released_snapshots, privilege_errors
 from retinue.types.errors import RetinueError
 from retinue.types.options import seconds
-
-if TYPE_CHECKING:
-    from retinue.integrity.rows import Row
 
 
 class IntegrityMethods(BaseClient):
@@ -27,21 +23,24 @@ class IntegrityMethods(BaseClient):
 
     async def verify(self, run: str, seal: str | None = None) -> Verification:
         """Checks the run's chains, snapshots and state, and compares them with Temporal's history and `seal`."""
-        from retinue.integrity.evidence import read_evidence
-        from retinue.integrity.streaming import stream_rows
-        from retinue.integrity.verification import HistoryEvidence, finish_verification, parse_seal
-        from retinue.integrity.verifier import RunVerifier
+        from retinue.integrity.database import verify_run
+        from retinue.integrity.verification import parse_seal
 
-        seal, run_row, store = parse_seal(seal), await self._find_run(run), await self._store()
-        evidence = HistoryEvidence() if run_row.forgotten_at else await read_evidence(self.temporal, store, run_row)
+        seal = parse_seal(seal)
+        return await verify_run(self.temporal, await self._store(), await self._find_run(run), seal)
 
-        async def check(rows: "AsyncIterator[Row]") -> Verification:
-            verifier = RunVerifier(store)
-            async for row in rows:
-                verifier.add(row)
-            return finish_verification(verifier, evidence, seal)
+    async def verify_all(
+        self, seal: str | None = None, *, progress: Callable[[int, int], object] | None = None
+    ) -> RecordVerification:
+        """Verifies every run, and that none is gone. `seal` is the seal over all runs that an earlier call gave.
 
-        return await stream_rows(store, run_row.run_id, check)
+        `progress` is told how many runs are done, and how many there are.
+        """
+        from retinue.integrity.database import verify_all_runs
+        from retinue.integrity.verification import parse_seal
+
+        seal = parse_seal(seal)
+        return await verify_all_runs(self.temporal, await self._store(), seal, progress)
 
     async def verify_file(self, path: str | os.PathLike[str], seal: str | None = None) -> Verification:
         """Checks an export file as `verify` checks a run. It needs no server, so only `seal` can be a witness."""

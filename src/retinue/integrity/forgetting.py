@@ -4,9 +4,10 @@ from retinue.integrity.chains import NEVER_ERASED
 from retinue.integrity.preconditions import require_ended, require_no_open_fork
 from retinue.integrity.state import snapshot_in
 from retinue.integrity.views import Forgotten
-from retinue.storage import queries
+from retinue.storage import attested, queries
 from retinue.storage.control import Actor
 from retinue.storage.erasures import erasures_of, record_erasure
+from retinue.storage.runs import existing_run
 from retinue.storage.store import Transaction
 
 
@@ -29,7 +30,8 @@ async def forget_run(tx: Transaction, run_id: str, actor: Actor) -> Forgotten:
     await queries.erasures.release_snapshots(tx, run_id, list(filter(None, heads_snapshots)))
     if not run.forgotten_at:
         change = tx.change(await tx.task(run.root_id))
-        await tx.apply(change.event("run_forgotten", reasoning=actor.reason, **actor.fields()))
+        at = attested.stamp((await existing_run(tx, run_id)).forgotten_at)
+        await tx.apply(change.event("run_forgotten", reasoning=actor.reason, at=at, **actor.fields()))
     erasures = await erasures_of(tx, run_id)
     archives = [erasure.path for erasure in erasures if erasure.path and erasure.trace_id == run.trace_id]
     return Forgotten(

@@ -33,6 +33,16 @@ class CheckedTask:
     """False once a problem was reported for it. Further ones, which may only follow from that, are left out."""
 
 
+@dataclass(frozen=True)
+class SealedDigests:
+    """The digests in a `tasks_sealed` event, besides that of the heads."""
+
+    timeline: str
+    effect_times: str
+    end: int
+    """The event's own number. `timeline` is of the events before it."""
+
+
 @dataclass
 class CheckedExecution:
     """What is remembered of one execution of a run."""
@@ -40,6 +50,10 @@ class CheckedExecution:
     root: ExportedTask
     finished: ExportedEvent | None
     """Its `run_finished` event, whose hash is the seal."""
+    start: int
+    """The number of its first event."""
+    digests: SealedDigests | None = None
+    """None if it is open, or an older Retinue sealed it."""
     heads: list[list[Json]] | None = None
     """The list of heads, once its snapshot has been read."""
     tasks: list[CheckedTask] = field(default_factory=list)

@@ -87,10 +87,15 @@ class TaskRecord:
         return possible
 
 
+def micros(moment: datetime) -> int:
+    """A time as it enters a digest. The SQL function `retinue.micros` gives the same."""
+    return (moment - _EPOCH) // timedelta(microseconds=1)
+
+
 def _sealed_bytes(row: ExportLine) -> bytes:
     def plain(value: Any) -> Json:
         if isinstance(value, datetime):
-            return (value - _EPOCH) // timedelta(microseconds=1)
+            return micros(value)
         return struct.pack(">d", value).hex() if isinstance(value, float) else value
 
     values = [plain(getattr(row, column)) for column in _SEALED_COLUMNS[type(row)].split()]

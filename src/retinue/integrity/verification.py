@@ -105,6 +105,11 @@ def finish_verification(verifier: RunVerifier, evidence: HistoryEvidence, seal: 
             f"Content under key {', '.join(sorted(verifier.missing_keys))} could not be read, so it was not checked, "
             "nor was the state that it tells of. Set RETINUE_KEY."
         )
+    if verifier.has_older_part:
+        uncovered.append(
+            "An older Retinue recorded some of this run. There, effects, budgets, deadlines, the run's times and the "
+            "order of events between tasks are not checked."
+        )
     if verifier.forgotten:
         uncovered.append("The run was forgotten: its chains are checked, and its content is gone.")
     return _result(verifier, witnesses, uncovered)

@@ -3,8 +3,10 @@
 import math
 
 from retinue.integrity import state
+from retinue.integrity.attestations import attested_differences, sealed_differences, timeline_digest
 from retinue.integrity.chains import event_problem, first_chain_problem, task_problem
 from retinue.integrity.file_references import FileReferences
+from retinue.integrity.ledger import LedgerCheck
 from retinue.integrity.rows import (
     ExportedEffect,
     ExportedEvent,
@@ -15,7 +17,7 @@ from retinue.integrity.rows import (
     Row,
     TaskPart,
 )
-from retinue.integrity.seals import CheckedExecution, CheckedTask, seal_problems
+from retinue.integrity.seals import CheckedExecution, CheckedTask, SealedDigests, seal_problems
 from retinue.integrity.views import Problem, ProblemKind
 from retinue.storage.runs import labels_digest
 from retinue.storage.store import Reader
@@ -41,7 +43,12 @@ class RunVerifier:
         self.snapshots: set[str] = set()
         self.missing_keys: set[str] = set()
         """The ids of the keys that some content is encrypted with, and that `RETINUE_KEY` does not hold."""
+        self.has_older_part = False
+        """Whether an older Retinue began or sealed an execution, and so left some rows out of its events."""
         self._reader = reader
+        self._ledger = LedgerCheck()
+        self._timeline: list[tuple[int, str]] = []
+        """The number and the hash of each event."""
         self._record: state.TaskRecord | None = None
         self._roots_by_temporal_run: dict[str, str] = {}
         self._references: dict[str, tuple[CheckedTask, str]] = {}
@@ -98,6 +105,8 @@ class RunVerifier:
         elif isinstance(row, ExportedSnapshot):
             self._check_snapshot(row)
         elif root := self.tasks.get(self.run.root_id):  # an effect
+            if row.run_id == self.run.run_id:
+                self._ledger.add_row(row)
             for part, snapshot in (("result", row.result), ("arguments", row.arguments)):
                 if snapshot:
                     self._references.setdefault(snapshot, (root, f"the {part} of a tool with an effect"))
@@ -117,6 +126,7 @@ class RunVerifier:
         assert self.run
         self._record, task = None, record.task
         hashes = [event.hash for event in record.events]
+        self._timeline += [(event.n, event.hash) for event in record.events]
         usage = (task.input_tokens, task.cached_tokens, task.output_tokens, task.usd)
         checked = CheckedTask(task.task_id, task.key, task.root_id, task.depth, task.revision, hashes, set(), *usage)
         if chain_problem := first_chain_problem(task, record.events, self.forgotten):
@@ -149,7 +159,7 @@ class RunVerifier:
         if task.parent_id is None:
             expected = (task.task_id, 0, len(self.executions) + 1)
             finished = next((event for event in record.events if event.event_type == "run_finished"), None)
-            self.executions[task.task_id] = CheckedExecution(task, finished)
+            self.executions[task.task_id] = CheckedExecution(task, finished, record.events[0].n if record.events else 0)
             self._has_forget_event |= any(event.event_type == "run_forgotten" for event in record.events)
         else:
             expected = (parent.root_id, parent.depth + 1, parent.revision) if parent else ("", -1, -1)
@@ -173,7 +183,12 @@ class RunVerifier:
         if execution := self.executions.get(checked.task_id):
             differences += self._root_differences(execution, events)
         if len(events) == len(record.events):  # otherwise some payloads are erased, or cannot be decrypted
+            assert self.run
             differences += state.payload_differences(record, events)
+            differences += attested_differences(record, events, self.run)
+            self._ledger.add_task(record.task, events)
+        else:
+            self._ledger.is_complete = False
         return differences
 
     def _payload(self, event: ExportedEvent) -> dict[str, Json] | None:
@@ -190,8 +205,12 @@ class RunVerifier:
 
     def _root_differences(self, execution: CheckedExecution, events: state.EventsWithPayloads) -> list[str]:
         assert self.run
-        differences = []
+        differences = list(sealed_differences(execution.root, events, self.run))
         for event, payload in events:
+            if event.event_type == "tasks_sealed" and "timeline" in payload:
+                execution.digests = SealedDigests(payload["timeline"], payload["effect_times"], event.n)
+            elif event.event_type == "tasks_sealed" or (event.event_type == "run_created" and "run" not in payload):
+                self.has_older_part, self._ledger.is_complete = True, False
             if snapshot := state.snapshot_in(payload, "heads"):
                 self._executions_by_heads.setdefault(snapshot, []).append(execution)
             if (
@@ -265,3 +284,16 @@ class RunVerifier:
         for execution in self.executions.values():
             for problem in seal_problems(execution, self.forgotten):
                 self.add_problem(*problem)
+        if not self._problems:  # a bad task would show here again
+            self._check_ledger_and_timeline(run)
+
+    def _check_ledger_and_timeline(self, run: ExportedRun) -> None:
+        for message in self._ledger.problems(run):
+            self.add_problem("state", message)
+        for root_id, execution in self.executions.items():
+            if self._problems or (sealed := execution.digests) is None:
+                continue
+            if timeline_digest(self._timeline, execution.start, sealed.end) != sealed.timeline:
+                self.add_problem("event", "Events of different tasks are in another order than the seal covers.")
+            if self._ledger.times_digest(root_id) != sealed.effect_times:
+                self.add_problem("state", "The ledger's entries, or their times, are not those that the seal covers.")

@@ -43,6 +43,22 @@ class Verification(View):
     snapshots: int
 
 
+class RecordVerification(View):
+    """The result of `verify --all`."""
+
+    ok: bool
+    problems: list[str]
+    """What is wrong with the database as a whole, such as a run that is gone."""
+    failed: list[Verification]
+    """The runs that do not verify."""
+    uncovered: list[str]
+    archived_since: dict[str, str]
+    """The runs that were archived after the given seal was made, each with its file."""
+    seal: str
+    """The seal over all runs so far. Keep it elsewhere, and give it to a later check."""
+    runs: int
+
+
 class RunFile(View):
     """An export file that was written."""
 

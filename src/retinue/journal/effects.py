@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 from retinue.definitions.effect_keys import KeyRule, rule_from_team
 from retinue.journal.context import RunConfig, TaskContext
 from retinue.journal.tracker import inside_call
-from retinue.storage import queries
+from retinue.storage import attested, queries
 from retinue.storage.change import Change
 from retinue.storage.queries.effects import PossibleRepeats
 from retinue.storage.rows import EffectRow
@@ -208,8 +208,8 @@ class Ledger:
         """Whether this very task made that try."""
         return (act.root_id, act.identity) == (self._context.task.root_id, self._context.task.identity)
 
-    def record(self, change: Change, intent: Intent, state: str, tries: int, **columns: Json) -> None:
-        """Adds a try at an act to a change, or the outcome of that try."""
+    def record(self, change: Change, intent: Intent, state: str, tries: int, **columns: Json) -> dict[str, Json]:
+        """Adds a try at an act to a change, or the outcome of that try. Returns what the change's event is to say."""
         change.effect(
             key=intent.idempotency_key,
             lineage=self._context.run.lineage,
@@ -222,6 +222,7 @@ class Ledger:
             tries=tries,
             **columns,
         )
+        return attested.ledger_entry(change.document["effect"])
 
 
 def _last_word(rows: list[EffectRow]) -> EffectRow | None:

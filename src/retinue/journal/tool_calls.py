@@ -151,6 +151,15 @@ class ToolCalls:
         return None if given == asked else given
 
 
+@dataclass(frozen=True)
+class _Try:
+    """What to write to the ledger about a try, if its call is of a `once` tool."""
+
+    state: str
+    number: int
+    columns: dict[str, Json] = field(default_factory=dict)
+
+
 class _Invocation:
     """One tool call that is not in the journal."""
 
@@ -211,14 +220,18 @@ class _Invocation:
     def _add_start_event(self) -> None:
         call, record, arguments = self._call, self._record, self._clearance.arguments
         record.row.started_at = now()
+        snapshot, seen_until = record.set_arguments(arguments), self._clearance.history.seen_until
         record.change.event(
             "tool_call_started",
             reasoning=self._reason,
-            arguments={"snapshot": record.set_arguments(arguments), "summary": self._summary(arguments)},
+            arguments={"snapshot": snapshot, "summary": self._summary(arguments)},
             key=None if call.effect == "read" else self._clearance.intent.idempotency_key,
             tool=call.name,
             position=record.row.position,
             effect=call.effect,
+            ledger=self._set_effect(
+                _Try("started", self._this_try, {"seen_until": seen_until and seen_until.isoformat()})
+            ),
         )
 
     async def _commit_intent(self) -> bool:
@@ -227,8 +240,7 @@ class _Invocation:
         The database refuses it to an attempt that is superseded or paused, and the tool then never starts. It returns
         False if the ledger has changed since it was read.
         """
-        fence, seen_until = self._calls.fence, self._clearance.history.seen_until
-        self._set_effect("started", self._this_try, seen_until=seen_until and seen_until.isoformat())
+        fence = self._calls.fence
         change = self._take_change().only_if("running", attempt=fence.task.attempt, unless_paused=not self._nested)
         state = await fence.store.commit(change)
         if not state.applied and state.is_running(fence.task.attempt) and (self._nested or not state.paused):
@@ -256,8 +268,7 @@ class _Invocation:
         except Exception as error:
             await self._record_exception(error)
         else:
-            self._record_result(result)
-            self._set_effect("declined" if result.format == "error" else "done", self._this_try)
+            self._record_result(result, _Try("declined" if result.format == "error" else "done", self._this_try))
 
     def _store(self, result: ToolResult) -> ToolResult:
         """Gives the result as it went on record. Too large a one fails the call, unless a `once` tool has acted."""
@@ -286,45 +297,46 @@ class _Invocation:
         result, origin = ToolResult(outcome.value, outcome.format), outcome.origin
         if result.format == FILES_FORMAT:  # another run may have stored these
             self._record.change.retain_snapshots(*contents_of(read_changes(result.value)))
+        act = None
+        if outcome.how == "confirmed":
+            act = _Try("done", self._clearance.history.tries)
+        elif outcome.how == "same":
+            act = _Try("same", self._this_try, {"same_as": origin and origin["key"]})
         if origin:
             self._record.change.retain_snapshots(origin["arguments"])
-            self._record_result(result, repeated=False, replayed=origin | {"result": None})
+            self._record_result(result, act, repeated=False, replayed=origin | {"result": None})
         else:
-            self._record_result(result, confirmed=True)
-        if outcome.how == "confirmed":
-            self._set_effect("done", self._clearance.history.tries)
-        elif outcome.how == "same":
-            self._set_effect("same", self._this_try, same_as=origin and origin["key"])
+            self._record_result(result, act, confirmed=True)
 
-    def _record_result(self, result: ToolResult, **remarks: Json) -> None:
+    def _record_result(self, result: ToolResult, act: _Try | None = None, **remarks: Json) -> None:
         snapshot = self._record.row.result or self._record.set_result(result.value, result.format)
         ref = {"snapshot": snapshot, "summary": self._summary(output_in(result.value, result.format))}
         failed = result.format == "error"
-        self._finish(**({"error": ref | {"type": result.value["type"]}} if failed else {"result": ref}), **remarks)
+        self._finish(act, **({"error": ref | {"type": result.value["type"]}} if failed else {"result": ref}), **remarks)
 
     async def _record_exception(self, error: Exception) -> None:
         failure, call, record = self._calls.diagnose(error), self._call, self._record
         error_ref = record.change.error_ref(failure.type, failure.message, failure.traceback)
         record.set_error(error_ref)
-        self._finish(error=error_ref)
+        self._finish(_Try("raised", self._this_try), error=error_ref)
         if call.effect == "read" and call.by_model:
             return  # the error is the model's answer, and is replayed like any other
         record.row.replay = False
-        self._set_effect("raised", self._this_try)
         await self._calls.journal.commit(record)
         if call.effect == "once":
             self._clearance.ask_whether_it_happened(f"it raised {failure.message[:500]}", self._this_try)
         raise error
 
-    def _set_effect(self, state: str, tries: int, **more: Json) -> None:
-        if self._call.effect == "once":
-            row = self._record.row
-            outcome = {} if state in ("started", "raised") else {"result": row.result, "format": row.format}
-            self._calls.ledger.record(
-                self._record.change, self._clearance.intent, state, tries, arguments=row.arguments, **outcome, **more
-            )
+    def _set_effect(self, act: _Try | None) -> dict[str, Json] | None:
+        """Writes a `once` call's row of the ledger, and returns what its event is to say of that."""
+        if act is None or self._call.effect != "once":
+            return None
+        row, change, intent = self._record.row, self._record.change, self._clearance.intent
+        outcome = {} if act.state in ("started", "raised") else {"result": row.result, "format": row.format}
+        columns = {"arguments": row.arguments, **outcome, **act.columns}
+        return self._calls.ledger.record(change, intent, act.state, act.number, **columns)
 
-    def _finish(self, **payload: Json) -> None:
+    def _finish(self, act: _Try | None, **payload: Json) -> None:
         call, record = self._call, self._record
         row, change = record.row, record.change
         if row.arguments is None:
@@ -332,7 +344,14 @@ class _Invocation:
         record.set_reasoning(self._reason)
         row.effect, row.reusable = call.effect, row.format != "error" and not self._clearance.history.outdated
         extras: dict[str, Json] = {name: change.snapshot_ref(value) for name, value in call.extras.items()}
-        change.event("tool_call_finished", tool=call.name, position=row.position, **payload, **extras)
+        change.event(
+            "tool_call_finished",
+            tool=call.name,
+            position=row.position,
+            ledger=self._set_effect(act),
+            **payload,
+            **extras,
+        )
         change.record_even_if_stale()
 
     def _summary(self, value: Json) -> str:

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from retinue.storage import queries
+from retinue.storage import attested, queries
 from retinue.storage.rows import TaskRow
-from retinue.storage.runs import close_execution, end_tasks
+from retinue.storage.runs import close_execution, end_tasks, existing_run
 from retinue.storage.store import Reader, Transaction
 from retinue.types.errors import Conflict, NotFound, suggest
 from retinue.types.messages import CloseRun, Notice
@@ -77,14 +77,16 @@ async def resume(tx: Transaction, root: TaskRow, key: str | None, actor: Actor, 
     for task in targets:
         if task.pause_requested or task.out_of_budget or (budget and task.task_id in raised):
             change = tx.change(task).set(pause_requested=False, out_of_budget=False)
-            change.set(**(ceilings if task.task_id in raised else {}))
-            changes.append(change.event("task_resumed", reasoning=actor.reason, **who))
+            change.set(**(own := ceilings if task.task_id in raised else {}))
+            ceiling = attested.ceiling(vars(task) | own) if budget else None
+            changes.append(change.event("task_resumed", reasoning=actor.reason, ceiling=ceiling, **who))
     if budget and key is None and (root.out_of_budget or not raised):
         await queries.runs.set_budget(tx, root.run_id, budget.tokens, budget.usd)
     resumes_run = key is None or targets[0].out_of_budget  # a task's ceiling paused the whole run
     if resumes_run and (root.status == "paused" or budget):
         change = tx.change(root).set(out_of_budget=False)
-        changes.append(change.set_status("running", "run_resumed", reasoning=actor.reason, **who))
+        ceiling = attested.ceiling(vars(await existing_run(tx, root.run_id))) if budget else None
+        changes.append(change.set_status("running", "run_resumed", reasoning=actor.reason, ceiling=ceiling, **who))
     await tx.apply(*changes)
     return await queue_notice(tx, root.run_id, Notice(paused=root.status == "paused" and not resumes_run, resumed=True))
 

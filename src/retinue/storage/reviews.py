@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pydantic import BaseModel, ConfigDict, Field
 
 from retinue.definitions.schemas import schema_errors
-from retinue.storage import queries
+from retinue.storage import attested, queries
 from retinue.storage.change import Change
 from retinue.storage.control import Actor, queue_notice
 from retinue.storage.rows import ReviewRow
@@ -101,6 +101,7 @@ async def open_review(tx: Transaction, change: Change, asked: Question) -> None:
             "summary": change.summary(asked.question if asked.kind == "question" else asked.proposal),
         },
         confidence=asked.confidence,
+        terms=attested.review_terms(vars(await queries.reviews.get(tx, name))),
     )
 
 

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field
 
-from retinue.storage import mailbox, queries, threads
+from retinue.storage import attested, mailbox, queries, threads
 from retinue.storage.change import Change
 from retinue.storage.labels import label_entries, mask_labels
 from retinue.storage.rows import RunRow, TaskRow
@@ -95,6 +95,8 @@ async def add_execution(tx: Transaction, new: NewExecution, max_open_runs: int) 
         revision=run.revision + 1 if run else 1, depth=0, key="", agent=new.team.name, kind="team",
         identity="", definition="", version=fingerprint(team), input="",
     )  # fmt: skip
+    row = await queries.exports.run(tx, new.run_id)
+    assert row
     change = tx.change(root).create()
     given = change.snapshot_ref(new.input)
     root.input, root.definition = given["snapshot"], change.store_snapshot(team)
@@ -111,6 +113,8 @@ async def add_execution(tx: Transaction, new: NewExecution, max_open_runs: int) 
         thread=new.thread,
         labels=mask_labels(tx.masker, new.labels) or None,
         labels_digest=labels_digest(entries),
+        run=attested.run_facts(row),
+        ceiling=attested.ceiling(row),
         **new.starter,
     )
     if source:
@@ -165,7 +169,10 @@ async def close_execution(tx: Transaction, close: CloseRun, **payload: Json) -> 
     await end_tasks(tx, await queries.tasks.still_open(tx, root.task_id), "cancelled", reason)
     change = tx.change(root)
     heads = change.store_snapshot([list(astuple(row)) for row in await queries.tasks.sealed(tx, root.task_id)])
-    change.event("tasks_sealed", heads={"snapshot": heads})  # it holds no content, so `forget` keeps it
+    closing = await queries.runs.closing(tx, root.task_id)
+    times = [attested.stamp(moment) for moment in (closing.created_at, closing.started_at, closing.ended_at)]
+    digests = {"timeline": closing.timeline, "effect_times": closing.effect_times}
+    change.event("tasks_sealed", heads={"snapshot": heads}, times=times, **digests)  # no content, so `forget` keeps it
     if close.status == "succeeded":
         payload["output"] = change.snapshot_ref(close.output)
         change.set(output=payload["output"]["snapshot"])
@@ -173,5 +180,6 @@ async def close_execution(tx: Transaction, close: CloseRun, **payload: Json) -> 
         payload["error"] = change.error_ref(close.error_type or close.status, close.error or "", close.traceback)
         change.set(error=payload["error"]["snapshot"], error_type=payload["error"]["type"])
     await tx.apply(change.set_status(close.status, "run_finished", **payload))
+    await queries.runs.set_end(tx, root.task_id, closing.ended_at)
     await threads.wake_next(tx, root.run_id)
     return await tx.task(close.root_id)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from retinue.definitions.project import Project
 from retinue.definitions.schemas import schema_errors
 from retinue.journal.context import RunConfig
-from retinue.storage import queries, threads
+from retinue.storage import attested, queries, threads
 from retinue.storage.change import Change
 from retinue.storage.results import task_results
 from retinue.storage.rows import TaskRow, task_id_of
@@ -196,7 +196,9 @@ class TaskCreator:
         input_ref = change.snapshot_ref(request.input)
         task.input, task.definition = input_ref["snapshot"], change.store_snapshot(definition)
         about = {"definition": {"snapshot": task.definition}, "model": task.model or None}
-        change.event("task_created", reasoning=request.reason, input=input_ref, **about)
+        change.event(
+            "task_created", reasoning=request.reason, input=input_ref, ceiling=attested.ceiling(vars(task)), **about
+        )
         if files:
             change.call(version_row(START, files))
         return _Draft(request, spec, change)

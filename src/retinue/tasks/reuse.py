@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from retinue.definitions.project import Project
+from retinue.storage import attested
 from retinue.storage.change import Change
 from retinue.storage.control import MARKED_WRONG
 from retinue.storage.rows import CallRow, TaskRow, task_id_of
@@ -43,9 +44,8 @@ class Reuse:
             )
             created = tx.change(new).create()
             created.retain_snapshots(old.input, old.definition)
-            await tx.apply(
-                created.event("task_created", input={"snapshot": old.input}, definition={"snapshot": old.definition})
-            )
+            given = {"input": {"snapshot": old.input}, "definition": {"snapshot": old.definition}}
+            await tx.apply(created.event("task_created", reasoning=None, ceiling=attested.ceiling(vars(new)), **given))
             changes[old.task_id] = tx.change(new)
         for work, _ in tree.tasks:
             for call in work.calls:

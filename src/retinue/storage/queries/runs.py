@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from retinue.storage.query import Executor, query
 from retinue.storage.rows import RunRow
@@ -15,6 +16,19 @@ class OpenRunRow:
     root_id: str
     revision: int
     age: float
+
+
+@dataclass(kw_only=True)
+class Closing:
+    """An execution's times, with the present as its end, and two digests."""
+
+    created_at: datetime
+    started_at: datetime | None
+    ended_at: datetime
+    timeline: str
+    """Of the order of the run's events since the execution began."""
+    effect_times: str
+    """Of when its entries in the ledger were made."""
 
 
 @query
@@ -86,3 +100,13 @@ async def root_of_execution(db: Executor, temporal_run_id: str) -> str | None:
 @query
 async def open(db: Executor, task_queue: str, run_ids: Sequence[str] | None) -> list[OpenRunRow]:
     """A task queue's open runs: all of them, or those among `run_ids`."""
+
+
+@query
+async def closing(db: Executor, root_id: str) -> Closing:
+    """What an execution's seal is to cover besides its tasks."""
+
+
+@query
+async def set_end(db: Executor, root_id: str, ended_at: datetime) -> None:
+    """Gives an execution that has just ended the time that its seal covers."""

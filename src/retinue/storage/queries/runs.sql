@@ -42,3 +42,18 @@ SELECT t.run_id, t.task_id AS root_id, t.revision, extract(epoch FROM clock_time
 FROM retinue.tasks t JOIN retinue.runs r USING (run_id)
 WHERE t.parent_id IS NULL AND t.ended_at IS NULL AND r.task_queue = $task_queue
   AND ($run_ids::text[] IS NULL OR t.run_id = ANY ($run_ids));
+
+-- name: closing
+-- `integrity/attestations.py` and `integrity/ledger.py` compute the same digests.
+SELECT root.created_at, root.started_at, clock_timestamp() AS ended_at,
+       (SELECT encode(sha256(convert_to(string_agg(left(e.hash, 16), '' ORDER BY e.n), 'UTF8')), 'hex')
+        FROM retinue.events e WHERE e.run_id = root.run_id
+          AND e.n >= (SELECT n FROM retinue.events WHERE task_id = $root_id AND seq = 1)) AS timeline,
+       (SELECT encode(sha256(convert_to(coalesce(string_agg(
+                   concat(key, ':', tries, ':', retinue.micros(began_at), ';'), '' ORDER BY key COLLATE "C", tries), ''),
+                   'UTF8')), 'hex')
+        FROM retinue.effects WHERE run_id = root.run_id AND root_id = $root_id AND attempt IS NOT NULL) AS effect_times
+FROM retinue.tasks root WHERE task_id = $root_id;
+
+-- name: set_end
+UPDATE retinue.tasks SET ended_at = $ended_at WHERE task_id = $root_id;
