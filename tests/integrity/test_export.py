@@ -60,7 +60,7 @@ def test_a_bom_crlf_and_blank_lines_do_no_harm(empty, sample, tmp_path):
 DAMAGE = {
     "cut within a line": (lambda data: data[: len(data) // 2 + 1], "cut short"),
     "cut between lines": (lambda data: data[: data.rindex(b'{"type":"end"')], "cut short"),
-    "edited": (lambda data: data.replace(b'"task_queue":"', b'"task_queue":"x'), "checksum"),
+    "edited": (lambda data: data.replace(b'"stalls":0', b'"stalls":1'), "checksum"),
     "two runs": (lambda data: data + data, "after the end"),
     "edited event": (lambda data: edited(data, "event", reasoning="so"), "was edited"),
     "edited snapshot": (lambda data: edited(data, "snapshot", body="MQ=="), "was edited"),
@@ -87,7 +87,7 @@ REFUSED = {
     "other JSON": (lambda data: b'{"a": 1}\n', "not an export"),
     "binary": (lambda data: bytes(range(256)) * 99, "not an export"),
     "UTF-16": (lambda data: data.decode().encode("utf-16"), "UTF-16"),
-    "newer": (lambda data: data.replace(b'"version":1}', b'"version":2}', 1), "Upgrade"),
+    "newer": (lambda data: data.replace(b'"version":1}', b'"version":3}', 1), "Upgrade"),
     "header alone": (lambda data: data.splitlines()[0], "holds no run"),
     "NUL": (lambda data: edited(data, "run", task_queue="a\0b"), "not imported"),
     "huge number": (lambda data: edited(data, "run", budget_tokens=2**70), "not imported"),

@@ -182,7 +182,8 @@ def test_with_a_key_nothing_that_a_model_asks_for_stands_in_the_clear(planted, d
         Call("grep", pattern=word, path=word),
         Call("fetch", url=word),
         Call("write_artifact", name=f"../{word}", content=word),
-        Call("write_artifact", name="note.md", content=word),
+        Call("write_artifact", name=f"{word}.md", content=word),
+        Call("read", path=f"{word}.md"),
         Call("delegate", agent=word, input=word),
         Call("delegate", agent="caller", input=[{"read": word}]),
         Call("delegate", agent="graceful", input=word),
@@ -235,7 +236,8 @@ def test_an_encrypted_export_needs_its_key_to_be_checked_whole_or_imported(plant
     with pytest.raises(RetinueError, match="RETINUE_KEY does not hold"):
         empty.do.import_run(file.path)
     with_key(empty, f"{NEW},{OLD}", lambda client: client.import_run(file.path))
-    assert with_key(empty, NEW, lambda client: client.artifact(file.run_id, "customer.txt"))
+    assert with_key(empty, NEW, lambda client: client.run_input(file.run_id)).value == {}
+    assert with_key(empty, f"{NEW},{OLD}", lambda client: client.artifact(file.run_id, "customer.txt"))
 
 
 @pytest.mark.slow

@@ -48,7 +48,7 @@ class FileMethods(ReadMethods):
                 f"give `retinue patch {row.run_id}` to `git apply`."
             )
         folder, changes = Path(to or frozen.folder), without_folders(await changes_of(store, row.root_id, row.root_id))
-        pending = await in_thread(lambda: pending_changes(folder, changes))
+        pending = await in_thread(lambda: pending_changes(folder, changes, store.keyring.digester_of(frozen.version)))
         needed = {after.content for _, after in pending.values() if after}
         contents = {name: body async for batch in content_batches(store, needed) for name, body in batch.items()}
         if pending:

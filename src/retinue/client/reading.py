@@ -4,6 +4,7 @@ import asyncio
 import time
 
 from retinue.client.base import BaseClient
+from retinue.inspection.checksums import checksums
 from retinue.inspection.filters import LabelFilter, ListFilters, Moment
 from retinue.inspection.listing import find_runs, find_tasks, task_entries
 from retinue.inspection.reviews import review_detail, review_views
@@ -25,6 +26,7 @@ from retinue.inspection.views import (
 )
 from retinue.storage import queries
 from retinue.storage.control import find_task
+from retinue.storage.hidden_names import stored_forms
 from retinue.storage.queries.views import ShownReview, ShownTask
 from retinue.storage.rows import RunRow
 from retinue.types.errors import NotFound, suggest
@@ -199,15 +201,17 @@ class ReadMethods(BaseClient):
     async def artifacts(self, run: str) -> list[ArtifactView]:
         """The latest version of each of the run's artifacts, without its content."""
         run_row = await self._find_run(run)
-        return [artifact_view(row) for row in await queries.artifacts.latest(await self._store(), run_row.root_id)]
+        rows = await queries.artifacts.latest(store := await self._store(), run_row.root_id)
+        sums = await checksums(store, [row.content for row in rows])
+        return [artifact_view(row, sums[row.content]) for row in sorted(rows, key=lambda row: row.name)]
 
     async def artifact(self, run: str, name: str, version: int | None = None) -> bytes:
         """An artifact's content. Like the run's output, it is a result, and is not masked."""
         run_row, store = await self._find_run(run), await self._store()
-        row = await queries.artifacts.get(store, run_row.root_id, storable(name), version)
+        row = await queries.artifacts.get(store, run_row.root_id, stored_forms(store.keyring, storable(name)), version)
         content = (await store.snapshot_bytes([row.content])).get(row.content) if row else None
         if content is None:
-            known = [artifact.name for artifact in await self.artifacts(run)]
+            known = [artifact.name for artifact in await queries.artifacts.latest(store, run_row.root_id)]
             raise NotFound(f"Run {run_row.run_id} has no artifact {name!r}.{suggest(name, known)}")
         return content
 

@@ -7,9 +7,10 @@ from typing import Any
 
 from retinue.inspection import messages
 from retinue.inspection.answers import Diff, Difference, DifferenceKind, Side, TaskDiff
+from retinue.inspection.checksums import checksums
 from retinue.inspection.execution import ExecutionReader
 from retinue.inspection.matching import excerpt
-from retinue.inspection.pairing import TaskPair, first_to_differ, pair_tasks, unmatched_calls
+from retinue.inspection.pairing import TaskPair, first_to_differ, pair_tasks, plain_digests, unmatched_calls
 from retinue.inspection.runs import run_summary, usage_of
 from retinue.inspection.snapshots import SnapshotReader
 from retinue.storage import queries
@@ -25,8 +26,9 @@ _MAX_DIFFERENCES = 5
 
 async def diff(a: ExecutionReader, b: ExecutionReader, include_same: bool, limit: int, offset: int) -> Diff:
     """How the runs differ, with a page of the tasks that differ, or with `include_same` of all tasks."""
-    roots = TaskPair(a.root, b.root, bool(a.run.forgotten_at or b.run.forgotten_at))
-    pairs = await pair_tasks(a, b, roots.forgotten)
+    forgotten = bool(a.run.forgotten_at or b.run.forgotten_at)
+    roots = TaskPair(a.root, b.root, forgotten, {} if forgotten else await plain_digests(a, b))
+    pairs = await pair_tasks(a, b, forgotten, roots.plain)
     differing = [pair for pair in pairs if not pair.same]
     page = (pairs if include_same else differing)[offset : offset + limit]
     for execution, tasks in ((a, [pair.a for pair in page]), (b, [pair.b for pair in page])):
@@ -108,7 +110,8 @@ async def _differences(a: ExecutionReader, b: ExecutionReader, pair: TaskPair) -
 
 async def _input_files(execution: ExecutionReader) -> dict[str, str]:
     files = await queries.artifacts.written_by(execution.reader, [execution.root.task_id])
-    return {file.name: f"sha256 {file.content[:12]}" for file in files}
+    sums = await checksums(execution.reader, [file.content for file in files])
+    return {file.name: f"sha256 {sums[file.content][:12]}" for file in files}
 
 
 def _call_value(snapshots: SnapshotReader, call: CallRow | None) -> Json:

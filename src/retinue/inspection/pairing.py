@@ -1,17 +1,24 @@
 """Decides for `diff` which tasks and calls of two runs correspond, and where the runs first part."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import zip_longest
 
+from retinue.inspection.checksums import checksums
 from retinue.inspection.execution import ExecutionReader
 from retinue.storage import queries
+from retinue.storage.digests import key_id_in
 from retinue.storage.queries.views import TaskOutline
 from retinue.storage.rows import CallRow
+from retinue.types.files import FILES_FORMAT, contents_of, read_changes
+from retinue.types.values import Json, fingerprint
 
 _SETUP = ("version", "model", "input")
 """The columns that are fixed when a task is created."""
+_COMPARED_CALLS = ("tool", "read", "write", "delegate", "hint")
+"""As in the query `call_digests`."""
 _MAX_CANDIDATES = 50
 """How many of the earliest differing tasks have their calls read, to find the very first."""
 
@@ -24,6 +31,8 @@ class TaskPair:
     b: TaskOutline | None
     forgotten: bool
     """Whether either run was forgotten."""
+    plain: Mapping[str, str]
+    """As `plain_digests` gives it."""
     calls_differ: bool = False
 
     @property
@@ -43,10 +52,42 @@ class TaskPair:
         """Whether the tasks differ in any of those columns, or one of them is missing."""
         if self.forgotten:  # these digests were erased with the content
             columns = tuple(name for name in columns if name not in ("input", "output"))
-        return not (self.a and self.b) or any(getattr(self.a, name) != getattr(self.b, name) for name in columns)
+        if not (self.a and self.b):
+            return True
+        values = [(getattr(self.a, name), getattr(self.b, name)) for name in columns]
+        return any(self.plain.get(left, left) != self.plain.get(right, right) for left, right in values)
 
 
-async def pair_tasks(a: ExecutionReader, b: ExecutionReader, forgotten: bool) -> list[TaskPair]:
+async def plain_digests(a: ExecutionReader, b: ExecutionReader) -> dict[str, str]:
+    """For runs whose digests have different keys, an unkeyed digest for each that is compared. For others, nothing."""
+    if key_id_in(a.root.definition) == key_id_in(b.root.definition):
+        return {}
+    names: list[str | None] = []
+    with_files: dict[str, Json] = {}
+    for execution in (a, b):
+        await execution.load(tasks := [execution.root, *execution.tasks])
+        for task in tasks:
+            names += [
+                task.input,
+                task.output,
+                *(name for call in await execution.journal(task) for name in _content(call)),
+            ]
+            results = [call.result for call in await execution.journal(task) if call.format == FILES_FORMAT]
+            with_files |= {name: await execution.unmasked(name) for name in results if name}
+    names += [name for result in with_files.values() for name in contents_of(read_changes(result))]
+    plain = await checksums(a.reader, set(filter(None, names)))
+    for name, result in with_files.items():  # these have keyed digests within them
+        files = {
+            path: [entry and (entry.mode, plain.get(entry.content)) for entry in pair]
+            for path, pair in read_changes(result).items()
+        }
+        plain[name] = fingerprint(files, result["output"])
+    return plain
+
+
+async def pair_tasks(
+    a: ExecutionReader, b: ExecutionReader, forgotten: bool, plain: Mapping[str, str]
+) -> list[TaskPair]:
     """Pairs tasks by identity, so that an inserted item shifts nothing, and the rest by key."""
     partners: dict[str, TaskOutline] = {}
     unpaired = {task.task_id: task for task in a.tasks}
@@ -55,16 +96,21 @@ async def pair_tasks(a: ExecutionReader, b: ExecutionReader, forgotten: bool) ->
         for task in b.tasks:
             if task.task_id not in partners and (match := free.pop(getattr(task, column), None)):
                 partners[task.task_id] = unpaired.pop(match.task_id)
-    digests: dict[str, str] = {}
+    digests: dict[str, object] = {}
     for execution in () if forgotten else (a, b):
-        rows = await queries.questions.call_digests(execution.reader, execution.root.task_id)
-        digests |= {row.task_id: row.digest for row in rows}
+        if plain:
+            for task in execution.tasks:
+                calls = [call for call in await execution.journal(task) if call.kind in _COMPARED_CALLS]
+                digests[task.task_id] = Counter(_call_identity(call, plain) for call in calls)
+        else:
+            rows = await queries.questions.call_digests(execution.reader, execution.root.task_id)
+            digests |= {row.task_id: row.digest for row in rows}
     pairs = []
     for task in b.tasks:
         partner = partners.get(task.task_id)
         calls_differ = partner is not None and digests.get(partner.task_id) != digests.get(task.task_id)
-        pairs.append(TaskPair(partner, task, forgotten, calls_differ))
-    return pairs + [TaskPair(task, None, forgotten) for task in unpaired.values()]
+        pairs.append(TaskPair(partner, task, forgotten, plain, calls_differ))
+    return pairs + [TaskPair(task, None, forgotten, plain) for task in unpaired.values()]
 
 
 async def first_to_differ(a: ExecutionReader, b: ExecutionReader, differing: list[TaskPair]) -> str | None:
@@ -106,14 +152,19 @@ async def unmatched_calls(
     by_name: dict[tuple[str, str], tuple[list[CallRow], list[CallRow]]] = defaultdict(lambda: ([], []))
     journals = await a.journal(pair.a), await b.journal(pair.b)
     for side, journal in enumerate(journals):
-        available = Counter(map(_call_identity, journals[1 - side]))
+        available = Counter(_call_identity(call, pair.plain) for call in journals[1 - side])
         for call in journal:
-            if available[_call_identity(call)]:
-                available[_call_identity(call)] -= 1
+            if available[identity := _call_identity(call, pair.plain)]:
+                available[identity] -= 1
             elif call.kind not in ("model", "decision"):
                 by_name[call.kind, call.name][side].append(call)
     return [calls for left, right in by_name.values() for calls in zip_longest(left, right)]
 
 
-def _call_identity(call: CallRow) -> tuple[object, ...]:
-    return call.kind, call.name, call.arguments, call.result
+def _content(call: CallRow) -> tuple[str | None, str | None]:
+    """The snapshots of what it was given and what it gave. A write's arguments only name its content."""
+    return call.request_hash if call.kind == "write" else call.arguments, call.result
+
+
+def _call_identity(call: CallRow, plain: Mapping[str, str]) -> tuple[object, ...]:
+    return call.kind, call.name, *(plain.get(name, name) for name in _content(call) if name)

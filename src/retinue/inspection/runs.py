@@ -170,8 +170,8 @@ def event_view(reader: Reader, event: ShownEvent) -> EventView:
     return EventView(**copied_fields(EventView, event, number=event.n, reasoning=reasoning, payload=payload, **spans))
 
 
-def artifact_view(row: LatestArtifact) -> ArtifactView:
+def artifact_view(row: LatestArtifact, sha256: str) -> ArtifactView:
     """An artifact's latest version, without its content."""
     return ArtifactView(
-        **copied_fields(ArtifactView, row, size=row.size or 0, sha256=row.content, is_text=row.format == "text")
+        **copied_fields(ArtifactView, row, size=row.size or 0, sha256=sha256, is_text=row.format == "text")
     )

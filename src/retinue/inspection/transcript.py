@@ -16,7 +16,7 @@ from retinue.storage.queries.views import ShownTask
 from retinue.storage.rows import CallRow, RunRow
 from retinue.storage.store import Reader
 from retinue.types.files import FILES_FORMAT, output_in, read_changes
-from retinue.types.values import Json
+from retinue.types.values import Json, digest
 
 _EVENT_TYPES = ["task_created", "tool_call_started", "tool_call_finished"]
 
@@ -151,12 +151,12 @@ async def _event_facts(reader: Reader, task_id: str) -> _EventFacts:
     return facts
 
 
-def _artifact_content(snapshots: SnapshotReader, digest: str | None) -> Json:
+def _artifact_content(snapshots: SnapshotReader, name: str | None) -> Json:
     """Its text, or for binary content its size and digest."""
-    body = snapshots.raw(digest)
+    body = snapshots.raw(name)
     if (text := messages.artifact_text(body)) is not None:
         return snapshots.mask(text)
-    return None if body is None else {"bytes": len(body), "sha256": digest}
+    return None if body is None else {"bytes": len(body), "sha256": digest(body)}
 
 
 def _call_view(snapshots: SnapshotReader, call: CallRow, child: ShownTask | None, facts: _EventFacts) -> CallView:

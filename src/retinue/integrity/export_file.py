@@ -15,7 +15,9 @@ from retinue.integrity.rows import AnyLine, EndLine, ExportedRun, Row
 from retinue.types.errors import RetinueError, field_errors
 from retinue.types.values import decode, encode
 
-FORMAT, VERSION = "retinue.run", 1
+FORMAT = "retinue.run"
+VERSION, KEYED_VERSION = 1, 2
+"""They have the same lines. A reader of version 1 would take a keyed digest for the sign of an edit."""
 _MAX_LINE_BYTES = 2**30
 
 
@@ -31,12 +33,12 @@ def file_stem(run_id: str) -> str:
 class ExportWriter:
     """Writes an export to an open file, in place of what that holds. `path` is for messages."""
 
-    def __init__(self, file: IO[bytes], path: str) -> None:
+    def __init__(self, file: IO[bytes], path: str, version: int) -> None:
         self._file, self._path, self._checksum = file, path, hashlib.sha256()
         with file_errors("write to", path):
             file.seek(0)
             file.truncate()
-        self._write(encode({"format": FORMAT, "version": VERSION}))
+        self._write(encode({"format": FORMAT, "version": version}))
 
     def _write(self, line: bytes) -> None:
         line += b"\n"
@@ -105,10 +107,10 @@ class ExportReader:
             header = decode(line)
         if not isinstance(header, dict) or header.get("format") != FORMAT:
             raise RetinueError(f"{self.path} is not an export of a run. `retinue export RUN` writes one.")
-        if header.get("version") != VERSION:
+        if header.get("version") not in (VERSION, KEYED_VERSION):
             raise RetinueError(
-                f"{self.path} has format version {header.get('version')}, and this Retinue reads version {VERSION}. "
-                "Upgrade this install."
+                f"{self.path} has format version {header.get('version')}, and this Retinue reads up to "
+                f"{KEYED_VERSION}. Upgrade this install."
             )
         return line
 

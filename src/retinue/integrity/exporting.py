@@ -5,12 +5,13 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import IO
 
-from retinue.integrity.export_file import ExportWriter, file_stem
+from retinue.integrity.export_file import KEYED_VERSION, VERSION, ExportWriter, file_stem
 from retinue.integrity.locations import Location
 from retinue.integrity.preconditions import require_ended
 from retinue.integrity.rows import ExportedEvent, ExportedRun, Row
 from retinue.integrity.streaming import stream_rows
 from retinue.integrity.views import RunFile
+from retinue.storage import queries
 from retinue.storage.store import Store
 from retinue.types.errors import Conflict
 
@@ -26,9 +27,10 @@ class WrittenExport:
 
 async def write_export(store: Store, run_id: str, draft: IO[bytes], destination: Location) -> WrittenExport:
     """Writes all of a finished run to `draft`. `destination` is for messages."""
+    version = KEYED_VERSION if await queries.exports.has_keyed_digests(store, run_id) else VERSION
 
     async def write(rows: AsyncIterator[Row]) -> WrittenExport:
-        writer, seal, root_id = ExportWriter(draft, str(destination)), None, None
+        writer, seal, root_id = ExportWriter(draft, str(destination), version), None, None
         async for row in rows:
             writer.add(row)
             if isinstance(row, ExportedRun):

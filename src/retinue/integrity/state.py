@@ -21,7 +21,7 @@ from retinue.integrity.rows import (
     ExportLine,
 )
 from retinue.integrity.seals import CheckedTask
-from retinue.storage.hidden_names import snapshot_of
+from retinue.storage.hidden_names import PREFIX, snapshot_of
 from retinue.types.status import ENDINGS, OPEN
 from retinue.types.values import Json, storable
 
@@ -64,6 +64,7 @@ class TaskRecord:
         references += [(review.subject, "a review's subject") for review in self.reviews]
         references += [(review.answer, "a review's answer") for review in self.reviews]
         references += [(artifact.content, "an artifact") for artifact in self.artifacts]
+        references += [(snapshot_of(artifact.name), "an artifact's name") for artifact in self.artifacts]
         for call in self.calls:
             references += [(call.arguments, "a call's arguments"), (call.result, "a call's result")]
             references.append((call.reasoning, "a call's reasoning"))
@@ -206,8 +207,13 @@ def _artifacts_match(record: TaskRecord, events: EventsWithPayloads) -> bool:
     ):
         return False
     names = {(" ".join(row.name.split()), row.version, row.content) for row in record.artifacts}
-    unmasked = [payload for payload in written if "[" not in payload["name"]]
-    return all((payload["name"], payload["version"], snapshot_in(payload, "content")) in names for payload in unmasked)
+    for payload in written:
+        hidden = snapshot_in(payload, "full_name")
+        name = PREFIX + hidden if hidden else payload["name"]
+        is_masked = "[" in name
+        if not is_masked and (name, payload["version"], snapshot_in(payload, "content")) not in names:
+            return False
+    return True
 
 
 def _reviews_match(record: TaskRecord, events: EventsWithPayloads) -> bool:

@@ -19,10 +19,11 @@ from retinue.integrity.rows import (
 )
 from retinue.integrity.seals import CheckedExecution, CheckedTask, SealedDigests, seal_problems
 from retinue.integrity.views import Problem, ProblemKind
+from retinue.storage.digests import key_id_in
 from retinue.storage.runs import labels_digest
 from retinue.storage.store import Reader
 from retinue.types.errors import RetinueError
-from retinue.types.values import Json, decode, digest
+from retinue.types.values import Json, decode
 
 _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, RecursionError, OverflowError, RetinueError)
 """The errors that reading a forged payload can raise."""
@@ -231,19 +232,19 @@ class RunVerifier:
 
     def _check_snapshot(self, row: ExportedSnapshot) -> None:
         self.snapshots.add(row.digest)
-        if not self._reader.keyring.can_decrypt(row.key_id):
-            self.missing_keys.add(str(row.key_id)[:8])
+        keyring = self._reader.keyring
+        missing = next((key for key in (row.key_id, key_id_in(row.digest)) if not keyring.can_decrypt(key)), None)
+        if missing is not None:
+            self.missing_keys.add(missing[:8])
             # If every event could be read, an unknown key is suspect: it is how an edited snapshot would be hidden.
             if not self._has_unreadable_events:
-                self._report_snapshot(
-                    row.digest, f"is encrypted with key {row.key_id}, which RETINUE_KEY does not hold"
-                )
+                self._report_snapshot(row.digest, f"is encrypted with key {missing}, which RETINUE_KEY does not hold")
             return
         try:
-            body = self._reader.keyring.decrypt(row.key_id, row.body)
+            body = keyring.decrypt(row.key_id, row.body)
         except RetinueError:
             body = None
-        if body is None or (digest(body), len(body)) != (row.digest, row.size):
+        if body is None or (keyring.digester_of(row.digest).digest(body), len(body)) != (row.digest, row.size):
             self._report_snapshot(row.digest, "was edited")
             return
         self._files.read(row.digest, body)

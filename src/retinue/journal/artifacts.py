@@ -3,10 +3,11 @@
 from retinue.journal.journal import CallRecord, Journal
 from retinue.journal.tool_calls import CALL_REASON
 from retinue.storage import queries
+from retinue.storage.hidden_names import stored_forms
 from retinue.storage.runs import publish_artifact
 from retinue.storage.store import Reader, Transaction
 from retinue.types.errors import ToolError, suggest
-from retinue.types.values import digest, storable
+from retinue.types.values import storable
 
 LISTING = "*"
 """The name under which a listing of the artifacts is journaled."""
@@ -31,10 +32,8 @@ class Artifacts:
         key = f"read:{name}@{version or ''}.{self._journal.next_occurrence('read', name, str(version))}"
 
         async def read(record: CallRecord) -> None:
-            artifact, reason = (
-                await queries.artifacts.get(self._reader, self._root_id, name, version),
-                CALL_REASON.get(),
-            )
+            names, reason = stored_forms(self._reader.keyring, name), CALL_REASON.get()
+            artifact = await queries.artifacts.get(self._reader, self._root_id, names, version)
             record.row.reusable = False
             record.set_arguments({"name": name, "asked": version, "version": artifact and artifact.version})
             record.set_reasoning(reason)
@@ -68,7 +67,8 @@ class Artifacts:
         """Adds a version of an artifact, and returns its number."""
         _check_name(name)
         body = content.encode(errors="surrogatepass") if isinstance(content, str) else content
-        format, snapshot, reason = "text" if isinstance(content, str) else "bytes", digest(body), CALL_REASON.get()
+        format, reason = "text" if isinstance(content, str) else "bytes", CALL_REASON.get()
+        snapshot = self._journal.digester.digest(body)
         key = f"write:{name}:{snapshot[:12]}.{self._journal.next_occurrence('write', name, snapshot)}"
 
         async def write(record: CallRecord, tx: Transaction) -> None:
@@ -80,7 +80,7 @@ class Artifacts:
         return int((await self._journal.run_in_transaction(key, snapshot, write, kind="write", name=name)).value)
 
     async def _current_names(self) -> list[str]:
-        return [artifact.name for artifact in await queries.artifacts.latest(self._reader, self._root_id)]
+        return sorted(artifact.name for artifact in await queries.artifacts.latest(self._reader, self._root_id))
 
 
 def _check_name(name: str) -> None:

@@ -1,7 +1,6 @@
 """The decisions that a Python subagent records with `Task.decide`."""
 
 from retinue.journal.journal import CallRecord, Journal
-from retinue.types.values import fingerprint
 
 
 class Decisions:
@@ -24,6 +23,6 @@ class Decisions:
             action_ref = {"snapshot": snapshot, "summary": record.change.summary(action)}
             record.change.event("decision", reasoning=reasoning, action=action_ref, confidence=confidence)
 
-        request_hash = fingerprint(action, reasoning, confidence)
+        request_hash = self._journal.digester.fingerprint(action, reasoning, confidence)
         key = f"decision:{request_hash[:12]}.{self._journal.next_occurrence('decision', request_hash)}"
         await self._journal.run(key, request_hash, write, kind="decision")

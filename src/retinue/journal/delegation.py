@@ -17,7 +17,7 @@ from retinue.types.attachments import with_attachments
 from retinue.types.errors import TaskFailed, ToolError
 from retinue.types.messages import TaskRequest, TaskResult
 from retinue.types.status import OPEN
-from retinue.types.values import Json, decode, encode, fingerprint
+from retinue.types.values import Json, decode, encode
 
 
 class Delegations:
@@ -47,7 +47,7 @@ class Delegations:
     async def delegate(self, agent: str, input: Json, reason: str | None, attach: object = None) -> Json:
         """Gives the child's output. Raises `TaskFailed` if it has none, and `ToolError` past a limit of the team."""
         input = with_attachments(input, attach)
-        request_hash = fingerprint(agent, input)
+        request_hash = self._journal.digester.fingerprint(agent, input)
         occurrence = self._journal.next_occurrence("delegate", request_hash)
         key = f"delegate:{agent}:{request_hash[:12]}.{occurrence}"
         if (entry := self._journal.lookup(key, request_hash)) is None:

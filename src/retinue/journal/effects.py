@@ -11,11 +11,12 @@ from retinue.journal.context import RunConfig, TaskContext
 from retinue.journal.tracker import inside_call
 from retinue.storage import attested, queries
 from retinue.storage.change import Change
+from retinue.storage.digests import UNKEYED
 from retinue.storage.queries.effects import PossibleRepeats
 from retinue.storage.rows import EffectRow
 from retinue.storage.store import Reader
 from retinue.types.errors import ToolError
-from retinue.types.values import Json, as_text, fingerprint
+from retinue.types.values import Json, as_text
 
 _COMPARED_ACTS = 50
 _SHOWN_ACTS = 5
@@ -103,8 +104,11 @@ class Ledger:
             ) from None
         if key is None or key == "":
             return intent
-        salt = self._context.run.lineage if rule.scope == "run" else ""
-        digest = fingerprint("key", salt, intent.tool, key if isinstance(key, dict | list) else as_text(key))
+        # A key for the whole project must give the same digest for good, whichever keys come and go. So it has none.
+        salt, digester = "", UNKEYED
+        if rule.scope == "run":
+            salt, digester = self._context.run.lineage, self._reader.keyring.digester_of(self._context.task.definition)
+        digest = digester.fingerprint("key", salt, intent.tool, key if isinstance(key, dict | list) else as_text(key))
         return replace(intent, idempotency_key=digest[:32], key_rule=rule.digest)
 
     async def look_up(self, intent: Intent) -> LedgerAnswer:

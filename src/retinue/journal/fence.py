@@ -33,6 +33,7 @@ class Fence:
         """
         self.store = store
         self.task = task
+        self.digester = store.keyring.digester_of(task.definition)
         self._tracker = tracker
         self._max_state_age = max_state_age
         self._is_given_up = is_given_up

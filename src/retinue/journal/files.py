@@ -41,6 +41,7 @@ class TaskFiles:
 
     def __init__(self, store: Store, run_id: str, start: str, tools: ToolCalls) -> None:
         self.store, self.run_id, self.start = store, run_id, start
+        self.digester = store.keyring.digester_of(start)
         self.changes: Changes = {}
         """Since the start. It is replaced and never altered, so a checkpoint may keep it."""
         self._tools = tools
@@ -57,7 +58,7 @@ class TaskFiles:
         """Stores the files as they are now, and gives their version."""
         if not self.changes:
             return self.start
-        return await store_version(self.store, self.run_id, Version(self.changes, (self.start,)))
+        return await store_version(self.store, self.run_id, Version(self.changes, (self.start,)), self.digester)
 
     @asynccontextmanager
     async def in_turn(self) -> AsyncIterator[None]:

@@ -71,6 +71,8 @@ class Journal:
         self, fence: Fence, tracker: CallTracker, entries: dict[str, Entry], result_snapshots: set[str | None]
     ) -> None:
         self.entries = entries
+        self.digester = fence.digester
+        """Makes the digests that go into keys and request hashes, since those are stored unencrypted."""
         self.result_snapshots = result_snapshots
         """The digests of the entries' results."""
         self.committed_bytes = 0

@@ -112,7 +112,7 @@ class Mailbox:
     def _key(self, tool: str, asked: Json) -> tuple[str, str]:
         if inside_call():  # the tool would start again after the wait, and so act twice
             raise RetinueError(f"{tool} cannot be used inside a tool. Call it from the subagent's own code.")
-        request_hash = fingerprint(tool, asked)
+        request_hash = self._journal.digester.fingerprint(tool, asked)
         return f"{tool}:{request_hash[:12]}.{self._journal.next_occurrence(tool, request_hash)}", request_hash
 
     async def _wait(
@@ -140,8 +140,8 @@ class Mailbox:
     async def _open(self, wait_id: str, subject: dict[str, Json], seconds: float | None) -> WaitState:
         """Opens the wait, unless an earlier attempt has, and looks for a message that came before it."""
         store, task = self._fence.store, self._fence.task
-        name = subject["name"] and fingerprint(subject["name"])
-        snapshot = await store.store_bytes(task.run_id, encode(subject))
+        name = subject["name"] and self._journal.digester.fingerprint(subject["name"])
+        snapshot = await store.store_bytes(task.run_id, encode(subject), self._journal.digester)
 
         async def open_and_look(tx: Transaction) -> WaitState:
             await queries.mailbox.open_wait(tx, wait_id, task.run_id, task.task_id, name, snapshot, seconds)

@@ -22,7 +22,7 @@ from retinue.types.errors import RetinueError, ToolError
 from retinue.types.files import FILES_FORMAT, contents_of, output_in, read_changes
 from retinue.types.returns import UNUSABLE, UnusableResult
 from retinue.types.status import Effect
-from retinue.types.values import Json, digest, encode, fingerprint
+from retinue.types.values import Json, encode, fingerprint
 
 CALL_REASON: ContextVar[str | None] = ContextVar("retinue.call_reason", default=None)
 """Why the model made the tool call that is under way."""
@@ -107,7 +107,7 @@ class ToolCalls:
         outer_key = IDEMPOTENCY_KEY.get("")
         scope = outer_key or call.conversation
         tool = f"{scope}/{call.name}" if scope else call.name
-        request_hash = fingerprint(call.name, call.arguments, *filter(None, [call.files]))
+        request_hash = self.journal.digester.fingerprint(call.name, call.arguments, *filter(None, [call.files]))
         occurrence = self.journal.next_occurrence("tool", tool, request_hash)
         key = fingerprint(self.context.run.lineage, self.context.task.identity, scope, request_hash, occurrence)
         intent = Intent(
@@ -145,7 +145,7 @@ class ToolCalls:
         row = self.journal.entries[key].row
         note = self.journal.lookup(key + _REPEATS, row.request_hash)
         snapshot = note.row.result if note else row.arguments
-        if snapshot == digest(encode(asked)):
+        if snapshot == self.journal.digester.digest(encode(asked)):
             return None
         given = (await self.tracker.run_shielded(self.fence.store.snapshot_values([snapshot]))).get(snapshot)
         return None if given == asked else given
@@ -195,7 +195,7 @@ class _Invocation:
 
     async def _note_repeated_act(self, arguments: str | None) -> None:
         """Journals what the earlier act was made with, if that differs, so that every attempt can tell the model."""
-        if arguments not in (None, digest(encode(self._call.arguments))):
+        if arguments not in (None, self._calls.journal.digester.digest(encode(self._call.arguments))):
             row, journal = self._record.row, self._calls.journal
             note = journal.new_record(row.position + _REPEATS, row.request_hash, kind="library", name="repeats")
             note.row.result, note.row.reusable = arguments, False

@@ -7,12 +7,13 @@ from datetime import datetime
 from typing import Any, Self
 
 from retinue.storage import chain, hidden_names
+from retinue.storage.digests import Digester
 from retinue.storage.keyring import Keyring
 from retinue.storage.masking import Masker
 from retinue.storage.rows import CallRow, TaskRow, now
 from retinue.types.errors import RetinueError
 from retinue.types.status import ENDINGS, AttemptStatus, EventType, Status
-from retinue.types.values import MAX_VALUE_BYTES, Json, digest, encode, storable
+from retinue.types.values import MAX_VALUE_BYTES, Json, encode, storable
 
 _REASONING_CHARS = 4000
 """Of reasoning in an event. The snapshot has all of it."""
@@ -37,8 +38,9 @@ def check_size(content: bytes) -> None:
 class Change:
     """Gathers what is to be written. Nothing happens until `Store.commit` or `Transaction.apply` is given it."""
 
-    def __init__(self, task: TaskRow, masker: Masker, keyring: Keyring) -> None:
+    def __init__(self, task: TaskRow, masker: Masker, keyring: Keyring, digester: Digester) -> None:
         self.task = task
+        self.digester = digester
         self.attempt = task.attempt
         self.snapshots: dict[str, bytes | None] = {}
         """By digest. None stands for one that is already stored."""
@@ -80,7 +82,7 @@ class Change:
     def store_bytes(self, content: bytes) -> str:
         """Stores bytes as a snapshot, and returns its digest."""
         check_size(content)
-        name = digest(content)
+        name = self.digester.digest(content)
         self.snapshots[name] = content
         return name
 
@@ -88,9 +90,14 @@ class Change:
         """Stores a snapshot, and returns its digest."""
         return self.store_bytes(encode(value))
 
-    def _store_name(self, name: str) -> str:
-        """What a column is to hold for a name that is content: with a key set, a reference to a snapshot of it."""
-        if not (self._keyring.key_id or hidden_names.snapshot_of(name)):  # a name must not pass for a reference
+    def store_name(self, name: str, *, under_any_key: bool = False) -> str:
+        """What a column is to hold for a name that is content: in a keyed run, a reference to a snapshot of it.
+
+        A run that began with no key goes on without, so that the versions of an artifact keep one name. Pass
+        `under_any_key` for a name that nothing is looked up by.
+        """
+        is_hidden = self.digester.key_id or (under_any_key and self._keyring.key_id)
+        if not (is_hidden or hidden_names.snapshot_of(name)):  # a name must not pass for a reference
             return name
         return hidden_names.PREFIX + self.store_bytes(name.encode())
 
@@ -175,8 +182,8 @@ class Change:
     def call(self, call: CallRow) -> Self:
         """Adds a finished call, and counts what it spent."""
         name, position = storable(call.name), storable(call.position)
-        if call.kind == "read" and call.result is None:
-            name, position = self._store_name(name), self._store_name(position)
+        if call.kind in ("read", "write"):
+            name, position = (self.store_name(text, under_any_key=call.result is None) for text in (name, position))
         row = vars(replace(call, name=name, position=position))
         row["basis"], row["heritable"] = row.pop("request_hash"), row.pop("reusable")
         times = {name: chain.stamp(row[name]) for name in ("started_at", "ended_at")}

@@ -9,10 +9,10 @@ from pathlib import Path
 import pygit2
 from pygit2.enums import DeltaStatus, DiffOption, FileMode
 
+from retinue.storage.digests import Digester
 from retinue.storage.store import Reader
 from retinue.storage.versions import content_batches
 from retinue.types.files import Changes, FileEntry, Mode, Tree, changed_tree, undone, without_folders
-from retinue.types.values import digest
 
 _GIT_MODES: dict[Mode, FileMode] = {
     "file": FileMode.BLOB,
@@ -53,7 +53,9 @@ class GitObjects:
             filter(None, diff), key=lambda one: (one.delta.new_file.path, one.delta.status != DeltaStatus.DELETED)
         )
 
-    def merge(self, base: Tree, ours: Tree, theirs: Tree) -> tuple[Tree, dict[str, bytes], set[str]]:
+    def merge(
+        self, base: Tree, ours: Tree, theirs: Tree, digester: Digester
+    ) -> tuple[Tree, dict[str, bytes], set[str]]:
         """Gives the merged files, the contents that the merge has made, and the paths that conflict."""
         index = self._repository.merge_trees(self._tree(base), self._tree(ours), self._tree(theirs))
         if index.conflicts is not None:
@@ -62,7 +64,7 @@ class GitObjects:
         for entry in index:
             if entry.id not in known:
                 body = self._repository[entry.id].read_raw()
-                known[entry.id] = digest(body)
+                known[entry.id] = digester.digest(body)
                 made[known[entry.id]] = body
             merged[str(entry.path)] = FileEntry(_MODES[entry.mode], known[entry.id])
         return merged, made, set()

@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from retinue.storage.digests import UNKEYED, Digester, key_id_in
 from retinue.types.errors import RetinueError
 
 if TYPE_CHECKING:
@@ -13,6 +14,13 @@ if TYPE_CHECKING:
 
 _NONCE_BYTES = 12
 _MIN_SECRET_CHARS = 16
+
+
+def _missing_key(key_id: str | None) -> RetinueError:
+    return RetinueError(
+        f"This content is encrypted with key {key_id}, which RETINUE_KEY does not hold. "
+        "Set RETINUE_KEY to the current key followed by the older ones, separated by commas."
+    )
 
 
 class Keyring:
@@ -28,6 +36,23 @@ class Keyring:
         self._keys = {hashlib.sha256(key).hexdigest()[:8]: key for key in keys}
         self.key_id = next(iter(self._keys), None)
         """The id of the key that new content is encrypted with, or None if there is no key."""
+        self._digesters: dict[str | None, Digester] = {
+            key_id: Digester(key_id, hmac.digest(key, b"retinue.digests", "sha256"))
+            for key_id, key in self._keys.items()
+        }
+        self._digesters[None] = UNKEYED
+        self.digester = self._digesters[self.key_id]
+        """Makes the digests of a new run."""
+
+    def digesters(self) -> list[Digester]:
+        """One for each key, and the unkeyed one."""
+        return list(self._digesters.values())
+
+    def digester_of(self, digest: str) -> Digester:
+        """The one that made that digest. Raises `RetinueError` if its key is missing."""
+        if (key_id := key_id_in(digest)) not in self._digesters:
+            raise _missing_key(key_id)
+        return self._digesters[key_id]
 
     @property
     def key_ids(self) -> list[str]:
@@ -55,10 +80,7 @@ class Keyring:
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
         if key_id not in self._keys:
-            raise RetinueError(
-                f"This content is encrypted with key {key_id}, which RETINUE_KEY does not hold. "
-                "Set RETINUE_KEY to the current key followed by the older ones, separated by commas."
-            )
+            raise _missing_key(key_id)
         try:
             return AESGCM(self._keys[key_id]).decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None)
         except (InvalidTag, ValueError):

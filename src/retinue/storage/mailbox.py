@@ -15,7 +15,7 @@ from retinue.storage.store import Transaction
 from retinue.types.errors import Conflict, RetinueError
 from retinue.types.messages import Notice
 from retinue.types.status import OPEN
-from retinue.types.values import Json, encode, fingerprint, storable
+from retinue.types.values import Json, encode, storable
 from retinue.types.waits import message_name
 
 MAX_MESSAGES = 2000
@@ -41,12 +41,13 @@ async def send(
     tx: Transaction, root: TaskRow, message: IncomingMessage, channel: str, request_id: str
 ) -> tuple[Delivery, Notice | None]:
     """Puts a message on record, and gives the notice that wakes its wait. `request_id` stands in for a missing id."""
-    run_id, name = root.run_id, fingerprint(message.name)
+    digester = tx.keyring.digester_of(root.definition)
+    run_id, name = root.run_id, digester.fingerprint(message.name)
     message = message.model_copy(update={"id": message.id or request_id})
-    key = fingerprint(message.name, message.id)
+    key = digester.fingerprint(message.name, message.id)
     if await queries.mailbox.has_message(tx, run_id, key):
         return "repeated", None
-    await _check(tx, root, message)
+    await _check(tx, root, message, name)
 
     change = tx.change(root)
     body = change.store_snapshot(message.model_dump())
@@ -64,7 +65,7 @@ async def send(
     return "delivered" if notice else "kept", notice
 
 
-async def _check(tx: Transaction, root: TaskRow, message: IncomingMessage) -> None:
+async def _check(tx: Transaction, root: TaskRow, message: IncomingMessage, name: str) -> None:
     if root.status not in OPEN:
         raise Conflict(f"Run {root.run_id} has already ended ({root.status}), so it takes no message.")
     if (size := len(encode(message.value))) > MAX_MESSAGE_BYTES:
@@ -73,7 +74,7 @@ async def _check(tx: Transaction, root: TaskRow, message: IncomingMessage) -> No
         raise Conflict(
             f"Run {root.run_id} has had the {MAX_MESSAGES:,} messages that a run takes. Go on in a new run of a thread."
         )
-    waits = await queries.mailbox.unserved_waits(tx, root.run_id, fingerprint(message.name))
+    waits = await queries.mailbox.unserved_waits(tx, root.run_id, name)
     subjects = await tx.snapshot_values(wait.subject for wait in waits)
     problems = [_misfit(subject, message.value) for subject in subjects.values()]
     if problems and all(problems):
@@ -123,5 +124,5 @@ async def restore(tx: Transaction, run_id: str) -> None:
     for event_type, payload in events:
         if event_type == "message_received":
             key, body = payload["key"], payload["message"]["snapshot"]
-            name = fingerprint((await tx.snapshot_value(body))["name"])
+            name = tx.keyring.digester_of(key).fingerprint((await tx.snapshot_value(body))["name"])
             await queries.mailbox.add_message(tx, run_id, key, name, body, key in taken)

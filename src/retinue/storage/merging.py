@@ -39,8 +39,10 @@ async def merge_changes(reader: Reader, run_id: str, ours: Changes, theirs: Chan
         sides = [{path: side[path] for path in contested & side.keys()} for side in (our_files, their_files)]
         small_base = {path: base[path] for path in contested & base.keys()}
         trees = [changed_tree(small_base, side) for side in sides]
-        async with git_objects(reader, contents_of(sides[0]) | contents_of(sides[1])) as objects:
-            merged, made, conflicts = await asyncio.to_thread(objects.merge, small_base, *trees)
+        contents = contents_of(sides[0]) | contents_of(sides[1])
+        digester = reader.keyring.digester_of(min(contents))
+        async with git_objects(reader, contents) as objects:
+            merged, made, conflicts = await asyncio.to_thread(objects.merge, small_base, trees[0], trees[1], digester)
         if conflicts:
             raise MergeConflict(conflicts)
         await reader.store_snapshots(run_id, made)
@@ -84,7 +86,7 @@ async def merge_versions(reader: Reader, run_id: str, names: Iterable[str]) -> s
         ours = combined([await changes_between(reader, base, first), changes])
         added = await merge_changes(reader, run_id, ours, await changes_between(reader, base, other))
         changes, history = combined([changes, added]), history | theirs
-    return await store_version(reader, run_id, Version(changes, tuple(heads)))
+    return await store_version(reader, run_id, Version(changes, tuple(heads)), reader.keyring.digester_of(first))
 
 
 async def _newest(reader: Reader, names: Iterable[str]) -> Sequence[str]:

@@ -78,7 +78,7 @@ class TaskRow:
     agent: str
     kind: str
     identity: str
-    """Equal for tasks that were given the same, in any run."""
+    """Equal for tasks that were given the same, in any runs whose digests have the same key."""
     definition: str
     version: str
     input: str
@@ -217,7 +217,7 @@ class ReviewRow:
 class ArtifactRow:
     """One version of an artifact."""
 
-    name: str
+    name: str = field(metadata={"hidden": True})
     version: int
     task_id: str
     content: str

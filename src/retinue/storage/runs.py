@@ -4,8 +4,9 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field
 
-from retinue.storage import attested, mailbox, queries, threads
+from retinue.storage import attested, hidden_names, mailbox, queries, threads
 from retinue.storage.change import Change
+from retinue.storage.digests import Digester
 from retinue.storage.labels import label_entries, mask_labels
 from retinue.storage.rows import RunRow, TaskRow
 from retinue.storage.store import Reader, Transaction
@@ -57,6 +58,11 @@ async def existing_run(reader: Reader, run_id: str) -> RunRow:
     raise NotFound(f"Run {run_id} is not in the database. It may have been archived.")
 
 
+def digester_after(reader: Reader, source: RunRow | None) -> Digester:
+    """That of a rerun or a fork of `source`, or with None of a new run."""
+    return reader.keyring.digester_of(source.definition) if source else reader.keyring.digester
+
+
 async def add_execution(tx: Transaction, new: NewExecution, max_open_runs: int) -> TaskRow:
     """Puts a new run on record, or the next execution of a finished one. Returns its root, pending."""
     await queries.runs.lock_admission(tx)
@@ -97,7 +103,7 @@ async def add_execution(tx: Transaction, new: NewExecution, max_open_runs: int) 
     )  # fmt: skip
     row = await queries.exports.run(tx, new.run_id)
     assert row
-    change = tx.change(root).create()
+    change = tx.change(root, digester_after(tx, source)).create()
     given = change.snapshot_ref(new.input)
     root.input, root.definition = given["snapshot"], change.store_snapshot(team)
     root.options = change.store_snapshot(new.options.model_dump(mode="json", exclude_defaults=True))
@@ -136,11 +142,12 @@ async def publish_artifact(
     tx: Transaction, change: Change, name: str, content: str, format: str, reason: str | None = None
 ) -> int:
     """Adds the snapshot `content` to the workspace as the next version of `name`, by the task of `change`."""
-    task = change.task
-    version = await queries.artifacts.publish(tx, task.root_id, name, task.task_id, content, format)
+    task, stored = change.task, change.store_name(name)
+    version = await queries.artifacts.publish(tx, task.root_id, stored, task.task_id, content, format)
     change.retain_snapshots(content)
     about = {"name": change.summary(name), "version": version, "content": {"snapshot": content}}
-    change.event("artifact_written", reasoning=reason, **about)
+    hidden = hidden_names.snapshot_of(stored)
+    change.event("artifact_written", reasoning=reason, full_name=hidden and {"snapshot": hidden}, **about)
     return version
 
 

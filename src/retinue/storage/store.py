@@ -11,12 +11,13 @@ from retinue.storage import queries
 from retinue.storage.batching import Batcher
 from retinue.storage.change import Change
 from retinue.storage.database import Database
+from retinue.storage.digests import Digester, key_id_in
 from retinue.storage.keyring import Keyring
 from retinue.storage.masking import Masker
 from retinue.storage.queries.reservations import ReservationAnswer, ReservationRequest
 from retinue.storage.rows import TaskRow, TaskState
 from retinue.types.errors import NotFound
-from retinue.types.values import Json, decode, digest, encode
+from retinue.types.values import Json, decode, encode
 
 T = TypeVar("T")
 
@@ -45,9 +46,12 @@ class Reader:
         """Runs one statement. Only `storage.query` calls this."""
         return await self._execute(sql, *args)
 
-    def change(self, task: TaskRow) -> Change:
-        """An empty change to that task."""
-        return Change(task, self.masker, self.keyring)
+    def change(self, task: TaskRow, digester: Digester | None = None) -> Change:
+        """An empty change to that task. Give `digester` for a new task, whose definition is yet to be stored."""
+        if digester is None:  # whoever lacks the run's key can still pause it, cancel it and so on
+            has_key = self.keyring.can_decrypt(key_id_in(task.definition))
+            digester = self.keyring.digester_of(task.definition) if has_key else self.keyring.digester
+        return Change(task, self.masker, self.keyring, digester)
 
     async def task(self, task_id: str) -> TaskRow:
         """The task with that id. Raises `NotFound` if there is none."""
@@ -69,9 +73,12 @@ class Reader:
         """The value of one snapshot, or None if there is no such snapshot."""
         return (await self.snapshot_values([name])).get(name)
 
-    async def store_bytes(self, run_id: str, body: bytes) -> str:
-        """Stores a snapshot for a run, outside any change, and returns its digest."""
-        await self.store_snapshots(run_id, {(name := digest(body)): body})
+    async def store_bytes(self, run_id: str, body: bytes, digester: Digester | None = None) -> str:
+        """Stores a snapshot for a run, outside any change, and returns its digest.
+
+        Give the run's `digester` if that digest is ever compared with another. The default is the current key's.
+        """
+        await self.store_snapshots(run_id, {(name := (digester or self.keyring.digester).digest(body)): body})
         return name
 
     async def store_snapshots(self, run_id: str, bodies: dict[str, bytes]) -> None:

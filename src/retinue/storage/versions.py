@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from cachetools import LRUCache
 
 from retinue.storage import queries
+from retinue.storage.digests import Digester
 from retinue.storage.rows import CallRow
 from retinue.storage.store import Reader
 from retinue.types.errors import NotFound
@@ -53,9 +54,9 @@ async def read_version(reader: Reader, name: str) -> Version:
     return version
 
 
-async def store_version(reader: Reader, run_id: str, version: Version) -> str:
+async def store_version(reader: Reader, run_id: str, version: Version, digester: Digester) -> str:
     """Stores a version whose contents are stored, has the run retain those, and returns its digest."""
-    name = await reader.store_bytes(run_id, encode(version.to_json()))
+    name = await reader.store_bytes(run_id, encode(version.to_json()), digester)
     await reader.retain_snapshots(run_id, contents_of(version.changes))
     return name
 

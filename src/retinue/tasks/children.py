@@ -9,7 +9,6 @@ from retinue.storage.store import Transaction
 from retinue.tasks.attempts import Attempt
 from retinue.tasks.creation import TaskCreator
 from retinue.types.messages import CreatedTask, TaskRequest
-from retinue.types.values import fingerprint
 
 
 async def create_children(tx: Transaction, attempt: Attempt, change: Change) -> list[CreatedTask]:
@@ -22,7 +21,7 @@ async def create_children(tx: Transaction, attempt: Attempt, change: Change) -> 
     accepted: list[TaskRequest] = []
     for key, request in delegations.requested.items():
         row = CallRow(position=key, kind="delegate", name=request.agent, attempt=task.attempt, reusable=False)
-        row.request_hash = fingerprint(request.agent, request.input)
+        row.request_hash = change.digester.fingerprint(request.agent, request.input)
         row.arguments = change.store_snapshot(request.input)
         row.reasoning = change.store_snapshot(request.reason) if request.reason else None
         too_deep = depth > limits.max_depth

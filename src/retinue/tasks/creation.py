@@ -8,6 +8,7 @@ from retinue.definitions.schemas import schema_errors
 from retinue.journal.context import RunConfig
 from retinue.storage import attested, queries, threads
 from retinue.storage.change import Change
+from retinue.storage.digests import Digester
 from retinue.storage.results import task_results
 from retinue.storage.rows import TaskRow, task_id_of
 from retinue.storage.store import Transaction
@@ -22,15 +23,15 @@ from retinue.types.errors import RetinueError
 from retinue.types.messages import UNKNOWN_SIZE, ActivityInput, CreatedTask, TaskRequest
 from retinue.types.specs import GROUP_KINDS, SubagentSpec
 from retinue.types.status import OPEN
-from retinue.types.values import Json, as_text, fingerprint, storable
+from retinue.types.values import Json, as_text, storable
 
 _SHOWN_BYTES = 2000
 """A larger input is shown in Temporal Web by its beginning."""
 
 
-def identity_of(parent: str, version: str, request: TaskRequest, files: Json = None) -> str:
+def identity_of(digester: Digester, parent: str, version: str, request: TaskRequest, files: Json = None) -> str:
     """A digest of all that a task is given. It is stored, and salts idempotency keys, so it must never change."""
-    return fingerprint(parent, version, request.digest(), request.occurrence, *filter(None, [files]))
+    return digester.fingerprint(parent, version, request.digest(), request.occurrence, *filter(None, [files]))
 
 
 @dataclass(frozen=True)
@@ -159,13 +160,14 @@ class TaskCreator:
             self._specs[which] = (spec, spec.digest, spec.model_dump(mode="json", exclude_defaults=True))
         spec, version, definition = self._specs[which]
         workdir, frozen = self._run.team.workdir, self._run.options.frozen_source
+        digester = self._tx.keyring.digester_of(parent.definition)
         has_files = spec.kind in GROUP_KINDS or (workdir and spec.can_use_files)
         files = (request.files or frozen.version) if frozen and has_files and not request.skipped else None
         if spec.kind in GROUP_KINDS:  # other files or an edit of its body leave it, and so its unaffected tasks
-            identity = identity_of(parent.identity, "", request)
+            identity = identity_of(digester, parent.identity, "", request)
         else:
             surroundings = files and workdir and [files, workdir.model_dump(exclude={"source"}, exclude_defaults=True)]
-            identity = identity_of(parent.identity, version, request, surroundings)
+            identity = identity_of(digester, parent.identity, version, request, surroundings)
         prefix = f"{parent.key}/" if parent.parent_id and parent.kind in GROUP_KINDS else ""
         stems = (f"{prefix}{request.step}.", f"{prefix}{spec.name}.")
         stem = next((stem for stem in stems if request.key.startswith(stem)), prefix)
@@ -192,7 +194,7 @@ class TaskCreator:
             budget_tokens=spec.budget.tokens if spec.budget else None,
             budget_usd=spec.budget.usd if spec.budget else None,
         )
-        change = self._tx.change(task).create()
+        change = self._tx.change(task, digester).create()
         input_ref = change.snapshot_ref(request.input)
         task.input, task.definition = input_ref["snapshot"], change.store_snapshot(definition)
         about = {"definition": {"snapshot": task.definition}, "model": task.model or None}

@@ -27,7 +27,9 @@ async def evaluate(reader: Reader, config: RunConfig, request: EvaluateStep, sha
     await evaluation.load(reader, shared)
     evaluated = await in_thread(evaluation.run)
     if evaluation.step and evaluation.step.steps and (handed_in := evaluation.handed_in()):
-        outer = await reader.store_bytes(config.root.run_id, encode(handed_in))
+        outer = await reader.store_bytes(
+            config.root.run_id, encode(handed_in), reader.keyring.digester_of(config.root.definition)
+        )
         for scope in filter(None, (one.scope for one in evaluated.requests)):
             scope.outer = outer
     return evaluated

@@ -9,7 +9,7 @@ from retinue.settings import Settings
 from retinue.storage import queries
 from retinue.storage.erasures import whereabouts
 from retinue.storage.rows import RunRow, TaskRow, now
-from retinue.storage.runs import NewExecution, check_run_id
+from retinue.storage.runs import NewExecution, check_run_id, digester_after
 from retinue.storage.store import Reader
 from retinue.storage.threads import check_thread_name
 from retinue.tasks.run_files import freeze, source_folder
@@ -102,7 +102,9 @@ async def prepare(reader: Reader, project: Project, settings: Settings, launch: 
     if team.workdir:
         folder = source_folder(settings.root, team, options.workdir, launch.input)
         kept = None if launch.latest or given.refresh else frozen_before
-        options.frozen_source = await freeze(reader, launch.run_id, folder, team.workdir.ignore, kept)
+        options.frozen_source = await freeze(
+            reader, launch.run_id, folder, team.workdir.ignore, kept, digester_after(reader, source)
+        )
     return NewExecution(
         run_id=launch.run_id,
         team=team,

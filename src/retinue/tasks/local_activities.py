@@ -113,7 +113,7 @@ class LocalActivities:
         """Evaluates the expressions of a step, or of the team's output."""
         run = await self._run_config(request.root_id)
         step = await evaluate(self._store, run, request, self._runtime.shared_values)
-        await store_inputs(self._store, run.root.run_id, step)
+        await store_inputs(self._store, run.root, step)
         return step
 
     @_local_activity("retinue.merge")

@@ -7,6 +7,7 @@ from pathlib import Path
 from retinue.definitions.expressions import render
 from retinue.journal.context import RunConfig
 from retinue.storage import queries
+from retinue.storage.digests import Digester
 from retinue.storage.merging import MergeConflict, merge_versions
 from retinue.storage.rows import TaskRow
 from retinue.storage.store import Reader
@@ -43,19 +44,22 @@ def _real(root: Path, name: str) -> Path:
 
 
 async def freeze(
-    reader: Reader, run_id: str, folder: Path, ignore: Sequence[str], kept: FrozenSource | None
+    reader: Reader, run_id: str, folder: Path, ignore: Sequence[str], kept: FrozenSource | None, digester: Digester
 ) -> FrozenSource:
     """Puts a folder on record. If `kept` is of the same folder, the run takes that over and nothing is read."""
     if kept and kept.folder == str(folder):
-        await store_version(reader, run_id, await read_version(reader, kept.version))
+        await store_version(
+            reader, run_id, await read_version(reader, kept.version), reader.keyring.digester_of(kept.version)
+        )
         return kept
     if not os.path.isdir(folder):
         raise RetinueError(f"The workdir {folder} is not a folder. A relative path starts at the project.")
     try:
-        tree = await Scanner(folder, ignore).scan(reader, run_id)
+        tree = await Scanner(folder, ignore, digester).scan(reader, run_id)
     except (CannotRecord, OSError) as error:
         raise RetinueError(f"The workdir {folder} cannot be used. {error}") from None
-    return FrozenSource(folder=str(folder), version=await store_version(reader, run_id, Version(difference({}, tree))))
+    version = await store_version(reader, run_id, Version(difference({}, tree)), digester)
+    return FrozenSource(folder=str(folder), version=version)
 
 
 async def merge_left(reader: Reader, root: TaskRow, versions: Sequence[str]) -> str:

@@ -14,7 +14,7 @@ from retinue.storage.keyring import Keyring
 from retinue.storage.store import Store
 from retinue.types.errors import RetinueError
 from retinue.types.messages import REFUSED, SHARD_MARK, SNAPSHOT_METADATA, VerbatimMessage, WorkflowMessage
-from retinue.types.values import INLINE_BYTES, decode, digest, encode, from_json, to_json
+from retinue.types.values import INLINE_BYTES, decode, encode, from_json, to_json
 
 _JSON = b"json/plain"
 _ENCRYPTED = b"binary/encrypted"
@@ -130,7 +130,7 @@ class Codec(c.PayloadCodec, c.WithSerializationContext):
         name = decode(payload.data)["snapshot"]
         if (body := (await (await self._store()).snapshot_bytes([name])).get(name)) is None:
             raise RetinueError(f"Snapshot {name} is not in the database. Its run was archived or forgotten.")
-        if digest(body) != name:
+        if self._keyring.digester_of(name).digest(body) != name:
             raise RetinueError(f"Snapshot {name} was altered after it was stored. Run `retinue verify`.")
         # The codec server has no run. Its answers go to Temporal's tools, which must see no other metadata.
         source = {SNAPSHOT_METADATA: name.encode()} if self._run_id else {}

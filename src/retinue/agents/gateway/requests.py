@@ -2,13 +2,14 @@
 
 import base64
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from retinue.agents.gateway.history import History
 from retinue.agents.gateway.protocols.base import Fields, Part, WireProtocol
+from retinue.journal.journal import Journal
 from retinue.journal.tokens import file_tokens, most_tokens
 from retinue.storage.masking import Masker
-from retinue.types.values import Json, as_text, digest, encode
+from retinue.types.values import Json, as_text, encode
 
 _ATTACHMENT = re.compile(rb"[A-Za-z0-9+/]{2000}[A-Za-z0-9+/]*")
 """An image or a file, whose Base64 would count as many times what it costs."""
@@ -31,13 +32,13 @@ def providers_own_tool(body: Fields) -> str | None:
 
 
 def request_record(
-    parts: list[Part], hints: list[str], instructions: str | None, tools: list[str], stored: Collection[str | None]
+    parts: list[Part], hints: list[str], instructions: str | None, tools: list[str], journal: Journal
 ) -> Fields:
-    """What was new to the model. A result that is among the `stored` snapshots is named, and so kept only once."""
+    """What was new to the model. A result that is in the journal is named, and so kept only once."""
     recorded = []
     for part in parts:
-        name = digest(encode(part.content)) if part.role == "tool" else None
-        content: Fields = {"snapshot": name} if name and name in stored else {"content": part.content}
+        name = journal.digester.digest(encode(part.content)) if part.role == "tool" else None
+        content: Fields = {"snapshot": name} if name and name in journal.result_snapshots else {"content": part.content}
         recorded.append({"role": part.role, **content} | ({"tool": part.tool} if part.tool else {}))
     recorded += [{"role": "hint", "content": text} for text in hints]
     record: Fields = {"parts": recorded, "instructions": instructions, "tools": tools}

@@ -138,7 +138,8 @@ class Session:
         protocol, is_direct = history.protocol, parent is history.parent
         await self._warn_of_gaps(history, parent)
         digests = history.digests if is_direct else Digests.of(history.model, history.instructions)
-        conversation = parent.origin.conversation if parent else self.turns.new_conversation(digests)
+        digester = self._calls.journal.digester
+        conversation = parent.origin.conversation if parent else self.turns.new_conversation(digests, digester)
         hints = await self._take_hints(history, incoming, parent, conversation)
         outgoing = await self._outgoing(history, incoming, parent, hints)
         sent = outgoing.raw or encode(outgoing.body)
@@ -160,7 +161,7 @@ class Session:
             hints,
             None if self._instructions.get(conversation) == instructions else instructions,
             [] if parent else [name for name, _ in requests.offered_tools(incoming.body.get("tools"))],
-            self._calls.journal.result_snapshots,
+            self._calls.journal,
         )
 
         async def ask(call: ModelCall) -> ModelReply:
@@ -184,7 +185,7 @@ class Session:
             )
 
         try:
-            await self._calls.models.call(key, fingerprint(digests.words, results), ask)
+            await self._calls.models.call(key, digester.fingerprint(digests.words, results), ask)
         except BaseException:
             self.turns.give_back(key)
             raise
@@ -206,7 +207,8 @@ class Session:
         if history.ends_with_model or (self._schemas and not incoming.body.get("tools")):
             return []
         place = f"{parent.key}:after" if parent else conversation
-        request_hash = fingerprint(conversation, [part.content for part in parent.parts] if parent else None)
+        said = [part.content for part in parent.parts] if parent else None
+        request_hash = self._calls.journal.digester.fingerprint(conversation, said)
         await self._calls.hints.deliver(place, request_hash)
         return self._calls.hints.delivered(place, request_hash)
 
@@ -266,7 +268,7 @@ class Session:
                 usage=Tokens(),
             )
 
-        request_hash = fingerprint(incoming.body)
+        request_hash = self._calls.journal.digester.fingerprint(incoming.body)
         key = f"embeddings:{request_hash[:12]}.{self._calls.journal.next_occurrence('embeddings', request_hash)}"
         return dict((await self._calls.models.call(key, request_hash, ask)).value["reply"])
 

@@ -10,7 +10,8 @@ from retinue.agents.gateway.openings import Digests, is_remark
 from retinue.agents.gateway.protocols import PROTOCOLS
 from retinue.agents.gateway.protocols.base import Fields, Part, WireProtocol
 from retinue.journal.journal import Journal
-from retinue.types.values import as_text, fingerprint
+from retinue.storage.digests import Digester
+from retinue.types.values import as_text
 
 FORMAT = "gateway/1"
 """Of a model call's result: `parts` for readers, the provider's `reply`, and the `origin` of the turn."""
@@ -133,9 +134,9 @@ class Turns:
         """Lets the next call have the key of one that failed."""
         self._numbers -= _number(key) == self._numbers
 
-    def new_conversation(self, digests: Digests) -> str:
+    def new_conversation(self, digests: Digests, digester: Digester) -> str:
         """A name that a fork gives the same conversation too. The idempotency keys of its calls follow from it."""
-        name = fingerprint(digests.words, digests.loose)[:16]
+        name = digester.fingerprint(digests.words, digests.loose)[:16]
         while (numbered := f"{name}.{self._opened[name]}") in self.openings:
             self._opened[name] += 1
         self._opened[name] += 1

@@ -32,7 +32,7 @@ from retinue.journal.hints import HINT_OPENING
 from retinue.journal.journal import Entry
 from retinue.journal.model_calls import ModelCall, ModelCalls, ModelReply
 from retinue.types.config import ProjectConfig
-from retinue.types.values import fingerprint, well_formed
+from retinue.types.values import well_formed
 
 _FULL = 0.8
 """The share of a known context at which it is compacted. The rest is room for the answer."""
@@ -111,7 +111,9 @@ class Compaction:
 
     def _next_call(self) -> tuple[str, str]:
         key = f"{self._turn.key}:compaction.{self.summary.number + 1}"
-        return key, fingerprint(self._turn.request_hash, self.summary.text, self.summary.turns)
+        return key, self._calls.journal.digester.fingerprint(
+            self._turn.request_hash, self.summary.text, self.summary.turns
+        )
 
     def _adopt(self, entry: Entry) -> None:
         value = entry.value

@@ -40,7 +40,7 @@ from retinue.journal.model_calls import ModelCall, ModelReply
 from retinue.journal.tool_calls import CALL_REASON, Invoke, ToolCall, ToolResult
 from retinue.tools.threads import THREADS
 from retinue.types.errors import TaskFailed, ToolError
-from retinue.types.values import Json, as_text, digest, encode, fingerprint, well_formed
+from retinue.types.values import Json, as_text, encode, fingerprint, well_formed
 
 FEEDBACK_PROMPT = transcript.FEEDBACK_OPENING + "{}\nAnswer again."
 _OTHER_ARGUMENTS_PROMPT = (
@@ -108,6 +108,7 @@ class Conversation:
         """That of the last answer."""
         self.summarizer: Model | None = None
         """The model that compacts the conversation when it outgrows the context. Without one, nothing does."""
+        self._digester = calls.journal.digester
         self._summary = Summary()
         self._scope = Scope(self, prefix)
         self._tool_call_keys: dict[str, str] = {}
@@ -189,9 +190,9 @@ class Conversation:
         self._mark_under_way()
         key, result = f"{self._scope.key}turn.{self._turns + 1}", None
         instructions, parts = transcript.new_parts(messages)
-        digests = [digest(encode(part["content"])) for part in parts]
+        digests = [self._digester.digest(encode(part["content"])) for part in parts]
         said = [name for name, part in zip(digests, parts, strict=True) if part["role"] != "system"]
-        hints, request_hash = await self._take_hints(key, fingerprint(self._history_hash, said))
+        hints, request_hash = await self._take_hints(key, self._digester.fingerprint(self._history_hash, said))
         messages = transcript.with_hints(messages, self._hints, self._turns + 1)
 
         async def ask(fitting: list[ModelMessage], call: ModelCall) -> ModelReply:
@@ -278,7 +279,7 @@ class Conversation:
         `requests` is how many the round has made. With none left, the answer stands and the hint is not delivered.
         """
         journal, key = self.calls.journal, f"{self._scope.key}turn.{self._turns}:reopened"
-        request_hash = fingerprint(self._history_hash)
+        request_hash = self._digester.fingerprint(self._history_hash)
 
         async def note(record: CallRecord) -> None:
             record.set_result(None)
@@ -311,7 +312,7 @@ class Conversation:
 
         def so_far() -> tuple[list[str], str]:
             texts = hints.delivered(key, unhinted_hash)
-            return texts, fingerprint(unhinted_hash, texts) if texts else unhinted_hash
+            return texts, self._digester.fingerprint(unhinted_hash, texts) if texts else unhinted_hash
 
         texts, request_hash = so_far()
         if not self.calls.journal.replayable(key, request_hash) and await hints.deliver(key, unhinted_hash):

@@ -25,7 +25,7 @@ from retinue.journal.context import TaskContext
 from retinue.journal.tracker import inside_call
 from retinue.types.attachments import split_attachments, with_attachments
 from retinue.types.errors import RetinueError
-from retinue.types.values import Json, fingerprint, to_json
+from retinue.types.values import Json, to_json
 
 _COPY_ATTRIBUTE = "__retinue_copy__"
 
@@ -66,7 +66,8 @@ class AgentRunner(Runner):
         if inside_call():
             raise RetinueError("task.ask cannot be used inside a tool. Call it from the subagent's own code.")
         plain = with_attachments(to_json(prompt), attach)
-        spec, options, label = context.definition, context.run.options, fingerprint(agent.name, plain)[:12]
+        spec, options = context.definition, context.run.options
+        label = self.calls.journal.digester.fingerprint(agent.name, plain)[:12]
         conversation = Conversation(self.calls, f"ask:{label}.{self.calls.journal.next_occurrence('ask', label)}:")
         is_chosen = options.model or spec.name in options.agent_models or spec.model or not agent.model
         model = context.task.model if is_chosen else str(getattr(agent.model, "model_id", agent.model))

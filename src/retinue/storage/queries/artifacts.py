@@ -21,13 +21,13 @@ async def publish(db: Executor, root_id: str, name: str, task_id: str, content: 
 
 
 @query
-async def get(db: Executor, root_id: str, name: str, version: int | None) -> ArtifactRow | None:
-    """That version of an artifact, or with None the latest."""
+async def get(db: Executor, root_id: str, names: Sequence[str], version: int | None) -> ArtifactRow | None:
+    """That version of an artifact, or with None the latest. `names` comes from `hidden_names.stored_forms`."""
 
 
 @query
 async def latest(db: Executor, root_id: str) -> list[LatestArtifact]:
-    """The latest version of each artifact, by name."""
+    """The latest version of each artifact. Hidden names are in no order."""
 
 
 @query

@@ -5,7 +5,7 @@ FROM retinue.artifacts WHERE root_id = $root_id AND name = $name
 RETURNING version;
 
 -- name: get
-SELECT * FROM retinue.artifacts WHERE root_id = $root_id AND name = $name
+SELECT * FROM retinue.artifacts WHERE root_id = $root_id AND name = ANY ($names::text[])
   AND ($version::int IS NULL OR version = $version)
 ORDER BY version DESC LIMIT 1;
 

@@ -84,6 +84,11 @@ async def snapshots(db: Executor, digests: Sequence[str]) -> list[dict[str, Any]
 
 
 @query
+async def has_keyed_digests(db: Executor, run_id: str) -> bool:
+    """Whether any snapshot that the run holds has a keyed digest."""
+
+
+@query
 async def trace_id(db: Executor, run_id: str) -> str | None:
     """The trace id of the run that has this id now. None if there is no such run."""
 

@@ -42,6 +42,9 @@ WHERE run_id = $run_id ORDER BY digest;
 -- name: snapshots
 SELECT * FROM retinue.snapshots WHERE digest = ANY ($digests::text[]) ORDER BY digest;
 
+-- name: has_keyed_digests
+SELECT EXISTS (SELECT FROM retinue.run_snapshots WHERE run_id = $run_id AND digest LIKE '%k%');
+
 -- name: trace_id
 SELECT trace_id FROM retinue.runs WHERE run_id = $run_id;
 

@@ -4,19 +4,20 @@ import os
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
+from retinue.storage.digests import Digester
 from retinue.tools.workdirs.folder import ConfinedFolder
 from retinue.types.errors import Conflict, RetinueError
 from retinue.types.files import Changes, FileEntry, listed
 
 
-def pending_changes(root: Path, changes: Changes) -> Changes:
+def pending_changes(root: Path, changes: Changes, digester: Digester) -> Changes:
     """Those that the folder does not have yet. Raises `Conflict` if any path has changed in another way."""
     if not os.path.isdir(root):
         raise RetinueError(f"{root} is not a folder here. Name the folder to change with --to.")
     deleted = {path for path, (_, after) in changes.items() if after is None}
     pending, in_the_way = {}, set()
     try:
-        with ConfinedFolder(root) as folder:
+        with ConfinedFolder(root, digester) as folder:
 
             def at(path: str) -> FileEntry | None:
                 return found[0] if (found := folder.read(path)) else None

@@ -87,7 +87,8 @@ class Directory:
 
     async def _build(self, files: TaskFiles) -> Scanner:
         """`setup` runs on the frozen source. So no agent can change what it does, or make it fail."""
-        scanner = self._scanner = Scanner(self._parent / secrets.token_hex(6) / "workspace", self._options.ignore)
+        root = self._parent / secrets.token_hex(6) / "workspace"
+        scanner = self._scanner = Scanner(root, self._options.ignore, files.digester)
         scanner.root.mkdir(parents=True)
         scanner.note_filled(*await self.source.copy_to(files.store, scanner.root))
         if setup := self._options.setup:

@@ -13,9 +13,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
+from retinue.storage.digests import UNKEYED, Digester
 from retinue.types.errors import RetinueError
 from retinue.types.files import Changes, FileEntry, Mode, is_reserved
-from retinue.types.values import MAX_VALUE_BYTES, digest
+from retinue.types.values import MAX_VALUE_BYTES
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
@@ -37,7 +38,9 @@ def remove_folder(path: Path) -> None:
 class ConfinedFolder:
     """Use it in a `with` block. Paths are relative, with `/` between their parts."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, digester: Digester = UNKEYED) -> None:
+        """`digester` makes the digests that `read` gives."""
+        self._digester = digester
         self._open = [("", os.open(root, os.O_RDONLY | os.O_DIRECTORY))]
         """The folders on the way to the last path, each with its descriptor. Sorted paths share most of them."""
 
@@ -83,7 +86,7 @@ class ConfinedFolder:
             if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
                 return None
             raise
-        return FileEntry(mode, digest(body)), body
+        return FileEntry(mode, self._digester.digest(body)), body
 
     def create(self, path: str, entry: FileEntry, body: bytes) -> os.stat_result:
         """Makes something at a path where nothing is, and gives its status."""

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from pathspec import GitIgnoreSpec
 
+from retinue.storage.digests import Digester
 from retinue.storage.store import Reader
 from retinue.tools.threads import in_thread
 from retinue.tools.workdirs.folder import ConfinedFolder, mode_of
@@ -32,7 +33,8 @@ class CannotRecord(RetinueError):
 class Scanner:
     """Knows what one folder held when it was last looked at."""
 
-    def __init__(self, root: Path, ignore: Sequence[str]) -> None:
+    def __init__(self, root: Path, ignore: Sequence[str], digester: Digester) -> None:
+        self._digester = digester
         self.root = root
         self.tree: Tree = {}
         self._ignore = _patterns(ignore)
@@ -87,7 +89,7 @@ class Scanner:
     def _read(self, found: dict[str, os.stat_result], tree: dict[str, FileEntry]) -> Iterator[dict[str, bytes]]:
         """Fills `tree`, and yields the contents that are new."""
         bodies, size = {}, 0
-        with ConfinedFolder(self.root) as folder:
+        with ConfinedFolder(self.root, self._digester) as folder:
             for path, status in found.items():
                 if path in self.tree and self._stamps.get(path) == _stamp(status):
                     tree[path] = self.tree[path]
