@@ -18,7 +18,7 @@ pytest_plugins = ["retinue.testing"]
 
 for name in list(os.environ):
     if re.fullmatch(
-        r"(RETINUE_(?!CACHE)|TEMPORAL_|OTEL_|OPENAI_|ANTHROPIC_).*|.*_API_KEY|PYTHONDONTWRITEBYTECODE", name
+        r"(RETINUE_(?!CACHE)|TEMPORAL_|OTEL_|OPENAI_|ANTHROPIC_|AWS_).*|.*_API_KEY|PYTHONDONTWRITEBYTECODE", name
     ):
         del os.environ[name]
 

@@ -1,6 +1,8 @@
 """Exports in an object store."""
 
 import random
+import select
+import socket
 import uuid
 from pathlib import Path
 
@@ -124,18 +126,21 @@ def test_workers_archive_by_age(cold, lab, new_lab, port, tmp_path):
     ("to", "words"),
     [
         ("memory:///runs", "is no object store"),
-        ("ftp://127.0.0.1/runs", "is no object store"),
+        ("ftp://HOST/runs", "is no object store"),
         ("s3://", "like s3://BUCKET/runs"),
-        ("s3://name:password@127.0.0.1:9/runs", "go in the environment"),
+        ("s3://name:password@HOST/runs", "go in the environment"),
         (Path("s3://records/runs"), "lacks a slash"),
     ],
 )
 def test_an_address_that_would_lose_runs_is_refused(copy, sample, tmp_path, monkeypatch, to, words):
-    for name, value in s3.variables(9).items():
-        monkeypatch.setenv(name, value)
-    with pytest.raises(RetinueError, match=words) as refused:
-        copy.do.archive([sample.run_id], to=to)
-    assert "password" not in str(refused.value)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+        for name, value in s3.variables(port).items():
+            monkeypatch.setenv(name, value)
+        to = to.replace("HOST", f"127.0.0.1:{port}") if isinstance(to, str) else to
+        with pytest.raises(RetinueError, match=words) as refused:
+            copy.do.archive([sample.run_id], to=to)
+        assert "password" not in str(refused.value) and select.select([server], [], [], 0)[0] == []
     (tmp_path / "retinue.yaml").write_text(f"archive: {{to: '{to}'}}")
     with pytest.raises(RetinueError, match=words):
         Client(tmp_path)
