@@ -1,4 +1,4 @@
-"""The three teams that `retinue init` writes, with a scripted model."""
+"""Three of the teams that `retinue init` writes, with a scripted model."""
 
 import subprocess
 import sys
