@@ -114,7 +114,7 @@ def forge(lab, run_id):
     lab.force(f"UPDATE tasks SET output = '{output['snapshot']}' WHERE key = 'read'")
     rewrite(lab, "read", lambda payload: payload | {"output": output} if "output" in payload else payload)
     [(root_id,)] = lab.sql("SELECT root_id FROM retinue.runs")
-    heads = plant(lab, run_id, [list(row) for row in lab.sql(queries.tasks.sealed.sql, root_id)])
+    heads = plant(lab, run_id, [list(row) for row in lab.sql(queries.tasks.sealed.sql, root_id, None, 100)])
     rewrite(lab, "", lambda payload: {"heads": heads} if "heads" in payload else payload)
 
 

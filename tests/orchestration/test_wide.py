@@ -21,6 +21,8 @@ GAUGE = """
         load.pop()
         return seen
 """
+SMALL = {"_MADE_AT_ONCE": 20, "_HEADS_A_PAGE": 7}
+"""With these, a small run makes its requests in turn and is sealed by pages, as a very wide one is."""
 
 
 @pytest.fixture(scope="module", params=[50, pytest.param(500, marks=pytest.mark.slow)])
@@ -32,7 +34,7 @@ def shard_size(request):
 @pytest.fixture(scope="module")
 def shared_lab(retinue_servers, tmp_path_factory, shard_size):
     with open_lab(tmp_path_factory.mktemp("lab"), retinue_servers) as lab:
-        lab.start_ready_worker(constants={} if shard_size == 500 else {"SHARD_SIZE": shard_size})
+        lab.start_ready_worker(constants={} if shard_size == 500 else {"SHARD_SIZE": shard_size, **SMALL})
         yield lab
 
 
@@ -64,12 +66,30 @@ def test_a_failure_stops_later_shards_and_a_cancel_closes_them(lab, shard_size):
     failed = lab.run("many", {"agent": "work", "inputs": inputs, "concurrency": 4})
     assert (failed.counts["failed"], lab.open_rows(failed.run_id)) == (1, [])
     assert failed.counts["skipped"] > shard_size * 3 // 5
+    assert (failed.error.startswith("task work.0 failed"), lab.do.verify(failed.run_id).ok) == (True, True)
     run = lab.start("many", {"agent": "work", "inputs": ["slow"] * (shard_size * 6 // 5), "concurrency": 4})
     until(lambda: len(lab.marks("waiting-slow")) == 4)
     lab.call(lab.handle(run).cancel())
     assert (lab.wait(run).status, lab.open_rows(run)) == ("cancelled", [])
     lab.history(children(lab.history(run))[0])
     lab.mark("slow")
+
+
+@pytest.mark.slow
+def test_a_very_wide_map_makes_its_requests_in_turn(new_lab):
+    """Making them all would keep its workflow busy for longer than Temporal allows."""
+    lab = new_lab()
+    lab.start_ready_worker()
+    run = lab.start("many", {"agent": "work", "inputs": ["bad", *map(str, range(400_000))], "concurrency": 1})
+    assert lab.wait(run).counts == {"failed": 1, "skipped": 499}
+
+
+@pytest.mark.slow
+def test_a_seal_may_be_larger_than_any_value(new_lab):
+    lab = new_lab()
+    lab.start_ready_worker(constants={"MAX_VALUE_BYTES": 4000})
+    run = lab.run("many", {"agent": "same", "inputs": list(range(30))})
+    assert (run.status, lab.do.verify(run.run_id).ok) == ("succeeded", True)
 
 
 @pytest.mark.slow

@@ -1,9 +1,10 @@
 """Forecasts a rerun or a fork by running the real team and reuse code in a transaction that is rolled back."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from retinue.client.forecast_reasons import explain_forecast
 from retinue.definitions.project import Project
@@ -22,6 +23,8 @@ from retinue.tasks.run_files import merge_left
 from retinue.tasks.shared_values import SharedValues
 from retinue.types.errors import RetinueError, TaskFailed
 from retinue.types.messages import CreatedTask, EndGroup, EvaluatedStep, EvaluateStep, TaskRequest, TaskResult
+
+Out = TypeVar("Out")
 
 
 @dataclass
@@ -54,11 +57,19 @@ class _DryRunDispatcher:
         team = group.plan.scope.team if group and group.plan and group.plan.scope else ""
         self._creator = TaskCreator(dry_run.tx, dry_run.project, dry_run.settings.config, dry_run.config.within(team))
 
-    async def fan_out(self, requests: Sequence[TaskRequest], concurrency: int | None, stop: bool) -> list[TaskResult]:
+    async def fan_out(
+        self,
+        work: Iterable[TaskRequest],
+        concurrency: int | None,
+        stop: bool,
+        keep: Callable[[int, TaskRequest, TaskResult], Out],
+    ) -> list[Out]:
+        requests = list(work)
         async with self._dry_run.turn() as tx:
             parent = await start_group(tx, self._group.job.task_id) if self._group else self._dry_run.config.root
             tickets = await self._creator.create(parent, requests)
-        return await asyncio.gather(*map(self._result_of, tickets))
+        results = await asyncio.gather(*map(self._result_of, tickets))
+        return [keep(index, *pair) for index, pair in enumerate(zip(requests, results, strict=True))]
 
     async def _result_of(self, task: CreatedTask) -> TaskResult:
         if task.result:

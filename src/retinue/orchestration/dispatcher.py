@@ -1,7 +1,7 @@
 """Creates the tasks that a team requests, and has them run."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from temporalio import workflow
@@ -74,9 +74,13 @@ class WorkflowDispatcher:
         return await self.run_local_activity("merge", MergeFiles(root_id=self.root_id, versions=versions), str)
 
     async def fan_out(
-        self, requests: Sequence[TaskRequest], concurrency: int | None, stop_on_failure: bool
-    ) -> list[TaskResult]:
-        """Creates a task for each request, runs them all, and returns their results in the same order."""
+        self,
+        requests: Iterable[TaskRequest],
+        concurrency: int | None,
+        stop_on_failure: bool,
+        keep: Callable[[int, TaskRequest, TaskResult], T],
+    ) -> list[T]:
+        """Creates a task for each request, runs them all, and returns what `keep` makes of each result, in order."""
         if self._stopped:
             await asyncio.Future()  # the team has ended, so a branch that it left running waits here for ever
         task_ids: list[str] = []
@@ -90,7 +94,7 @@ class WorkflowDispatcher:
         batch = Batch(slots, stop_on_failure, ignores_team_stop=self._parent_id is not None)
         self.active_fan_outs[id(batch)] = batch
         try:
-            return await self.runner.fan_out(requests, create, batch)
+            return await self.runner.fan_out(requests, create, batch, keep)
         except asyncio.CancelledError:
             if task_ids and not self.closing:  # the team's own code cancelled them, as `asyncio.wait_for` does
                 await run_local_activity(

@@ -5,9 +5,10 @@ The team's concurrency holds across shards, because a shard runs only on slots t
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 from temporalio import workflow
@@ -33,6 +34,7 @@ from retinue.types.messages import (
 )
 
 T = TypeVar("T", TaskRequest, CreatedTask)
+Out = TypeVar("Out")
 
 RunGroup = Callable[["FanOutRunner", CreatedTask, Slots], Awaitable[TaskResult]]
 """Runs the body of a sub-team, a group or a loop in this workflow, within those slots."""
@@ -48,7 +50,7 @@ _SHARD_ALL_AFTER = 1000
 _SHARD_GROUPS_AFTER = 2000
 """Past this many, groups have proved larger than their `size`, so each that is yet to start gets a shard of its own."""
 _MAX_EVENTS = 45_000
-"""Where there are groups, a workflow takes no more work once its history is this long. Temporal ends it at 51,200."""
+"""A workflow starts no further shard or group once its history is this long. Temporal ends it at 51,200."""
 _MAX_INLINE_TASKS = 5000
 """Single calls cannot be sharded, and each costs up to 7 of the 51,200 events that Temporal allows a history."""
 
@@ -126,48 +128,60 @@ class FanOutRunner:
                 self._signal(shard, COMMAND_SIGNAL, ShardCommand(stop=True))
 
     async def fan_out(
-        self, work: Sequence[T], create: Callable[[Sequence[T]], Awaitable[list[CreatedTask]]], batch: Batch
-    ) -> list[TaskResult]:
-        """Runs one task for each item of `work`, and returns their results in the same order.
+        self,
+        work: Iterable[T],
+        create: Callable[[Sequence[T]], Awaitable[list[CreatedTask]]],
+        batch: Batch,
+        keep: Callable[[int, T, TaskResult], Out],
+    ) -> list[Out]:
+        """Runs one task for each item of `work`, and returns what `keep` makes of each index, item and result.
 
-        `create` creates the tasks for a chunk of the items. It is called just before that chunk runs.
+        It takes the items a chunk at a time, and `create` creates a chunk's tasks just before they run. Once the batch
+        is stopped, the list ends with the next chunk, all of it skipped.
         """
-        size = sum(item.size for item in work)
+
+        def kept(start: int, chunk: list[T], results: list[TaskResult]) -> list[Out]:
+            return [keep(index, *pair) for index, pair in enumerate(zip(chunk, results, strict=True), start)]
+
+        async def run_chunk(start: int, chunk: list[T], tasks: list[CreatedTask], shard: _Shard) -> list[Out]:
+            return kept(start, chunk, await self._run_shard(tasks, shard))
+
+        chunks = _chunks(work)
+        first = list(islice(chunks, 2))
+        size = sum(item.size for _, chunk in first for item in chunk)
         if size == 1 or (size <= SHARD_SIZE and self._inline_count + size <= _SHARD_ALL_AFTER):
-            _check_history()
+            if local_queue():
+                _check_history()
             self._inline_count += size
             if self._inline_count > _MAX_INLINE_TASKS:
-                message = (
-                    f"One team may make {_MAX_INLINE_TASKS} direct calls. "
-                    "Use run.map for wide work, which has no ceiling."
-                )
+                message = f"One team may make {_MAX_INLINE_TASKS} direct calls. Use run.map for wide work."
                 raise ApplicationError(message, type=REFUSED, non_retryable=True)
-            return await self.task_runner.run(await create(work), batch)
+            [(_, chunk)] = first
+            return kept(0, chunk, await self.task_runner.run(await create(chunk), batch))
 
-        shard_runs: list[asyncio.Task[list[TaskResult]]] = []
+        shard_runs: list[asyncio.Task[list[Out]]] = []
+        skipped: list[Out] = []
         try:
-            for chunk in _chunks(work):
+            for start, chunk in chain(first, chunks):
                 if self.task_runner.is_stopped(batch):
+                    skipped = kept(start, chunk, [SKIPPED] * len(chunk))
                     break
                 _check_history()
                 shard = _Shard(batch, 0)
-                tasks = await create(chunk)
-                shard_runs.append(asyncio.create_task(self._run_shard(tasks, shard)))
+                shard_runs.append(asyncio.create_task(run_chunk(start, chunk, await create(chunk), shard)))
                 await _until_drained(shard, shard_runs[-1])
-            results = [result for shard_run in await asyncio.gather(*shard_runs) for result in shard_run]
+            return [*chain.from_iterable(await asyncio.gather(*shard_runs)), *skipped]
         finally:
             for shard_run in shard_runs:
                 shard_run.cancel()
-        return results + [SKIPPED] * (len(work) - len(results))
 
     async def _run_children(self, tasks: list[CreatedTask]) -> list[TaskResult]:
         async def already_created(chunk: Sequence[CreatedTask]) -> list[CreatedTask]:
             return list(chunk)
 
         # Their parent has started, so they run even when the team is stopping.
-        return await self.fan_out(
-            tasks, already_created, Batch(self.slots, stop_on_failure=False, ignores_team_stop=True)
-        )
+        batch = Batch(self.slots, stop_on_failure=False, ignores_team_stop=True)
+        return await self.fan_out(tasks, already_created, batch, lambda index, task, result: result)
 
     async def _place_group(self, task: CreatedTask, slots: Slots) -> TaskResult:
         if self._inline_count <= _SHARD_GROUPS_AFTER:
@@ -252,23 +266,25 @@ class FanOutRunner:
         self.start_background(send())
 
 
-async def _until_drained(shard: _Shard, shard_run: "asyncio.Task[list[TaskResult]]") -> None:
+async def _until_drained(shard: _Shard, shard_run: "asyncio.Task[Any]") -> None:
     await workflow.wait_condition(lambda: shard.drained or shard_run.done())
 
 
-def _chunks(work: Sequence[T]) -> Iterator[Sequence[T]]:
-    """Splits the work into the shares of shards. A group that is larger than a share is one by itself."""
+def _chunks(work: Iterable[T]) -> Iterator[tuple[int, list[T]]]:
+    """Splits the work into the shares of shards, each with its first index. A larger group is a share by itself."""
+    chunk: list[T] = []
     start = size = 0
-    for index, item in enumerate(work):
+    for item in work:
         if size and size + item.size > SHARD_SIZE:
-            yield work[start:index]
-            start, size = index, 0
+            yield start, chunk
+            start, chunk, size = start + len(chunk), [], 0
+        chunk.append(item)
         size += item.size
-    yield work[start:]
+    yield start, chunk
 
 
 def _check_history() -> None:
-    if local_queue() and workflow.info().get_current_history_length() > _MAX_EVENTS:
+    if workflow.info().get_current_history_length() > _MAX_EVENTS:
         message = (
             f"One workflow of the run has more than {_MAX_EVENTS:,} events in Temporal's history. "
             "Split the widest list into batches, with a group for each batch."

@@ -15,7 +15,7 @@ from retinue.definitions.tools import tool_of
 from retinue.orchestration.submitter import Dispatcher, TaskSubmitter
 from retinue.types.attachments import with_attachments
 from retinue.types.errors import RetinueError, field_errors
-from retinue.types.messages import UNKNOWN_SIZE, Plan, TaskRequest
+from retinue.types.messages import UNKNOWN_SIZE, Plan, TaskRequest, TaskResult
 from retinue.types.options import ReviewPolicy
 from retinue.types.values import Json, fingerprint, from_json, to_json
 from retinue.types.waits import NO_DEFAULT, MessageWait, Sleep, about_digest
@@ -63,7 +63,7 @@ class Run:
         else:
             request = _request(subagent, key or _name_of(subagent), input, attach)
             output_type = _output_type(subagent)
-        [result] = await self._submitter.submit([request])
+        result = await self._submitter.submit(request)
         return None if tool and result.output is None else from_json(output_type, result.output)
 
     @overload
@@ -125,17 +125,21 @@ class Run:
             raise RetinueError(f"run.map: concurrency must be at least 1, not {concurrency}.")
         name, output_type = _name_of(subagent), _output_type(subagent)
         prefix = self._submitter.reserve_key(f"{key if isinstance(key, str) else name}.")[:-1]
-        requests = [
+        items = list(inputs)
+        requests = (
             _request(
                 subagent,
                 f"{prefix}.{key(item) if callable(key) else index}",
                 item,
                 attach(item) if callable(attach) else attach,
             )
-            for index, item in enumerate(inputs)
-        ]
-        results = await self._submitter.submit(requests, concurrency, on_failure == "fail")
-        return [from_json(output_type, result.output) if result.status == "succeeded" else None for result in results]
+            for index, item in enumerate(items)
+        )
+
+        def output_of(index: int, result: TaskResult) -> Any:
+            return from_json(output_type, result.output) if result.status == "succeeded" else None
+
+        return await self._submitter.submit_all(requests, len(items), output_of, concurrency, on_failure == "fail")
 
     async def review(
         self,
@@ -154,7 +158,7 @@ class Run:
         review_input = {"question": question, "value": to_json(value), "schema": json_schema(value_type)}
         while True:
             request = TaskRequest(key=key or "review", agent="review", kind="review", input=review_input, review=policy)
-            [result] = await self._submitter.submit([request])
+            result = await self._submitter.submit(request)
             try:
                 return (
                     value if result.output == review_input["value"] else cast(Out, from_json(value_type, result.output))
@@ -187,7 +191,7 @@ class Run:
         asked |= {} if otherwise is NO_DEFAULT else {"otherwise": to_json(otherwise)}
         while True:
             request = TaskRequest(key=key or "wait", agent="wait", kind="wait", input=asked)
-            [result] = await self._submitter.submit([request])
+            result = await self._submitter.submit(request)
             if "otherwise" in asked and fingerprint(result.output) == fingerprint(asked["otherwise"]):
                 return otherwise
             with suppress(ValidationError):  # it broke a rule that JSON Schema cannot express, so wait for another
@@ -196,7 +200,7 @@ class Run:
     async def sleep(self, duration: str | float | timedelta, *, key: str | None = None) -> None:
         """Lets that long pass, like `"90s"` or `"2d"`. It is a task, so a rerun does not sleep it again."""
         asked = parse(Sleep, {"duration": duration, "about": self._input_digest}, "The call of run.sleep")
-        await self._submitter.submit([TaskRequest(key=key or "sleep", agent="sleep", kind="sleep", input=dict(asked))])
+        await self._submitter.submit(TaskRequest(key=key or "sleep", agent="sleep", kind="sleep", input=dict(asked)))
 
     @cached_property
     def _input_digest(self) -> str:

@@ -29,7 +29,7 @@ async def run_steps(dispatcher: Dispatcher, plan: Plan) -> TaskResult:
     if ending.error:
         result.status, result.error_type, result.error = "failed", MAX_ROUNDS_REACHED, ending.error
     elif ending.requests:
-        [reviewed] = await submitter.submit(ending.requests)
+        reviewed = await submitter.submit(*ending.requests)
         result.output, result.review = reviewed.output, reviewed.review
     return result
 
@@ -77,12 +77,14 @@ class _Round:
     async def _run_step(self, step: StepOrder) -> StepResult | list[StepResult]:
         evaluated = await self._evaluate(step.id, step.needs)
         files = self.files_left[step.id] = self.files_after(step.needs)
-        task_results = await self.submitter.submit(evaluated.requests, None, step.on_failure == "fail", files)
         items = [None] if evaluated.items is None else evaluated.items
-        step_results = [
-            StepResult.of(result, items[index], evaluated.item_snapshots.get(index))
-            for index, result in enumerate(task_results)
-        ]
+
+        def with_item(index: int, result: TaskResult) -> StepResult:
+            return StepResult.of(result, items[index], evaluated.item_snapshots.get(index))
+
+        step_results = await self.submitter.submit_all(
+            evaluated.requests, len(items), with_item, stop_on_failure=step.on_failure == "fail", files=files
+        )
         return step_results[0] if evaluated.items is None else step_results
 
     async def _evaluate(self, step: str | None, needs: list[str]) -> EvaluatedStep:

@@ -1,14 +1,21 @@
 """The way from a team to its dispatcher. Python teams (`run.py`) and team files (`steps.py`) both take it."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Protocol
+from collections.abc import Callable, Iterable
+from typing import Protocol, TypeVar
 
+from temporalio import workflow
+
+from retinue.orchestration.task_runner import SKIPPED
 from retinue.types.errors import TaskFailed
 from retinue.types.messages import EvaluatedStep, EvaluateStep, TaskRequest, TaskResult
 from retinue.types.values import storable
 
+Out = TypeVar("Out")
+
 _MAX_KEY_CHARS = 120
+_MADE_AT_ONCE = 2000
+"""Of more requests than this, each is made only when its turn is near. Temporal gives workflow code 2 s at a time."""
 
 
 class Dispatcher(Protocol):
@@ -19,9 +26,17 @@ class Dispatcher(Protocol):
     """For a sub-team or a group, its own key and a slash."""
 
     async def fan_out(
-        self, requests: Sequence[TaskRequest], concurrency: int | None, stop_on_failure: bool, /
-    ) -> list[TaskResult]:
-        """Creates a task for each request, runs them all, and returns their results in the same order."""
+        self,
+        requests: Iterable[TaskRequest],
+        concurrency: int | None,
+        stop_on_failure: bool,
+        keep: Callable[[int, TaskRequest, TaskResult], Out],
+        /,
+    ) -> list[Out]:
+        """Creates a task for each request, runs them all, and returns what `keep` makes of each result, in order.
+
+        `keep` also gets the request and its index. A stopped fan-out's list may end early, with skipped tasks.
+        """
 
     async def evaluate(self, request: EvaluateStep, /) -> EvaluatedStep:
         """Evaluates the expressions of a team file's step, or of its output."""
@@ -73,38 +88,57 @@ class TaskSubmitter:
         self._keys.add(key)
         return key
 
-    async def submit(
+    async def submit(self, request: TaskRequest) -> TaskResult:
+        """Runs one request and returns its result. A failure raises `TaskFailed`."""
+        [result] = await self.submit_all([request], 1, lambda _, result: result)
+        return result
+
+    async def submit_all(
         self,
-        requests: list[TaskRequest],
+        requests: Iterable[TaskRequest],
+        count: int,
+        keep: Callable[[int, TaskResult], Out],
         concurrency: int | None = None,
         stop_on_failure: bool = True,
         files: LatestFiles | None = None,
-    ) -> list[TaskResult]:
-        """Runs the requests and returns their results. With `stop_on_failure`, a failure raises `TaskFailed`.
+    ) -> list[Out]:
+        """Runs `count` requests, and returns what `keep` makes of each one's index and result.
 
+        Only that stays in memory of a task that has ended. With `stop_on_failure`, a failure raises `TaskFailed`.
         They start from `files`, and their changes go into it. By default that is all that has ended here so far.
         """
-        files = files or self._files
-        for request in requests:
-            label = self.reserve_key(storable(str(request.key))[:_MAX_KEY_CHARS].replace("/", "_"))
-            request.key = self._dispatcher.key_prefix + label
-            digest = request.digest()
-            request.occurrence = self._occurrences[digest]
-            self._occurrences[digest] += 1
-        if not requests:
+        if not count:
             return []
+        labelled: Iterable[TaskRequest] = map(self._label, requests)
+        if count <= _MADE_AT_ONCE or (workflow.in_workflow() and not workflow.patched("requests-in-turn")):
+            labelled = list(labelled)
+        files = files or self._files
         start = await files.merged(self._dispatcher)
-        for request in requests:
+        left: list[TaskResult] = []
+        failures: dict[tuple[bool, int], TaskFailed] = {}
+
+        def with_files(request: TaskRequest) -> TaskRequest:
             request.files = start
-        results = await self._dispatcher.fan_out(requests, concurrency, stop_on_failure)
-        files.advance(start, results)
-        failures = [
-            (request, result)
-            for request, result in zip(requests, results, strict=True)
-            if result.status != "succeeded" and not request.skipped
-        ]
-        if stop_on_failure and failures:
-            # Report a task that failed, and not one that was skipped because of it.
-            request, result = min(failures, key=lambda failure: failure[1].status == "skipped")
-            raise TaskFailed(request.key, result.status, result.error_type or result.status, result.error or "")
-        return results
+            return request
+
+        def note(index: int, request: TaskRequest, result: TaskResult) -> Out:
+            if result.files:
+                left.append(result)
+            if stop_on_failure and result.status != "succeeded" and not request.skipped:
+                error = TaskFailed(request.key, result.status, result.error_type or result.status, result.error or "")
+                failures[result.status == "skipped", index] = error
+            return keep(index, result)
+
+        kept = await self._dispatcher.fan_out(map(with_files, labelled), concurrency, stop_on_failure, note)
+        files.advance(start, left)
+        if failures:
+            raise failures[min(failures)]  # a task that failed, and not one that was skipped because of it
+        return kept + [keep(index, SKIPPED) for index in range(len(kept), count)]
+
+    def _label(self, request: TaskRequest) -> TaskRequest:
+        label = self.reserve_key(storable(str(request.key))[:_MAX_KEY_CHARS].replace("/", "_"))
+        request.key = self._dispatcher.key_prefix + label
+        digest = request.digest()
+        request.occurrence = self._occurrences[digest]
+        self._occurrences[digest] += 1
+        return request

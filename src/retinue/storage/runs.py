@@ -14,7 +14,9 @@ from retinue.types.errors import Conflict, NotFound, RetinueError
 from retinue.types.messages import SHARD_MARK, CloseRun, RunOptions
 from retinue.types.specs import TeamSpec
 from retinue.types.status import OPEN, Status
-from retinue.types.values import Json, fingerprint
+from retinue.types.values import Json, encode, fingerprint
+
+_HEADS_A_PAGE = 2000
 
 
 @dataclass(kw_only=True)
@@ -175,7 +177,7 @@ async def close_execution(tx: Transaction, close: CloseRun, **payload: Json) -> 
     reason = close.error if close.status == "cancelled" and close.error else "The run ended first."
     await end_tasks(tx, await queries.tasks.still_open(tx, root.task_id), "cancelled", reason)
     change = tx.change(root)
-    heads = change.store_snapshot([list(astuple(row)) for row in await queries.tasks.sealed(tx, root.task_id)])
+    heads = await _store_heads(tx, root, change.digester)
     closing = await queries.runs.closing(tx, root.task_id)
     times = [attested.stamp(moment) for moment in (closing.created_at, closing.started_at, closing.ended_at)]
     digests = {"timeline": closing.timeline, "effect_times": closing.effect_times}
@@ -190,3 +192,15 @@ async def close_execution(tx: Transaction, close: CloseRun, **payload: Json) -> 
     await queries.runs.set_end(tx, root.task_id, closing.ended_at)
     await threads.wake_next(tx, root.run_id)
     return await tx.task(close.root_id)
+
+
+async def _store_heads(tx: Transaction, root: TaskRow, digester: Digester) -> str:
+    """Stores the list that the seal covers. At 175 bytes a task it may outgrow the limit on values, so it has none."""
+    pages: list[bytes] = []
+    after = None
+    while rows := await queries.tasks.sealed(tx, root.task_id, after, _HEADS_A_PAGE):
+        pages.append(encode([astuple(row) for row in rows])[1:-1])
+        if len(rows) < _HEADS_A_PAGE:
+            break
+        after = rows[-1].task_id
+    return await tx.store_bytes(root.run_id, b"[%b]" % b",".join(pages), digester)

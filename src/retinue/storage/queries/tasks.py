@@ -154,5 +154,5 @@ async def files_left(db: Executor, parent_id: str) -> list[str]:
 
 
 @query
-async def sealed(db: Executor, root_id: str) -> list[SealedTask]:
-    """What the seal of an execution covers, in order."""
+async def sealed(db: Executor, root_id: str, after: str | None, limit: int) -> list[SealedTask]:
+    """A page of what the seal of an execution covers, in order. It starts after the task with the id `after`."""

@@ -125,4 +125,5 @@ SELECT t.task_id, t.seq, t.head, encode(sha256(convert_to(concat(
                                         retinue.micros(ended_at))::text, '' ORDER BY n)
      FROM retinue.calls WHERE task_id = t.task_id)
 ), 'UTF8')), 'hex') AS state
-FROM retinue.tasks t WHERE t.root_id = $root_id AND t.parent_id IS NOT NULL ORDER BY t.n;
+FROM retinue.tasks t WHERE t.root_id = $root_id AND t.parent_id IS NOT NULL
+  AND t.n > coalesce((SELECT n FROM retinue.tasks WHERE task_id = $after), 0) ORDER BY t.n LIMIT $limit;
