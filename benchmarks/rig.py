@@ -6,6 +6,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import asyncpg
 import psutil
 
 from retinue.embedded import Stack
@@ -64,3 +65,12 @@ async def result(client, team, given, **options):
     """Starts a run, and returns its id and its output as soon as Temporal has that."""
     run = await client.start(team, given, **options)
     return run, await (await client.temporal()).get_workflow_handle(run).result()
+
+
+async def sql(harness, query):
+    """The one value that a query gives in the harness's database."""
+    connection = await asyncpg.connect(harness.env["RETINUE_DATABASE_URL"])
+    try:
+        return await connection.fetchval(query)
+    finally:
+        await connection.close()

@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import os
 import re
+import signal
 import statistics
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-from rig import result, servers, serving
+from rig import result, servers, serving, sql, start_serving
 from workload import bounded, new_prompts
 
 from retinue.testing import Call
@@ -71,6 +72,105 @@ def wide(stack):
                     f"largest history {events:,} events and {size / 1e6:.2f} MB",
                     flush=True,
                 )
+
+
+def at_two_sizes(stack, team, sizes, case):
+    """Runs the team at each size on a new worker. `case(size)` gives the input, the output and the number of tasks."""
+    for size in sizes:
+        with serving(stack) as (harness, worker):
+            harness.call(result(harness.client, team, case(2)[0]))  # warms up
+            given, expected, tasks = case(size)
+            before = clocks(stack, worker)
+            run, output = harness.call(result(harness.client, team, given))
+            each = {name: (now - before[name]) / tasks * 1000 for name, now in clocks(stack, worker).items()}
+            assert output == expected
+            found = harness.call(histories(harness.client, run))
+            events, length = map(max, zip(*found, strict=True))
+            print(
+                f"{team} of {size:,}, {tasks:,} tasks: {', '.join(f'{name} {ms:.1f} ms' for name, ms in each.items())} "
+                f"a task, worker's peak {peak_memory(worker):.0f} MB, "
+                f"largest of {len(found)} histories {events:,} events and {length / 1e6:.2f} MB",
+                flush=True,
+            )
+
+
+def pipeline(stack):
+    """Only the tasks of the three steps are counted, and not their groups."""
+
+    def case(items):
+        return {"inputs": list(range(items))}, [8 * item for item in range(items)], 3 * items
+
+    at_two_sizes(stack, "pipeline", (500, 5000), case)
+
+
+def loop(stack):
+    at_two_sizes(stack, "rounds", (20, 200), lambda rounds: ({"rounds": rounds}, 4 * rounds, 2 * rounds))
+
+
+def cpu_by_process(stack, worker):
+    servers = {service.name: cpu_seconds(service) for service in stack.status() if service.pid}
+    return {"worker": cpu_seconds(worker), **servers}
+
+
+def cpu_for_each(before, after, count):
+    return ", ".join(f"{name} {(after[name] - before[name]) / count * 1000:.1f}" for name in after) + " ms of CPU"
+
+
+def memory(worker):
+    return f"worker at {psutil.Process(worker.pid).memory_info().rss / 2**20:.0f} MB"
+
+
+def until_count(harness, query, least):
+    """Waits until the query gives that number or more, and returns the number."""
+    while (found := harness.call(sql(harness, query)) or 0) < least:
+        time.sleep(2)
+    return found
+
+
+def one_run(stack, count=200_000):
+    """Prints each twentieth of one very wide run. Before the last, a new worker must take the run over."""
+    created, step = "SELECT max(n) - 1 FROM retinue.tasks", count // 20
+    with serving(stack) as (harness, worker):
+        run = harness.start("fan_out", {"agent": "double", "inputs": list(range(count)), "at_once": 50})
+        done, before = until_count(harness, created, 1), cpu_by_process(stack, worker)
+        while done < count - step:
+            earlier, done = done, until_count(harness, created, min(done // step * step + step, count))
+            after = cpu_by_process(stack, worker)
+            print(f"{done:7,} tasks: {cpu_for_each(before, after, done - earlier)} each, {memory(worker)}", flush=True)
+            before = after
+
+        worker.kill()
+        began, worker = time.perf_counter(), start_serving(harness)
+        until_count(harness, created, done + 1)
+        print(f"after kill -9, the next tasks are created in {time.perf_counter() - began:.0f} s", flush=True)
+        handle = harness.call(harness.client.temporal()).get_workflow_handle(run)
+        assert harness.call(handle.result()) == [2 * number for number in range(count)]
+        stored = harness.call(sql(harness, "SELECT pg_database_size(current_database())")) / count
+        print(f"the new worker's peak is {peak_memory(worker):.0f} MB; Postgres holds {stored:,.0f} bytes a task")
+        (events, size), *shards = harness.call(histories(harness.client, run))
+        print(f"its history has {events:,} events and {size / 1e6:.1f} MB; {len(shards)} shards, at most {max(shards)}")
+
+
+def open_runs(stack, count=10_000):
+    """Prints each tenth of that many runs, which all wait for a review."""
+    waiting_now, step = "SELECT count(*) FROM retinue.reviews WHERE decision IS NULL", count // 10
+    with serving(stack) as (harness, worker):
+        client, runs = harness.client, []
+        while len(runs) < count:
+            before = cpu_by_process(stack, worker)
+            runs += harness.call(bounded(lambda text: client.start("reviewed", text), new_prompts(step), 8))
+            until_count(harness, waiting_now, len(runs))
+            each = cpu_for_each(before, cpu_by_process(stack, worker), step)
+            print(f"{len(runs):7,} open runs: {each} each, {memory(worker)}", flush=True)
+
+        time.sleep(20)
+        before = cpu_by_process(stack, worker)
+        time.sleep(60)
+        print(f"while all wait: {cpu_for_each(before, cpu_by_process(stack, worker), 60)} a second", flush=True)
+        [review], began = harness.call(client.reviews(runs[0])), time.perf_counter()
+        harness.call(client.decide(review.review_id, "approve"))
+        assert harness.wait(runs[0]).status == "succeeded"
+        print(f"the oldest run ends {time.perf_counter() - began:.1f} s after its approval", flush=True)
 
 
 def scripted(ask):
@@ -198,14 +298,16 @@ def commands(stack):
 
 
 if __name__ == "__main__":
-    every = (history, commands, waiting, wide, delegations, approvals, turns, effects, items)
-    parts = {part.__name__: part for part in every}
+    usual = (history, commands, waiting, wide, pipeline, loop, delegations, approvals, turns, effects, items)
+    parts = {part.__name__: part for part in (*usual, one_run, open_runs)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"Any of {', '.join(parts)}. By default, all.")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"Any of {', '.join(parts)}. The last two take long.")
     parser.add_argument("--growth", action="store_true", help=f"Only {', '.join(GROWTH)}: each at two sizes.")
+    parser.add_argument("--size", type=int, help="The tasks of one_run, or the runs of open_runs.")
     options = parser.parse_args()
     if unknown := [name for name in options.parts if name not in parts]:
         parser.error(f"No part is called {unknown[0]!r}. Choose from {', '.join(parts)}.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that `timeout` leaves no server behind
     with servers() as stack:
-        for name in dict.fromkeys([*options.parts, *(GROWTH if options.growth else ())]) or parts:
-            parts[name](stack)
+        for part in [parts[name] for name in [*options.parts, *(GROWTH if options.growth else ())]] or usual:
+            part(stack, *([options.size] if options.size and part not in usual else []))
