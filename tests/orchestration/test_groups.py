@@ -1,7 +1,8 @@
 """Sub-teams, groups and loops at work."""
 
 import pytest
-from lab import by_key, open_lab, statuses, until
+from lab import Hold, by_key, open_lab, statuses, until
+from listening import Listener, held_at
 from temporalio.worker import Replayer
 
 from retinue import Plugin
@@ -123,8 +124,9 @@ def test_each_item_goes_at_its_own_pace(lab):
     lab.mark("slow")
     assert lab.wait(run).output == ["value of SLOW 7", None, "value of A 7"]
     assert lab.do.explain(run).cause.task_key == "each.bad/first"
-    assert lab.do.verify(run).ok
     replay(lab, run)
+    verified = lab.do.verify(run)
+    assert (verified.ok, verified.uncovered) == (True, [])
 
 
 def test_an_item_ends_before_the_next_starts_and_a_failure_skips_the_rest(lab):
@@ -229,6 +231,19 @@ def test_the_output_of_a_group_or_a_team_can_be_reviewed(lab):
     assert (review.task_key, review.proposal) == ("s.1/review", "B!")
     lab.do.decide(review.review_id, "approve", output="edited")
     assert lab.wait(run).output == ["A!", "edited"]
+
+
+def test_the_stream_of_a_group_has_the_text_of_the_tasks_in_it(lab):
+    hold = Hold()
+    lab.model.script = lambda ask: held_at("and more", hold, f"{ask.prompt} is said and more")
+    steps = "[{id: go, wait: go}, {id: s, team: shout, after: go, for_each: [{name: a}, {name: b}]}]"
+    run = lab.start(lab.team(f"steps: {steps}"), stream=True)
+    listener = Listener(lab, run, "s.1")
+    lab.do.send(run, "go", None)
+    until(lambda: listener.text().startswith("B! is"))
+    hold.release()
+    assert listener.finish().text() == "B! is said and more"
+    assert {item.task_key for item in listener.items} == {"s.1", "s.1/loud", "s.1/cry"}
 
 
 def test_python_teams_call_teams_of_both_kinds(lab):

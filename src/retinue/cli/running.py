@@ -244,7 +244,7 @@ def _print_tasks(verb: str, keys: list[str], reasons: dict[str, str]) -> None:
     for key in keys:
         by_reason[reasons[key]].append(key)
     for reason, alike in by_reason.items():
-        print(safe(f"  {'each' if len(alike) == len(keys) > 1 else _listed(alike)}: {reason}"))
+        print(safe(f"  {'each of them' if len(alike) == len(keys) > 1 else _listed(alike)}: {reason}"))
 
 
 def _listed(keys: list[str]) -> str:

@@ -23,16 +23,20 @@ class StreamMethods(ReadMethods):
     ) -> AsyncGenerator[StreamItem, None]:
         """Yields a run's events, and its models' text while they write it, until the run ends. All is masked.
 
-        With `key`, it yields only what is of that task, and ends with it. It begins at the start of the run or of its
-        last rerun, or `after` the `id` of an item. With `after="now"`, it begins with the calls that are under way.
+        With `key`, it yields only what is of that task, or of the tasks in that group, loop or sub-team, and ends with
+        it. It begins at the start of the run or of its last rerun, or `after` the `id` of an item. With `after="now"`,
+        it begins with the calls that are under way.
         """
         run_row, store, key = await self._find_run(run), await self._store(), storable(key) if key else None
         run_id, live = run_row.run_id, LiveReader(store, run_row.run_id, key)
-        has_begun, renew_at, last_news = False, 0.0, time.monotonic()
+        heard, has_begun, renew_at, last_news = key or "", False, 0.0, time.monotonic()
         while horizon := await queries.pieces.horizon(store, run_id, key):
+            if horizon.is_group and heard:
+                heard, renew_at = "", 0.0
+                live.read_as_group()
             if not horizon.has_ended and time.monotonic() >= renew_at:
                 renew_at = time.monotonic() + LISTEN_SECONDS / 3
-                await queries.pieces.listen(store, run_id, key or "", LISTEN_SECONDS)
+                await queries.pieces.listen(store, run_id, heard, LISTEN_SECONDS)
             if not has_begun:
                 has_begun = True
                 for item in await live.begin(after, horizon):

@@ -34,11 +34,19 @@ class LiveReader:
 
     def __init__(self, reader: Reader, run_id: str, key: str | None) -> None:
         self._reader, self._run_id, self._key = reader, run_id, key
+        self._group: str | None = None
         self.number = 0
         """All events and pieces up to this one have been read."""
         self._last_id = (0, 0)
         self._unfinished: dict[str, dict[_Call, list[PieceRow]]] = defaultdict(dict)
         """The pieces that the reader holds of calls which have not ended, by the id of their task."""
+
+    def read_as_group(self) -> None:
+        """Takes its task for a group, which writes nothing itself. So it reads the run, and keeps what is in that."""
+        self._group, self._key = self._key, None
+
+    def _is_wanted(self, task_key: str) -> bool:
+        return self._group is None or f"{task_key}/".startswith(f"{self._group}/")
 
     async def begin(self, after: str | None, horizon: Horizon) -> list[StreamItem]:
         """Finds the place after that id, or with None the start of the execution.
@@ -61,7 +69,8 @@ class LiveReader:
 
     async def _recall(self) -> None:
         """Works out what a reader holds who has read all up to here."""
-        pieces = await queries.pieces.of_running_attempts(self._reader, self._run_id, self.number, self._key)
+        found = await queries.pieces.of_running_attempts(self._reader, self._run_id, self.number, self._key)
+        pieces = [piece for piece in found if self._is_wanted(piece.task_key)]
         ended_at: dict[tuple[str, int, str], int] = {}
         for task_id in {piece.task_id for piece in pieces}:
             for event in await queries.views.task_events(self._reader, task_id, _CALL_ENDINGS):
@@ -78,6 +87,7 @@ class LiveReader:
         self.number = min([until, *(rows[-1].n for rows in (events, pieces) if len(rows) == _PAGE)])
         rows: dict[int, EventView | PieceRow] = {row.n: row for row in pieces if row.n <= self.number}
         rows |= {row.n: event_view(reader, row) for row in events if row.n <= self.number}
+        rows = {number: row for number, row in rows.items() if self._is_wanted(row.task_key)}
         replies = await reader.snapshot_values(_reply_of(row) for row in rows.values() if isinstance(row, EventView))
         items = []
         for number, row in sorted(rows.items()):

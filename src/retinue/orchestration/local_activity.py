@@ -22,6 +22,9 @@ T = TypeVar("T")
 _BATCH_SIZE = 200
 """The calls in a batch. One that creates tasks counts once for each of them."""
 
+_CLOSE = "close"
+"""It never joins a batch, since `verify` looks for the seal under this activity's name. It may take long."""
+
 
 async def run_local_activity(name: str, argument: WorkflowMessage, result_type: type[T]) -> T:
     """Runs the local activity `retinue.NAME`, and returns its result.
@@ -60,7 +63,7 @@ async def _execute(name: str, argument: WorkflowMessage, result_type: type[T], t
             argument,
             activity_id=fingerprint(tasks)[:16] if tasks else None,
             result_type=result_type,
-            start_to_close_timeout=timedelta(minutes=2),
+            start_to_close_timeout=timedelta(minutes=30 if name == _CLOSE else 2),
             retry_policy=RetryPolicy(maximum_interval=timedelta(seconds=5)),
         )
     except ActivityError as error:
@@ -109,7 +112,7 @@ class LocalQueue:
         while True:
             await _all_others_blocked()
             if self._calls:
-                await self._send(self._next_batch())
+                await self._send(self._next_batch() or [self._calls.popleft()])
             elif self._idle_actions:
                 actions, self._idle_actions = self._idle_actions, []
                 for action in actions:
@@ -120,18 +123,17 @@ class LocalQueue:
 
     def _next_batch(self) -> list[_QueuedCall]:
         batch, size = [], 0
-        while self._calls and size < _BATCH_SIZE:
+        while self._calls and size < _BATCH_SIZE and self._calls[0].name != _CLOSE:
             batch.append(self._calls.popleft())
             size += len(_requested([batch[-1].argument])) or 1
         return batch
 
     async def _send(self, batch: list[_QueuedCall]) -> None:
-        calls = [LocalCall(name=call.name, value=call.argument.model_dump(exclude_defaults=True)) for call in batch]
-        tasks = _requested([call.argument for call in batch])
         try:
-            answers = (await _execute("batch", LocalCalls(calls=calls), LocalAnswers, tasks)).answers
+            answers = await _answers(batch)
         except Exception as error:  # nobody awaits this task, so the callers must get it
-            answers = [LocalCall(error_type=type(error).__name__, error=str(error))] * len(batch)
+            failure = error if isinstance(error, ApplicationError) else ApplicationError(str(error))
+            answers = [LocalCall(error_type=failure.type or type(error).__name__, error=failure.message)] * len(batch)
         await _all_others_blocked()  # what happened during a long batch comes first, in a replay too
         for call, answer in zip(batch, answers, strict=True):
             if call.answer.cancelled():
@@ -140,6 +142,14 @@ class LocalQueue:
                 call.answer.set_exception(ApplicationError(answer.error, type=answer.error_type, non_retryable=True))
             else:
                 call.answer.set_result(answer.value)
+
+
+async def _answers(batch: list[_QueuedCall]) -> list[LocalCall]:
+    if batch[0].name == _CLOSE:
+        return [LocalCall(value=await _execute(_CLOSE, batch[0].argument, dict, []))]
+    calls = [LocalCall(name=call.name, value=call.argument.model_dump(exclude_defaults=True)) for call in batch]
+    tasks = _requested([call.argument for call in batch])
+    return (await _execute("batch", LocalCalls(calls=calls), LocalAnswers, tasks)).answers
 
 
 async def _all_others_blocked() -> None:

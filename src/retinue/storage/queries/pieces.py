@@ -41,6 +41,8 @@ class Horizon:
     """Whether the run has, or the task that was asked about."""
     first_n: int
     """Of the first event of its current execution."""
+    is_group: bool
+    """Whether the task that was asked about is a sub-team, a group or a loop."""
 
 
 @query

@@ -14,7 +14,10 @@ SELECT greatest((SELECT max(n) FROM retinue.events WHERE run_id = $run_id),
                 (SELECT max(n) FROM retinue.pieces WHERE run_id = $run_id), 0) AS n,
        root.ended_at IS NOT NULL OR $key::text IS NOT NULL AND EXISTS (
            SELECT FROM retinue.tasks WHERE root_id = r.root_id AND key = $key AND ended_at IS NOT NULL) AS has_ended,
-       coalesce((SELECT n FROM retinue.events WHERE task_id = r.root_id AND seq = 1), 0) AS first_n
+       coalesce((SELECT n FROM retinue.events WHERE task_id = r.root_id AND seq = 1), 0) AS first_n,
+       $key::text IS NOT NULL AND EXISTS (
+           SELECT FROM retinue.tasks WHERE root_id = r.root_id AND key = $key AND kind IN ('team', 'group', 'loop')
+       ) AS is_group
 FROM retinue.runs r JOIN retinue.tasks root ON root.task_id = r.root_id WHERE r.run_id = $run_id;
 
 -- name: after
