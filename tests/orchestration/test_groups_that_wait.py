@@ -32,7 +32,7 @@ FILES = {
 
 
 @pytest.mark.slow
-def test_waits_at_any_depth_outlive_a_kill_in_shards_and_are_reused(new_lab):
+def test_waits_at_any_depth_outlive_a_kill_in_shards_and_are_reused(new_lab, monkeypatch):
     lab, hold, constants = new_lab(files=FILES), Hold(), {"SHARD_SIZE": 6}
 
     def script(ask):
@@ -64,6 +64,7 @@ def test_waits_at_any_depth_outlive_a_kill_in_shards_and_are_reused(new_lab):
     assert lab.do.task(run, "chat/answer.1").output.endswith("Be brief.")
     histories = lab.sql("SELECT workflow_id FROM retinue.executions WHERE run_id = $1", run)
     assert len(histories) == 4  # each case and the chat have a shard
+    monkeypatch.setattr("retinue.orchestration.fan_out.SHARD_SIZE", 6)  # as in the worker that wrote them
     for (workflow_id,) in histories:
         lab.call(Replayer(workflows=[], plugins=[Plugin(lab.project)]).replay_workflow(lab.history(workflow_id)))
     verified = lab.do.verify(run)
