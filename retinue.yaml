@@ -9,6 +9,8 @@ models:
   #   usd_per_million: {input: 0.2, output: 0.8}
 
 # mask: {patterns: ['EMP-\d{6}'], fields: [salary], before_model: false}
-# review_webhook: ${REVIEW_WEBHOOK}
 # archive: {to: s3://my-bucket/runs, older_than: 30d}
+# notifications:
+#   ops:
+#     apprise: ${SLACK_URL}
 # max_open_runs: 10000

@@ -8,7 +8,7 @@ import httpx2
 import pytest
 from console.served import ROLES, Console
 
-from retinue.console.link import console_link
+from retinue.inspection.links import console_link
 from retinue.settings import Settings
 
 NEEDS = {

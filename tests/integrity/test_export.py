@@ -145,7 +145,7 @@ def test_any_run_id_and_any_value_make_the_trip(lab, empty, tmp_path):
 
 
 def test_the_format_has_every_column_and_its_page_every_type(empty):
-    local = {"attempts": {"task_token"}, "reviews": {"announced", "announced_at"}, "effects": {"lineage"}}
+    local = {"attempts": {"task_token"}, "effects": {"lineage"}}
     page = (ROOT / "docs/record.md").read_text()
     for kind in rows.Row.__args__:
         name = kind.model_fields["type"].default

@@ -150,21 +150,6 @@ def test_a_review_deep_in_a_delegation_holds_only_its_branch(lab):
     assert (review.task_key, lab.wait(run).output) == ("caller/caller.0/drafter.0", [[[["deep"]], []]])
 
 
-def test_the_webhook_announces_a_review_until_it_is_taken(new_lab):
-    from retinue.testing import Reply, ScriptedModel
-
-    hook = ScriptedModel()
-    hook.script = lambda ask: Reply(500 if len(hook.asks) == 1 else 200)
-    lab = new_lab(files={"retinue.yaml": "review_webhook: ${HOOK}"}, env={"HOOK": f"{hook.url}/secret"})
-    lab.start_worker()
-    [review] = lab.reviews(lab.start("signed_off", {"text": "private"}))
-    until(lambda: lab.sql("SELECT 1 FROM retinue.reviews WHERE announced"))
-    hook.close()
-    assert [ask.body["review_id"] for ask in hook.asks] == [review.review_id] * 2
-    assert "private" not in str(hook.asks).lower()
-    assert "secret" not in lab.worker_log()
-
-
 def test_an_edit_that_its_python_type_refuses_is_asked_about_again(lab):
     run = lab.start("billed")
     for key, year in (("biller", 2031), ("review", 2032)):

@@ -16,6 +16,7 @@ from retinue.cli import (
     inspecting,
     integrity,
     messages,
+    notifications,
     project,
     running,
     schedule,
@@ -32,7 +33,7 @@ _COMMANDS: dict[str, Sequence[Any]] = {
     "Review": [control.reviews, control.approve, control.reject, control.decide, messages.answer],
     "Control": [control.pause, control.resume, control.cancel, control.tell, messages.send],
     "Keep": integrity.COMMANDS,
-    "Operate": services.COMMANDS,
+    "Operate": [*services.COMMANDS, notifications.app],
 }
 
 

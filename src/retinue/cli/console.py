@@ -61,7 +61,7 @@ async def create(
 ) -> None:
     """Make a token and print it, this once."""
     from retinue.cli.output import print_stderr
-    from retinue.console.link import console_address
+    from retinue.inspection.links import console_address
     from retinue.settings import Settings
 
     async with open_client() as client:

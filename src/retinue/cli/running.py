@@ -171,7 +171,7 @@ async def _after_start(client: "Client", run_id: str, following: FollowFlags, ti
     """Prints where the run can be seen, then follows it or detaches. Returns the command's exit status."""
     from retinue.cli.follow import follow, no_worker_hint
     from retinue.cli.output import print_json, print_stderr
-    from retinue.console.link import console_link
+    from retinue.inspection.links import console_link
     from retinue.settings import Settings
 
     print_stderr(f"Started run {run_id}")

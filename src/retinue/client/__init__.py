@@ -8,6 +8,7 @@ from retinue.client.analysis import AnalysisMethods
 from retinue.client.files import FileMethods
 from retinue.client.integrity import IntegrityMethods
 from retinue.client.messages import MessageMethods
+from retinue.client.notifications import NotificationMethods
 from retinue.client.schedules import ScheduleMethods
 from retinue.client.start import StartMethods
 from retinue.client.streaming import StreamMethods
@@ -25,6 +26,7 @@ class Client(
     IntegrityMethods,
     ScheduleMethods,
     TeamMethods,
+    NotificationMethods,
     AdministrationMethods,
 ):
     """Works on the project in a folder: `async with Client() as client`.

@@ -6,7 +6,7 @@ from retinue.client.base import BaseClient
 from retinue.definitions.sub_teams import with_called
 from retinue.inspection.graph import mermaid
 from retinue.inspection.teams import CheckResult, TeamView, team_view
-from retinue.types.errors import NotFound, RetinueError
+from retinue.types.errors import NotFound, RetinueError, suggest
 from retinue.types.values import to_json
 
 
@@ -53,6 +53,7 @@ class TeamMethods(BaseClient):
                 result.teams.append(view)
                 result.warnings += view.warnings
                 valid.append(name)
+        result.warnings += [] if team else self._receiver_warnings()
         specs = [project.load(name).spec for name in valid if live or graph]
         if graph and specs:
             result.graph = mermaid(specs, project.call_graph())
@@ -65,6 +66,21 @@ class TeamMethods(BaseClient):
                 check.detail = self._unopened_store.masker.text(check.detail)
             result.errors += [check.describe() for check in result.live if check.failed]
         return result
+
+    def _receiver_warnings(self) -> list[str]:
+        """These are no errors, since the workers may have variables that this process lacks."""
+        from retinue.worker.notifications.receivers import Receiver
+
+        warnings, teams = [], self._project.team_names()
+        for name, config in self._settings.config.receivers.items():
+            for team in config.teams:
+                if team not in teams:
+                    warnings.append(f"Receiver {name}: there is no team {team!r}.{suggest(team, teams)}")
+            try:
+                Receiver(name, config).check()
+            except RetinueError as error:
+                warnings.append(f"Receiver {name}: {error}")
+        return warnings
 
     async def check_input(self, team: str, input: object, *, workdir: str | None = None) -> None:
         """Raises `RetinueError` if the team would refuse that input."""

@@ -17,7 +17,7 @@ from retinue.console import pages
 from retinue.console.access import ConsoleState, User
 from retinue.console.api import actions, analysis, codec, messages, reviews, runs, session, stream
 from retinue.console.guard import Guard
-from retinue.console.link import publish_address
+from retinue.inspection.links import publish_address
 from retinue.console.responses import JsonResponse, add_error_handlers
 from retinue.settings import Settings
 from retinue.storage.tokens import new_token, token_digest

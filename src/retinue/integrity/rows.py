@@ -141,7 +141,7 @@ class ExportedCall(ExportLine):
 
 
 class ExportedReview(ExportLine):
-    """A row of `reviews`, without the state of its webhook."""
+    """A row of `reviews`."""
 
     type: Literal["review"] = "review"
     review_id: str

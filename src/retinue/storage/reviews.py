@@ -8,6 +8,7 @@ from retinue.definitions.schemas import schema_errors
 from retinue.storage import attested, queries
 from retinue.storage.change import Change
 from retinue.storage.control import Actor, queue_notice
+from retinue.storage.notifications import queue_notification
 from retinue.storage.rows import ReviewRow
 from retinue.storage.store import Transaction
 from retinue.types.errors import Conflict, NotFound, RetinueError
@@ -89,6 +90,7 @@ async def open_review(tx: Transaction, change: Change, asked: Question) -> None:
         asked.otherwise,
         asked.deadline,
     )
+    await queue_notification(tx, task.run_id, "review", review_id=name)
     change.event(
         "review_requested",
         reasoning=asked.reasoning,

@@ -8,6 +8,7 @@ from retinue.storage import attested, hidden_names, mailbox, queries, threads
 from retinue.storage.change import Change
 from retinue.storage.digests import Digester
 from retinue.storage.labels import label_entries, mask_labels
+from retinue.storage.notifications import queue_notification
 from retinue.storage.rows import RunRow, TaskRow
 from retinue.storage.store import Reader, Transaction
 from retinue.types.errors import Conflict, NotFound, RetinueError
@@ -190,6 +191,8 @@ async def close_execution(tx: Transaction, close: CloseRun, **payload: Json) -> 
         change.set(error=payload["error"]["snapshot"], error_type=payload["error"]["type"])
     await tx.apply(change.set_status(close.status, "run_finished", **payload))
     await queries.runs.set_end(tx, root.task_id, closing.ended_at)
+    if close.status in ("failed", "timed_out"):
+        await queue_notification(tx, root.run_id, "failed", status=close.status, error_type=payload["error"]["type"])
     await threads.wake_next(tx, root.run_id)
     return await tx.task(close.root_id)
 

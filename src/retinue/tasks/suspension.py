@@ -4,6 +4,7 @@ from retinue.journal.budgets import Shortfall
 from retinue.storage import queries
 from retinue.storage.change import Change
 from retinue.storage.control import queue_notice
+from retinue.storage.notifications import queue_notification
 from retinue.storage.reviews import open_review
 from retinue.storage.rows import TaskRow
 from retinue.storage.runs import existing_run
@@ -80,5 +81,6 @@ async def _pause_for_budget(tx: Transaction, task: TaskRow, shortfall: Shortfall
     if root.status != "paused":
         pause.set_status("paused", "run_paused", reasoning=shortfall.message, channel="budget", task=task.key)
         await queue_notice(tx, task.run_id, Notice(paused=True))
+        await queue_notification(tx, task.run_id, "budget", task_key=task.key)
     await tx.apply(pause)
     return True

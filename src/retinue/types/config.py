@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, field_validator
 
+from retinue.types.notifications import ReceiverConfig
 from retinue.types.options import Seconds, Strict
 
 OBJECT_STORES = ("s3", "gs", "az")
@@ -116,12 +117,22 @@ class ProjectConfig(Strict):
     mask: MaskConfig = MaskConfig()
     sandbox: SandboxConfig = SandboxConfig()
     archive: ArchiveConfig | None = None
+    notifications: dict[str, ReceiverConfig] = {}
+    """The receivers, by name."""
     review_webhook: str | None = None
+    """Short for a receiver of that name, which gets new reviews unsigned."""
     max_open_runs: int = Field(default=10_000, ge=1)
     heartbeat_timeout: Seconds = 30
     """How long a worker may go without a heartbeat before its attempts are given to another."""
     drain_timeout: Seconds = 20
     """How long a stopping worker lets calls in flight finish."""
+
+    @property
+    def receivers(self) -> dict[str, ReceiverConfig]:
+        """All who get notifications, by name."""
+        if not self.review_webhook:
+            return self.notifications
+        return {"review_webhook": ReceiverConfig(webhook=self.review_webhook, on=["review"])} | self.notifications
 
     @field_validator("models")
     @classmethod

@@ -32,6 +32,7 @@ ReviewKind: TypeAlias = Literal["output", "tool", "unknown_effect", "question"]
 EventType: TypeAlias = Literal[
     "run_created", "run_started", "run_paused", "run_resumed", "tasks_sealed", "run_finished", "run_forgotten",
     "request_refused", "content_revealed", "message_received", "thread_continued",
+    "notification_sent", "notification_failed",
     "task_created", "task_started", "task_suspended", "task_retrying", "task_interrupted", "task_paused",
     "task_resumed", "task_reused", "task_skipped", "task_succeeded", "task_failed", "task_timeout", "task_cancelled",
     "task_warned", "hint_given", "hint_delivered",

@@ -4,13 +4,11 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
-from retinue.definitions.config_file import expand
 from retinue.journal.errors import Superseded
 from retinue.storage import queries
 from retinue.storage.queries.runs import OpenRunRow
@@ -36,7 +34,7 @@ async def every(seconds: float, job: Callable[[], Awaitable[None]]) -> None:
         try:
             await job()
             failing = False
-        except Exception as error:  # a server or the webhook is away; the next round tries again
+        except Exception as error:  # a server is away; the next round tries again
             if not failing:
                 log.warning("%s failed: %r", job.__name__.strip("_"), error)
             failing = True
@@ -44,7 +42,7 @@ async def every(seconds: float, job: Callable[[], Awaitable[None]]) -> None:
 
 
 class Maintenance:
-    """Recovers from dead workers, delivers overdue notices, closes stopped runs and announces reviews."""
+    """Recovers from dead workers, delivers overdue notices and closes stopped runs."""
 
     def __init__(self, runtime: Runtime, temporal: Client, task_queue: str) -> None:
         self._runtime, self._temporal, self._queue = runtime, temporal, task_queue
@@ -62,7 +60,6 @@ class Maintenance:
             (1, self._remove_ended_workdirs),
             (300, self._runtime.resources.shared(Workdirs).remove_abandoned),
         ]
-        jobs += [(1, self._announce_reviews)] if self._runtime.settings.config.review_webhook else []
         jobs += [(archive.every, self._archive)] if (archive := self._runtime.settings.config.archive) else []
         await asyncio.gather(*(every(*job) for job in jobs))
 
@@ -145,20 +142,3 @@ class Maintenance:
             elif status == WorkflowExecutionStatus.TIMED_OUT and taken_up:
                 close.status, close.error_type = "timed_out", "timeout"
         await self._store.transact(run.run_id, lambda tx: close_execution(tx, close))
-
-    async def _announce_reviews(self) -> None:
-        """The message holds no content, since the receiver may be a chat room."""
-        import httpx2
-
-        url = expand(self._runtime.settings.config.review_webhook or "", where="review_webhook in retinue.yaml")
-        for review in await queries.reviews.claim_unannounced(self._store, self._queue) if url else ():
-            task = await self._store.task(review.task_id)
-            message = {name: getattr(review, name) for name in ("review_id", "run_id", "kind", "decisions")}
-            message |= {"task_key": task.key, "deadline": review.deadline_at and review.deadline_at.isoformat()}
-            message["text"] = f"Review {review.review_id} is waiting."
-            with suppress(httpx2.HTTPError):  # its text would name the URL, which is a secret
-                async with httpx2.AsyncClient(timeout=5) as http:
-                    (await http.post(url, json=message)).raise_for_status()
-                await queries.reviews.announced(self._store, review.review_id)
-                continue
-            log.warning("The review webhook did not take review %s; it will be tried again", review.review_id)

@@ -33,6 +33,7 @@ from retinue.types.errors import RetinueError
 from retinue.types.messages import ActivityInput, AttemptOutcome
 from retinue.worker.logs import masked_logs
 from retinue.worker.maintenance import Maintenance, every
+from retinue.worker.notifications.notifier import Notifier
 from retinue.worker.payloads import data_converter
 
 if TYPE_CHECKING:
@@ -131,10 +132,13 @@ class Plugin(SimplePlugin):
         # The process may be a user's own, whose other loggers are not ours to change.
         with masked_logs(self._store.masker, only=("retinue", "temporalio")):
             await self._ready()
-            jobs = [asyncio.create_task(job) for job in self._background_jobs(worker)]
+            notifier = Notifier(self._settings, self._store, worker.task_queue)
+            jobs = [asyncio.create_task(job) for job in (*self._background_jobs(worker), notifier.run())]
             try:
                 await next(worker)
             finally:
+                with suppress(Exception):  # the next worker sends what is left
+                    await asyncio.wait_for(notifier.flush(), 5)
                 for job in jobs:
                     job.cancel()
                 if self._tracing:

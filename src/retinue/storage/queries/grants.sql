@@ -28,6 +28,6 @@ SELECT format($script$
     GRANT SELECT, INSERT, UPDATE ON retinue.runs, retinue.tasks, retinue.attempts, retinue.effects, retinue.reviews,
         retinue.messages, retinue.waits TO %1$I;
     GRANT SELECT, INSERT, UPDATE, DELETE ON retinue.permits, retinue.notices, retinue.workers, retinue.traces TO %1$I;
-    GRANT SELECT, INSERT, UPDATE, DELETE ON retinue.listeners, retinue.pieces TO %1$I;
+    GRANT SELECT, INSERT, UPDATE, DELETE ON retinue.listeners, retinue.pieces, retinue.notifications TO %1$I;
     GRANT USAGE ON SEQUENCE retinue.events_n_seq TO %1$I;
 $script$, $role::text, current_database());

@@ -1,4 +1,4 @@
-"""Reviews: opening, deciding and announcing them."""
+"""Reviews: opening and deciding them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -53,13 +53,3 @@ async def decide(db: Executor, review_id: str, decision: str, answer: str, reque
 @query
 async def withdraw(db: Executor, task_ids: Sequence[str]) -> None:
     """Closes the open reviews of tasks that have ended."""
-
-
-@query
-async def claim_unannounced(db: Executor, task_queue: str) -> list[ReviewRow]:
-    """Open reviews that the webhook is due to be told of. No other worker gets them for a while."""
-
-
-@query
-async def announced(db: Executor, review_id: str) -> None:
-    """Notes that the webhook has taken a review."""

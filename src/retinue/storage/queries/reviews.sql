@@ -23,15 +23,3 @@ WHERE review_id = $review_id;
 -- name: withdraw
 UPDATE retinue.reviews SET decision = 'cancelled', decided_at = clock_timestamp()
 WHERE task_id = ANY ($task_ids::text[]) AND decision IS NULL;
-
--- name: claim_unannounced
--- Each try waits for as long as the review was old at the try before, so the pauses double.
-UPDATE retinue.reviews SET announced_at = clock_timestamp() WHERE review_id IN (
-    SELECT review_id FROM retinue.reviews v JOIN retinue.runs r USING (run_id)
-    WHERE decision IS NULL AND NOT announced AND r.task_queue = $task_queue
-      AND (announced_at IS NULL OR clock_timestamp() > announced_at + (announced_at - opened_at) + interval '6 seconds')
-    LIMIT 20 FOR UPDATE OF v SKIP LOCKED)
-RETURNING *;
-
--- name: announced
-UPDATE retinue.reviews SET announced = true WHERE review_id = $review_id;

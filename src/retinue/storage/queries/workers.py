@@ -22,6 +22,7 @@ class Backlog:
 
     runs: int
     reviews: int
+    notifications: int
 
 
 @query

@@ -35,4 +35,6 @@ WHERE worker_id = $worker_id AND (a.ended_at IS NULL OR a.ended_at > w.seen_at -
 SELECT (SELECT count(*) FROM retinue.tasks t JOIN retinue.runs r USING (run_id)
         WHERE t.parent_id IS NULL AND t.ended_at IS NULL AND r.task_queue = $task_queue) AS runs,
        (SELECT count(*) FROM retinue.reviews v JOIN retinue.runs r USING (run_id)
-        WHERE v.decision IS NULL AND r.task_queue = $task_queue) AS reviews;
+        WHERE v.decision IS NULL AND r.task_queue = $task_queue) AS reviews,
+       (SELECT count(*) FROM retinue.notifications n
+        WHERE receiver IS NOT NULL AND created_at <= now() AND retinue.sends_for($task_queue, n.task_queue)) AS notifications;

@@ -11,6 +11,9 @@ import psutil
 
 from retinue.settings import Settings
 
+DEFAULT_ADDRESS = "http://127.0.0.1:8321"
+"""Where `retinue console` listens unless it is told otherwise."""
+
 
 def console_link(settings: Settings, run_id: str) -> str | None:
     """The run's page, if the console's address is known."""
