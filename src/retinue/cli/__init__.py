@@ -15,6 +15,7 @@ from retinue.cli import (
     files,
     inspecting,
     integrity,
+    mcp,
     messages,
     notifications,
     project,
@@ -26,7 +27,7 @@ from retinue.cli import (
 
 _COMMANDS: dict[str, Sequence[Any]] = {
     "Project": [project.init, project.check],
-    "Run": [wrap.wrap, running.run, running.wait, running.rerun, running.fork, control.fail, schedule.app],
+    "Run": [wrap.wrap, running.run, running.wait, running.rerun, running.fork, control.fail, schedule.app, mcp.mcp],
     "Inspect": [*inspecting.COMMANDS, *console.COMMANDS],
     "Ask": analysis.COMMANDS,
     "Files": [files.patch, files.apply],

@@ -74,14 +74,14 @@ def read_value(text: str, what: str) -> Any:
         return text
 
 
-def read_seconds(timeout: str | None) -> float | None:
-    """The value of a `--timeout`, like 90s or 5m."""
+def read_seconds(timeout: str | None, flag: str = "--timeout") -> float | None:
+    """The value of a flag such as `--timeout`, like 90s or 5m."""
     from retinue.types.options import seconds
 
     try:
         return None if timeout is None else float(str(seconds(timeout)))
     except ValueError as error:
-        raise user_error(f"--timeout: {error}.") from None
+        raise user_error(f"{flag}: {error}.") from None
 
 
 def split_pairs(pairs: list[str] | None, what: str) -> dict[str, str]:

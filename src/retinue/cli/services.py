@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
-from retinue.cli.common import AsJson, open_client
+from retinue.cli.common import AsJson, open_client, user_error
 
 
 def worker(
@@ -23,12 +23,15 @@ def worker(
     ] = None,
     health_host: Annotated[str, Parameter(help="The address of that port.", show_default=True)] = "127.0.0.1",
     log_json: Annotated[bool, Parameter(help="Log one JSON object a line.")] = False,
+    until_idle: Annotated[bool, Parameter(help="Stop once no run has been open for 10 seconds.")] = False,
 ) -> int:
     """Serve the project's teams until stopped. On SIGTERM or Ctrl-C, calls in flight finish first."""
     from retinue.worker.process import WorkerOptions, run_worker
 
+    if until_idle and processes > 1:
+        raise user_error("--until-idle works with one process. Leave --processes out.")
     host = health_host.strip() or "127.0.0.1"  # an empty one would mean every address
-    return run_worker(WorkerOptions(processes, slots, host, health_port, log_json))
+    return run_worker(WorkerOptions(processes, slots, host, health_port, log_json, until_idle))
 
 
 async def up(*, json: AsJson = False) -> None:

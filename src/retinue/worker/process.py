@@ -30,6 +30,7 @@ class WorkerOptions:
     health_host: str
     health_port: int | None
     log_json: bool
+    until_idle: bool
 
 
 def run_worker(options: WorkerOptions) -> int:
@@ -76,6 +77,8 @@ def _drop_gauges(folder: str | None, pid: int) -> None:
 
 
 def _run_one_worker(options: WorkerOptions) -> int:
+    from retinue.settings import Settings
+    from retinue.worker.idling import serve_until_idle
     from retinue.worker.worker import serve
 
     gc.set_threshold(50_000, 10, 10)  # by default, a busy worker spends a seventh of its time collecting
@@ -89,7 +92,8 @@ def _run_one_worker(options: WorkerOptions) -> int:
 
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stopping)
-        await serve(Path(), stop, slots=options.slots, metrics=bool(options.health_port))
+        work = partial(serve, Path(), slots=options.slots, metrics=bool(options.health_port))
+        await (serve_until_idle(Settings(), stop, work) if options.until_idle else work(stop))
 
     asyncio.run(until_signalled())
     return 0
