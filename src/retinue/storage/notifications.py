@@ -15,5 +15,5 @@ async def queue_notification(
     """
     run = await queries.runs.get(tx, run_id)
     assert run
-    details |= {"team": run.team, "revision": run.revision, "schedule": run.schedule}
+    details |= {"team": run.team, "revision": run.revision, "schedule": run.schedule, "labels": run.labels}
     await queries.notifications.add(tx, run_id, run.task_queue, about, encode(details).decode(), review_id)

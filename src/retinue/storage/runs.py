@@ -193,6 +193,8 @@ async def close_execution(tx: Transaction, close: CloseRun, **payload: Json) -> 
     await queries.runs.set_end(tx, root.task_id, closing.ended_at)
     if close.status in ("failed", "timed_out"):
         await queue_notification(tx, root.run_id, "failed", status=close.status, error_type=payload["error"]["type"])
+    elif close.status == "succeeded" and (failed := (await existing_run(tx, root.run_id)).failed_tasks):
+        await queue_notification(tx, root.run_id, "partial", failed_tasks=failed)
     await threads.wake_next(tx, root.run_id)
     return await tx.task(close.root_id)
 

@@ -4,6 +4,8 @@ from typing import Literal, Self, TypeAlias, get_args
 
 from pydantic import Field, field_validator, model_validator
 
+from retinue.types.errors import RetinueError
+from retinue.types.labels import checked_labels
 from retinue.types.options import Seconds, Strict
 
 NotificationType: TypeAlias = Literal["failed", "partial", "budget", "review", "deadline"]
@@ -32,6 +34,14 @@ class ReceiverConfig(Strict):
     def _one_is_a_list(cls, value: object) -> object:
         return [value] if isinstance(value, str) else value
 
+    @field_validator("labels", mode="before")
+    @classmethod
+    def _as_runs_have_them(cls, value: object) -> dict[str, str]:
+        try:
+            return checked_labels(value)
+        except RetinueError as error:
+            raise ValueError(str(error)) from None
+
     @model_validator(mode="after")
     def _has_one_address(self) -> Self:
         if (self.webhook is None) == (self.apprise is None):
@@ -39,3 +49,8 @@ class ReceiverConfig(Strict):
         if self.secret is not None and self.webhook is None:
             raise ValueError("only a `webhook` is signed. Leave `secret` out")
         return self
+
+    def follows(self, team: str, labels: dict[str, str]) -> bool:
+        """Whether it wants to hear of a run of that team, with those labels."""
+        has_labels = all(labels.get(name, "") == value for name, value in self.labels.items())
+        return has_labels and (not self.teams or team in self.teams)

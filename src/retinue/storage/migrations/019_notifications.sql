@@ -8,7 +8,7 @@ CREATE TABLE retinue.notifications (
     run_id          text NOT NULL,
     task_queue      text NOT NULL,
     type            text NOT NULL,
-    details         text NOT NULL,  -- a JSON object, with none of the run's content
+    details         text NOT NULL,  -- a JSON object with no content, and with the labels as `runs` holds them
     review_id       text,
     receiver        text,
     tries           int NOT NULL DEFAULT 0,
@@ -24,7 +24,7 @@ CREATE FUNCTION retinue.sends_for(worker_queue text, run_queue text) RETURNS boo
 $$;
 
 INSERT INTO retinue.notifications (run_id, task_queue, type, details, review_id, created_at)
-SELECT run_id, r.task_queue, 'review', json_build_object('team', r.team), review_id, v.opened_at
+SELECT run_id, r.task_queue, 'review', json_build_object('team', r.team, 'labels', r.labels), review_id, v.opened_at
 FROM retinue.reviews v JOIN retinue.runs r USING (run_id) WHERE v.decision IS NULL AND NOT v.announced;
 
 ALTER TABLE retinue.reviews DROP COLUMN announced, DROP COLUMN announced_at;

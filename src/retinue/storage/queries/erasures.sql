@@ -61,6 +61,7 @@ WITH own AS (
     messages  AS (DELETE FROM retinue.messages WHERE run_id = $run_id),
     waits     AS (DELETE FROM retinue.waits WHERE run_id = $run_id),
     pieces    AS (DELETE FROM retinue.pieces WHERE run_id = $run_id),
+    unsent    AS (DELETE FROM retinue.notifications WHERE run_id = $run_id),
     run       AS (UPDATE retinue.runs SET forgotten_at = coalesce(forgotten_at, clock_timestamp()), labels = '{}'
                   WHERE run_id = $run_id),
     events    AS (UPDATE retinue.events SET reasoning = NULL, payload = NULL, salt = NULL

@@ -8,6 +8,7 @@ from functools import partial
 
 from retinue.settings import Settings
 from retinue.storage import queries
+from retinue.storage.labels import mask_labels, read_labels
 from retinue.storage.queries.notifications import NotificationRow
 from retinue.storage.rows import ReviewRow
 from retinue.storage.store import Store, Transaction
@@ -63,8 +64,9 @@ class Notifier:
     def _copies(self, row: NotificationRow, review: ReviewRow | None) -> Iterator[tuple[str, str, datetime]]:
         """Who gets it, as what, and when. A review's reminder is queued now, to be sent later."""
         details = decode(row.details)
+        labels = read_labels(self._store.keyring, details["labels"])
         for receiver in self._receivers:
-            if _follows(receiver.config, details):
+            if receiver.config.follows(details["team"], labels):
                 if row.type in receiver.config.on:
                     yield receiver.name, row.type, row.created_at
                 if review and review.deadline_at and "deadline" in receiver.config.on:
@@ -104,16 +106,14 @@ class Notifier:
 
     async def _compose(self, row: NotificationRow) -> wording.Notification | None:
         """None for a review that has closed, since nobody can act on it."""
+        details = decode(row.details)
+        details["labels"] = mask_labels(self._store.masker, read_labels(self._store.keyring, details["labels"]))
         if not row.review_id:
-            return wording.about_run(self._settings, row)
+            return wording.about_run(self._settings, row, details)
         if review := await self._open_review(row):
-            return wording.about_review(self._settings, row, review, (await self._store.task(review.task_id)).key)
+            details["task_key"] = (await self._store.task(review.task_id)).key
+            return wording.about_review(self._settings, row, details, review)
         return None
-
-
-def _follows(config: ReceiverConfig, details: dict[str, Json]) -> bool:
-    has_labels = config.labels.items() <= details.get("labels", {}).items()
-    return has_labels and (not config.teams or details["team"] in config.teams)
 
 
 def _reminder(config: ReceiverConfig, opened: datetime, deadline: datetime) -> datetime:

@@ -8,7 +8,7 @@ from retinue.inspection.links import DEFAULT_ADDRESS, console_address
 from retinue.settings import Settings
 from retinue.storage.queries.notifications import NotificationRow
 from retinue.storage.rows import ReviewRow, now
-from retinue.types.values import Json, decode
+from retinue.types.values import Json
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,8 @@ class Notification:
     """What a webhook gets."""
 
 
-def about_run(settings: Settings, row: NotificationRow) -> Notification:
+def about_run(settings: Settings, row: NotificationRow, details: dict[str, Json]) -> Notification:
     """Tells of a run that has failed, has succeeded in part, or is out of budget."""
-    details = decode(row.details)
     if row.type == "budget":
         what = "is paused, because a budget has run out"
     elif row.type == "partial":
@@ -35,17 +34,16 @@ def about_run(settings: Settings, row: NotificationRow) -> Notification:
     return _compose(settings, row, f"Run {_inert(row.run_id)} {what}", f"/runs/{quote(row.run_id, safe='')}", details)
 
 
-def about_review(settings: Settings, row: NotificationRow, review: ReviewRow, task_key: str) -> Notification:
+def about_review(settings: Settings, row: NotificationRow, details: dict[str, Json], review: ReviewRow) -> Notification:
     """Tells of a review that has opened, or whose deadline is near."""
-    details = decode(row.details) | {
+    details = details | {
         "review_id": review.review_id,
-        "task_key": task_key,
         "kind": review.kind,
         "decisions": review.decisions,
         "deadline": review.deadline_at and review.deadline_at.isoformat(),
     }
     title = f"Review {review.review_id} {'is waiting' if row.type == 'review' else 'is near its deadline'}"
-    lines = [f"Run: {_inert(row.run_id)}", f"Task: {_inert(task_key)}"]
+    lines = [f"Run: {_inert(row.run_id)}", f"Task: {_inert(details['task_key'])}"]
     if review.deadline_at:
         lines.append(f"Deadline: {review.deadline_at:%Y-%m-%d %H:%M:%S} UTC, then: {review.otherwise}")
     return _compose(settings, row, title, f"/reviews/{review.review_id}", details, *lines)
@@ -63,7 +61,7 @@ def _compose(
     settings: Settings, row: NotificationRow, title: str, path: str, details: dict[str, Json], *lines: str
 ) -> Notification:
     link = _console(settings) + path
-    labels = ", ".join(f"{name}={value}" for name, value in details.get("labels", {}).items())
+    labels = ", ".join(f"{name}={value}" for name, value in details["labels"].items())
     facts = {"Team": details["team"], "Schedule": details.get("schedule"), "Labels": labels}
     text = "\n".join([f"{title}.", *lines, *(f"{name}: {_inert(fact)}" for name, fact in facts.items() if fact), link])
     fields = {"type": row.type, "timestamp": row.created_at.isoformat(), "run_id": row.run_id, **details}
