@@ -1,7 +1,6 @@
 """The command `mcp`."""
 
 import os
-import signal
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -64,7 +63,6 @@ async def mcp(
         def ready(address: str) -> None:
             print(f"The MCP server is at {address}\nFor a token: retinue token create NAME --role operator", flush=True)
 
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # uvicorn raises it again once it has stopped
         return await serve_http(tools, runs, host, port, allow_host or (), ready)
 
 

@@ -1,5 +1,6 @@
 """Serves the tools over stdio, or over HTTP behind the console's checks of host, origin and token."""
 
+import signal
 from collections.abc import Callable, Collection
 
 import uvicorn
@@ -38,6 +39,8 @@ async def serve_http(
         config = uvicorn.Config(
             app, log_level="warning", lifespan="off", ws="none", server_header=False, timeout_graceful_shutdown=2
         )
+        server = uvicorn.Server(config)
+        signal.signal(signal.SIGTERM, server.handle_exit)  # uvicorn raises it again once it has stopped
         async with manager.run():
             ready(address + _PATH)
-            await uvicorn.Server(config).serve([listener])
+            await server.serve([listener])
