@@ -9,7 +9,7 @@ NEVER_ERASED = ("tasks_sealed", "run_forgotten")
 """The types of events that hold none of the run's content, so that `forget` leaves their bodies in place."""
 
 _ALLOWED_AFTER_END = {
-    "task_failed", "request_refused", "content_revealed", "run_forgotten",
+    "task_failed", "request_refused", "content_revealed", "run_forgotten", "notification_sent", "notification_failed",
     "model_call_finished", "model_call_failed", "tool_call_started", "tool_call_finished",  # from a stale attempt
 }  # fmt: skip
 
