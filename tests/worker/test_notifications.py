@@ -83,7 +83,7 @@ def test_a_scheduled_failure_arrives_signed_after_an_outage_and_a_kill(new_lab):
     assert got["link"].startswith("https://retinue.example/runs/nightly")
     failed, sent = lab.events(run, "notification_failed", "notification_sent")
     assert (failed.event_type, sent.payload["id"]) == ("notification_failed", headers["webhook-id"])
-    assert lab.do.verify(run).ok
+    assert lab.do.verify(run).problems == []
     assert b"private" not in body
     assert "hidden" not in lab.worker_log() + str(lab.events(run))
 

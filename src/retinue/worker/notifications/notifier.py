@@ -124,7 +124,7 @@ def _reminder(config: ReceiverConfig, opened: datetime, deadline: datetime) -> d
 async def _postpone(tx: Transaction, receiver: str, row: NotificationRow, reason: str) -> None:
     await queries.notifications.postpone(tx, row.notification_id, reason, min(2 ** min(row.tries, 16), _LONGEST_PAUSE))
     if row.error is None:
-        await _record(tx, "notification_failed", receiver, row, error=reason)
+        await _record(tx, "notification_failed", receiver, row, reason=reason)
 
 
 async def _record(tx: Transaction, event: EventType, receiver: str, row: NotificationRow, **payload: Json) -> None:
