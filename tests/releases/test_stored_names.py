@@ -103,7 +103,7 @@ MODEL_ANSWERS = {
 
 RELEASED_FOLDERS = {"execution", "orchestration", "teams", "model", "audit"}
 """Their frames are in the tracebacks that 0.1.0 stored."""
-OUTSIDE_TASKS = {"cli", "client", "console", "embedded", "inspection", "integrity", "testing", "worker"}
+OUTSIDE_TASKS = {"cli", "client", "console", "embedded", "inspection", "integrity", "mcp_server", "testing", "worker"}
 """No traceback of a task or a team passes through these."""
 
 

@@ -38,7 +38,7 @@ async def mcp(
     from retinue.client.options import stored_options
     from retinue.mcp_server.background import BackgroundWorker
     from retinue.mcp_server.runs import ServedRuns
-    from retinue.mcp_server.server import TeamServer
+    from retinue.mcp_server.server import TeamTools
     from retinue.mcp_server.transports import serve_http, serve_stdio
     from retinue.settings import Settings
 
@@ -55,7 +55,7 @@ async def mcp(
             await _check_teams(client, teams)
         worker = None if no_worker else BackgroundWorker(settings)
         runs = ServedRuns(client=client, settings=settings, wait_seconds=seconds, options=options, worker=worker)
-        tools = TeamServer(runs, list(dict.fromkeys(teams)))
+        tools = TeamTools(runs, list(dict.fromkeys(teams)))
         if port is None:
             print_stderr(f"Serving {', '.join(teams)} on stdio.")
             return await serve_stdio(tools)

@@ -27,7 +27,7 @@ _INSTRUCTIONS = (
 )
 
 
-class TeamServer:
+class TeamTools:
     """One tool for each of `teams`, and three that read their runs."""
 
     def __init__(self, runs: ServedRuns, teams: Sequence[str]) -> None:

@@ -14,19 +14,19 @@ from retinue.console.access import ConsoleState
 from retinue.console.guard import Guard
 from retinue.console.listening import address_of, host_names, listen
 from retinue.mcp_server.runs import ServedRuns
-from retinue.mcp_server.server import TeamServer
+from retinue.mcp_server.server import TeamTools
 
 _PATH = "/mcp"
 
 
-async def serve_stdio(tools: TeamServer) -> None:
+async def serve_stdio(tools: TeamTools) -> None:
     """Serves until stdin closes. Meanwhile, whatever a project prints goes to stderr."""
     async with stdio_server() as (reading, writing):
         await tools.server.run(reading, writing, tools.server.create_initialization_options())
 
 
 async def serve_http(
-    tools: TeamServer, runs: ServedRuns, host: str, port: int, allowed: Collection[str], ready: Callable[[str], None]
+    tools: TeamTools, runs: ServedRuns, host: str, port: int, allowed: Collection[str], ready: Callable[[str], None]
 ) -> None:
     """Serves until a signal stops it. With no sessions, a restart or a second copy is all the same to a client."""
     manager = StreamableHTTPSessionManager(tools.server, stateless=True)
