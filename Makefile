@@ -14,6 +14,7 @@ unexport PYTHONDONTWRITEBYTECODE
 JOBS = 4
 
 BIN = .venv/bin
+comma = ,
 # uv is far quicker than pip, but only pip reads a mirror's address from pip's configuration.
 install = $(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt -e '$(1)' \
 	|| $(BIN)/python -m pip install -c constraints.txt -e '$(1)'
@@ -48,12 +49,12 @@ constraints: | $(BIN)/uv
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/uv
 	@echo "Installing Retinue into .venv" >&2
-	@$(call install,.)
+	@$(call install,.[report])
 	@touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
 	@echo "Installing Retinue and its development tools into .venv" >&2
-	@$(call install,.[dev])
+	@$(call install,.[dev$(comma)report])
 	@$(BIN)/python tests/forkserver.py  # compiles the libraries once, before several test processes import them
 	@touch $@ .venv/installed
 

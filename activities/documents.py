@@ -10,11 +10,15 @@ from pydantic import BaseModel
 from pypdf import PdfReader
 from pypdf.errors import PyPdfError
 
+from activities.meaning import NoModel, similarities
 from activities.wording import terms
 from retinue import RetinueError, tool
 
 PASSAGE_CHARS = 700
 LARGEST_FILE = 20 * 2**20
+MOST_EMBEDDED = 3000
+UNRELATED = 0.15
+"""Texts on different subjects have a similarity of up to about this."""
 
 
 class Passage(BaseModel):
@@ -24,24 +28,29 @@ class Passage(BaseModel):
     text: str
 
 
+class Found(BaseModel):
+    passages: list[Passage]
+    how: str
+    """How they were chosen."""
+
+
 @tool(effect="read")
-def search(folder: str, query: str, limit: int) -> list[Passage]:
-    """The passages that match the query best, by BM25."""
+def search(folder: str, query: str, limit: int, by_meaning: bool = True) -> Found:
+    """The passages that match the query best, by their words and by their meaning."""
     root = Path(folder).expanduser()
     if not root.is_dir():
         raise RetinueError(f"There is no folder {folder!r}. Give one with -i folder=PATH.")
     files = [path for path in sorted(root.rglob("*")) if path.is_file() and "/." not in f"/{path.relative_to(root)}"]
-    passages = {passage.text: passage for path in reversed(files) for passage in _passages(path)}.values()
-    bags = [(passage, Counter(terms(f"{Path(passage.file).stem} {passage.text}"))) for passage in passages]
-    wanted = set(terms(query))
-    rarity = {term: math.log(1 + len(bags) / (0.5 + sum(term in bag for _, bag in bags))) for term in wanted}
-    typical = sum(bag.total() for _, bag in bags) / max(len(bags), 1) or 1
-
-    def score(bag: Counter[str]) -> float:
-        return sum(rarity[term] * bag[term] / (bag[term] + 0.6 + 0.6 * bag.total() / typical) for term in wanted)
-
-    ranked = sorted(((score(bag), passage) for passage, bag in bags), key=lambda pair: -pair[0])
-    return [passage for points, passage in ranked[:limit] if points]
+    passages = list({passage.text: passage for path in reversed(files) for passage in _passages(path)}.values())
+    scores, how = _bm25(query, passages), "They share the most of the question's rarer words"
+    if by_meaning:
+        try:
+            scores = _with_meaning(query, passages, scores)
+            how = "They are nearest to the question in meaning and words"
+        except NoModel as reason:
+            how += f"; {reason}"
+    ranked = sorted(zip(scores, passages, strict=True), key=lambda pair: -pair[0])
+    return Found(passages=[passage for score, passage in ranked[:limit] if score], how=f"{how}.")
 
 
 @tool(effect="read")
@@ -49,6 +58,27 @@ def reread(file: str, place: str) -> str:
     """The passage at that place as it is now, or nothing if it has gone."""
     path = Path(file)
     return next((passage.text for passage in _passages(path) if passage.place == place), "") if path.is_file() else ""
+
+
+def _bm25(query: str, passages: list[Passage]) -> list[float]:
+    """Each passage's BM25, as a share of the most that the query could score."""
+    bags = [Counter(terms(f"{Path(passage.file).stem} {passage.text}")) for passage in passages]
+    rarity = {term: math.log(1 + len(bags) / (0.5 + sum(term in bag for bag in bags))) for term in set(terms(query))}
+    typical = sum(bag.total() for bag in bags) / max(len(bags), 1) or 1
+
+    def score(bag: Counter[str]) -> float:
+        return sum(rarity[term] * bag[term] / (bag[term] + 0.6 + 0.6 * bag.total() / typical) for term in rarity)
+
+    return [score(bag) / (sum(rarity.values()) or 1) for bag in bags]
+
+
+def _with_meaning(query: str, passages: list[Passage], by_words: list[float]) -> list[float]:
+    """Adds each passage's similarity to its score. In a large folder, only those that are best by words get one."""
+    chosen = sorted(range(len(passages)), key=lambda index: -by_words[index])[:MOST_EMBEDDED]
+    scores = [score / 2 for score in by_words]  # at full weight, a chance word in common outranks the answer
+    for index, near in zip(chosen, similarities(query, [passages[index].text for index in chosen]), strict=True):
+        scores[index] += near if near > UNRELATED else 0
+    return scores
 
 
 def _pages(path: Path) -> list[tuple[str, str]]:

@@ -19,6 +19,7 @@ class Request(BaseModel):
         default="How much revenue did Harbourlight make in 2023, and why did it change?", min_length=1
     )
     passages: int = Field(default=4, ge=1, le=200, description="How many to read. Each takes up to two model calls.")
+    by_meaning: bool = Field(default=True, description="Also search with an embedding model, of 23 MB, for English.")
 
 
 class Finding(BaseModel):
@@ -48,12 +49,12 @@ class Draft(BaseModel):
     verdicts: list[Verdict]
 
 
-@subagent(timeout="2m")
+@subagent(timeout="5m")
 async def collector(task: Task, request: Request) -> list[Passage]:
     """Finds the passages that bear on a question."""
-    passages = await task.call(search, request.folder, request.question, request.passages)
-    await task.decide(f"kept {len(passages)} passages", reasoning="They share the most of the question's rarer words.")
-    return passages
+    found = await task.call(search, request.folder, request.question, request.passages, request.by_meaning)
+    await task.decide(f"kept {len(found.passages)} passages", reasoning=found.how)
+    return found.passages
 
 
 extractor = subagent(

@@ -20,11 +20,25 @@ def reporter(ask):
 
 def test_the_report_cites_what_holds_and_drops_the_rest(retinue):
     retinue.model.script = reporter
-    run = retinue.run("report")
+    run = retinue.run("report", {"by_meaning": False})
     kept, _, dropped = run.output.partition("## Dropped by the fact checker")
     assert "[1]" in kept
     assert "1. samples/documents/annual-review-2023.md" in kept
     assert ("987" in kept, "555" in kept, "987" in dropped) == (False, False, True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_model", [True, False])
+def test_the_collector_finds_an_answer_in_other_words_or_says_why_not(new_lab, request, tmp_path, has_model):
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
+    lab = new_lab(source=request.config.rootpath, env={} if has_model else offline)
+    lab.model.script = lambda ask: {"statement": ""}
+    lab.start_worker(fresh=True)
+    run = lab.run("report", {"question": "How large is the workforce?", "passages": 1})
+    found = [passage["text"] for passage in lab.do.task(run.run_id, "collector").output]
+    [decision] = lab.events(run.run_id, "decision")
+    assert (run.status, ["employed 318" in text for text in found]) == ("succeeded", [True] * has_model)
+    assert ("could not be downloaded" in decision.reasoning) != has_model
 
 
 @pytest.mark.slow
