@@ -53,7 +53,7 @@ class ReadMethods(BaseClient):
         reveal: bool = False,
         by: str | None = None,
     ) -> list[RunSummary]:
-        """Lists runs, the newest first. `text` is looked for in a run's id, input, output and error.
+        """Lists runs, the newest first. `text` is looked for in a run's id, labels, input, output and error.
 
         `status` may be `partial`, and `agent` may be `NAME@VERSION`, with the start of a version from `stats`.
         """
@@ -63,7 +63,7 @@ class ReadMethods(BaseClient):
         store = await self._store()
         rows = await find_runs(store, filters, reveal, storable(forked_from) if forked_from else None)
         shown, masked = SnapshotReader(store, reveal=reveal), SnapshotReader(store)
-        if reveal and filters.needle:  # no content is returned, but a match tells what the content holds
+        if reveal and filters.search:  # no content is returned, but a match tells what the content holds
             await self._record_reveal([row.run_id for row in rows], "search", by)
         elif reveal:
             revealed = [row.run_id for row in rows if shown.labels(row.labels) != masked.labels(row.labels)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, Self, TypeAlias, get_args
 
-from retinue.inspection.matching import Needle
+from retinue.inspection.search import SearchText
 from retinue.types.errors import RetinueError, suggest
 from retinue.types.labels import label_name, label_value
 from retinue.types.options import seconds
@@ -74,7 +74,7 @@ class ListFilters:
     statuses: list[str] | None
     since: datetime | None
     until: datetime | None
-    needle: Needle | None
+    search: SearchText | None
     limit: int
     offset: int
     version: str | None
@@ -113,12 +113,12 @@ class ListFilters:
         start, end = _moment(since, "since"), _moment(until, "until")
         if start and end and start > end:
             raise RetinueError("since is later than until, so nothing lies between them. Swap the two.")
-        needle = Needle(text, whole_words=False) if text and text.strip() else None
+        search = SearchText(text) if text and text.strip() else None
         version = None
         if versioned := _VERSIONED_AGENT.fullmatch(agent or ""):
             agent, version = versioned[1], versioned[2].lower()
         team, agent, thread, step = (storable(name) if name else None for name in (team, agent, thread, step))
         statuses = _statuses(status, of_runs=of_runs)
         return cls(
-            team, agent, statuses, start, end, needle, limit, offset, version, _labels(labels or {}), thread, step
+            team, agent, statuses, start, end, search, limit, offset, version, _labels(labels or {}), thread, step
         )

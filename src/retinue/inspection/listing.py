@@ -1,23 +1,24 @@
-"""Lists runs and tasks. Text is searched for here, because Postgres holds content encrypted, or else unmasked."""
+"""Lists runs and tasks. An index narrows a search, and it is decided here, on content as it is shown."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from itertools import islice
 from typing import TypeVar
 
 from retinue.inspection.filters import ListFilters
-from retinue.inspection.matching import Needle, excerpt
+from retinue.inspection.matching import excerpt
 from retinue.inspection.runs import task_summaries
+from retinue.inspection.search import SearchText
 from retinue.inspection.snapshots import SnapshotReader
 from retinue.inspection.views import TaskContent, TaskEntry
 from retinue.storage import queries
 from retinue.storage.queries.views import ListedTask
 from retinue.storage.rows import RunRow
 from retinue.storage.store import Reader
-from retinue.types.text import normalize
 from retinue.types.values import as_text
 
 Row = TypeVar("Row", RunRow, ListedTask)
 
-_BATCH = 500
+_BATCH = 1000
 
 
 async def find_runs(reader: Reader, filters: ListFilters, reveal: bool, forked_from: str | None) -> list[RunRow]:
@@ -30,6 +31,7 @@ async def find_runs(reader: Reader, filters: ListFilters, reveal: bool, forked_f
             reader,
             **filters.columns(),
             labels=labels,
+            search=_index_query(reader, filters),
             thread=filters.thread,
             forked_from=forked_from,
             after=cursor,
@@ -37,7 +39,7 @@ async def find_runs(reader: Reader, filters: ListFilters, reveal: bool, forked_f
             offset=offset,
         )
 
-    return await _search(reader, filters, reveal, page, lambda run: run.run_id)
+    return await _search(reader, filters, reveal, page)
 
 
 async def find_tasks(reader: Reader, root_id: str | None, filters: ListFilters, reveal: bool) -> list[ListedTask]:
@@ -50,6 +52,7 @@ async def find_tasks(reader: Reader, root_id: str | None, filters: ListFilters, 
             reader,
             **filters.columns(),
             labels=labels,
+            search=_index_query(reader, filters),
             step=filters.step,
             root_id=root_id,
             after=cursor,
@@ -57,50 +60,54 @@ async def find_tasks(reader: Reader, root_id: str | None, filters: ListFilters, 
             offset=offset,
         )
 
-    return await _search(reader, filters, reveal, page, lambda task: task.key)
+    return await _search(reader, filters, reveal, page)
+
+
+def _index_query(reader: Reader, filters: ListFilters) -> str | None:
+    """With a key nothing is indexed, so asking the index would only add work."""
+    return filters.search.index_query() if filters.search and not reader.keyring.key_id else None
 
 
 async def _search(
-    reader: Reader,
-    filters: ListFilters,
-    reveal: bool,
-    page: Callable[[Row | None, int, int], Awaitable[list[Row]]],
-    name_of: Callable[[Row], str],
+    reader: Reader, filters: ListFilters, reveal: bool, page: Callable[[Row | None, int, int], Awaitable[list[Row]]]
 ) -> list[Row]:
     """Reads page after page until enough rows hold the text, in their name or in their content."""
-    needle = filters.needle
-    if needle is None:
+    search = filters.search
+    if search is None:
         return await page(None, filters.limit, filters.offset)
     matches: list[Row] = []
-    after, end, text = None, filters.offset + filters.limit, normalize(needle.text).casefold()
-    while len(matches) < end and (rows := await page(after, _BATCH, 0)):
+    after, end = None, filters.offset + filters.limit
+    size = min(2 * end, _BATCH)  # most of the rows that the index gives do match
+    while len(matches) < end and (rows := await page(after, size, 0)):
         snapshots = SnapshotReader(reader, reveal=reveal)  # a new one for each batch, so that memory stays bounded
         await snapshots.load(digest for row in rows for digest in _searchable(row).values())
-        matches += [
-            row for row in rows if text in normalize(name_of(row)).casefold() or _match_excerpt(snapshots, row, needle)
-        ]
-        after = rows[-1]
-    return matches[filters.offset : end]
+        found = (row for row in rows if _match_excerpt(snapshots, row, search) is not None)
+        matches += islice(found, end - len(matches))
+        if len(rows) < size:
+            break
+        after, size = rows[-1], _BATCH
+    return matches[filters.offset :]
 
 
 def _searchable(row: RunRow | ListedTask) -> dict[str, str | None]:
     return {} if row.forgotten_at else {"input": row.input, "output": row.output, "error": row.error}
 
 
-def _match_excerpt(snapshots: SnapshotReader, row: RunRow | ListedTask, needle: Needle) -> str | None:
-    for name, digest in _searchable(row).items():
-        value = snapshots.unmasked(digest)
-        if hit := snapshots.find(needle, value["message"] if value and name == "error" else value):
-            return hit.excerpt if name == "input" else f"{name}: {hit.excerpt}"
-    return None
+def _match_excerpt(snapshots: SnapshotReader, row: RunRow | ListedTask, search: SearchText) -> str | None:
+    values = {name: snapshots.unmasked(digest) for name, digest in _searchable(row).items()}
+    if values.get("error"):
+        values["error"] = values["error"]["message"]
+    if isinstance(row, RunRow):
+        return search.find(row.run_id, values | {"labels": snapshots.labels(row.labels)}, snapshots.mask)
+    return search.find(row.key, values, snapshots.mask)
 
 
 async def task_entries(
     snapshots: SnapshotReader, rows: Sequence[ListedTask], filters: ListFilters | None = None, *, content: bool = False
 ) -> list[TaskEntry]:
     """The tasks as entries of a list. With `filters`, each has an excerpt of the match, or else of its input."""
-    needle = filters.needle if filters else None
-    if needle or content:
+    search = filters.search if filters else None
+    if search or content:
         await snapshots.load(digest for row in rows for digest in _searchable(row).values())
     elif filters:
         await snapshots.load(row.input for row in rows if not row.forgotten_at)
@@ -121,7 +128,7 @@ async def task_entries(
             for attempt in entry.attempts:
                 attempt.error = None
         elif filters:
-            entry.excerpt = (needle and _match_excerpt(snapshots, row, needle)) or _input_excerpt(snapshots, row)
+            entry.excerpt = (search and _match_excerpt(snapshots, row, search)) or _input_excerpt(snapshots, row)
         if content:  # a forgotten task names no snapshots
             entry.content = TaskContent(input=snapshots.shown(row.input), output=snapshots.shown(row.output))
         entries.append(entry)

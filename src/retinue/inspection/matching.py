@@ -99,7 +99,7 @@ class Hit:
 class Needle:
     """The text to look for: a figure, or else a phrase. Letter case, spacing and how it was typed do not count."""
 
-    def __init__(self, text: str, *, whole_words: bool = True) -> None:
+    def __init__(self, text: str) -> None:
         self.text = text.strip()
         source = searchable(self.text)
         if not (text := source.text.strip()) or len(self.text) > _MAX_NEEDLE_CHARS:
@@ -115,9 +115,8 @@ class Needle:
             self._numbers = [canonical(number) for number in pieces[1::2]]
             words = [r"\s*+".join(map(re.escape, _GAP.split(piece))) for piece in pieces[::2]]
             pattern = f"({NUMBER})".join(words)
-            if whole_words:
-                starts, ends = (bool(re.match(f"[{LETTER}]", edge, re.IGNORECASE)) for edge in (text[0], text[-1]))
-                pattern = f"(?<![{LETTER}])" * starts + pattern + f"(?![{LETTER}])" * ends
+            starts, ends = (bool(re.match(f"[{LETTER}]", edge, re.IGNORECASE)) for edge in (text[0], text[-1]))
+            pattern = f"(?<![{LETTER}])" * starts + pattern + f"(?![{LETTER}])" * ends
         self._pattern = re.compile(pattern, re.IGNORECASE)
 
     def span(self, text: str) -> tuple[int, int] | None:

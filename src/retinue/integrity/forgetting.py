@@ -26,6 +26,8 @@ async def forget_run(tx: Transaction, run_id: str, actor: Actor) -> Forgotten:
             seal = event.hash
     await record_erasure(tx, run_id, "forget", seal, trace_id=run.trace_id)
     await queries.effects.erase(tx, run_id)
+    await queries.search.reopen(tx, run_id)  # first, since it waits for a worker that is adding to the index
+    await queries.search.erase(tx, run_id)
     erased_events = await queries.erasures.erase_content(tx, run_id, NEVER_ERASED)
     await queries.erasures.release_snapshots(tx, run_id, list(filter(None, heads_snapshots)))
     if not run.forgotten_at:

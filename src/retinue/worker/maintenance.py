@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
+from retinue.inspection.indexing import index_backlog
 from retinue.journal.errors import Superseded
 from retinue.storage import queries
 from retinue.storage.queries.runs import OpenRunRow
@@ -57,6 +58,7 @@ class Maintenance:
             (1, self._send_notices),
             (3, self._close_stopped_runs),
             (300, self._sweep),
+            (2, self._index_for_search),
             (1, self._remove_ended_workdirs),
             (300, self._runtime.resources.shared(Workdirs).remove_abandoned),
         ]
@@ -97,6 +99,9 @@ class Maintenance:
 
     async def _archive(self) -> None:
         await archive_old_runs(self._runtime.settings, self._store, self._temporal)
+
+    async def _index_for_search(self) -> None:
+        await index_backlog(self._store)
 
     async def _send_notices(self) -> None:
         for row in await queries.notices.overdue(self._store, self._queue):

@@ -29,5 +29,7 @@ SELECT format($script$
         retinue.messages, retinue.waits TO %1$I;
     GRANT SELECT, INSERT, UPDATE, DELETE ON retinue.permits, retinue.notices, retinue.workers, retinue.traces TO %1$I;
     GRANT SELECT, INSERT, UPDATE, DELETE ON retinue.listeners, retinue.pieces, retinue.notifications TO %1$I;
+    GRANT SELECT, INSERT ON retinue.search_index TO %1$I;
+    GRANT SELECT, UPDATE, DELETE ON retinue.search_backlog TO %1$I;
     GRANT USAGE ON SEQUENCE retinue.events_n_seq TO %1$I;
 $script$, $role::text, current_database());

@@ -148,6 +148,7 @@ async def runs(
     forked_from: str | None,
     version: str | None,
     labels: Sequence[str] | None,
+    search: str | None,
 ) -> list[RunRow]:
     """A page of the matching runs, the newest first. It starts behind the run whose id is `after`."""
 
@@ -182,6 +183,7 @@ async def listed_tasks(
     step: str | None,
     version: str | None,
     labels: Sequence[str] | None,
+    search: str | None,
 ) -> list[ListedTask]:
     """A page of the matching tasks: one execution's in order, or those of all current executions, the newest first.
 

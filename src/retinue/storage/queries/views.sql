@@ -22,6 +22,8 @@ WHERE ($team::text IS NULL OR team = $team) AND ($thread::text IS NULL OR thread
   AND ($statuses::text[] IS NULL OR status = ANY ($statuses)
        OR 'partial' = ANY ($statuses) AND status = 'succeeded' AND failed_tasks > 0)
   AND retinue.has_labels(labels, $labels)
+  AND ($search::text IS NULL OR EXISTS (SELECT FROM retinue.search_backlog b WHERE b.root_id = r.root_id)
+       OR EXISTS (SELECT FROM retinue.search_index s WHERE s.task_id = r.root_id AND s.grams @@ $search::tsquery))
   AND ($since::timestamptz IS NULL OR created_at >= $since)
   AND ($until::timestamptz IS NULL OR created_at < $until)
   AND ($after::text IS NULL
@@ -39,9 +41,13 @@ SELECT r.* FROM unnest($schedules::text[]) wanted, LATERAL (
     SELECT * FROM retinue.run_states WHERE schedule = wanted ORDER BY created_at DESC LIMIT 1) r;
 
 -- name: listed_tasks
-SELECT t.*, r.team, r.forgotten_at FROM retinue.tasks t JOIN retinue.runs r USING (run_id)
+-- When the planner expects few rows, it hashes and sorts all tasks, where it should walk their index for one page. So the
+-- roots are compared within a CASE, for which it expects many rows, and a search joins by ANY, which it cannot hash.
+SELECT t.*, r.team, r.forgotten_at FROM retinue.tasks t
+JOIN retinue.runs r ON CASE WHEN $search::text IS NULL THEN r.run_id = t.run_id ELSE r.run_id = ANY (ARRAY[t.run_id]) END
 WHERE t.parent_id IS NOT NULL
-  AND CASE WHEN $root_id::text IS NULL THEN t.root_id || '' = r.root_id ELSE t.root_id = $root_id END
+  AND CASE WHEN $root_id::text IS NULL THEN CASE WHEN t.root_id = r.root_id THEN true END ELSE t.root_id = $root_id END
+  AND ($search::text IS NULL OR t.n = ANY (ARRAY(SELECT * FROM retinue.tasks_to_search($search::tsquery))))
   AND ($team::text IS NULL OR r.team = $team) AND ($agent::text IS NULL OR t.agent = $agent)
   AND ($version::text IS NULL OR starts_with(t.version, $version)) AND ($step::text IS NULL OR t.step = $step)
   AND retinue.has_labels(r.labels, $labels)
