@@ -108,8 +108,7 @@ class Needle:
         self.readings = self.figure.readings() if self.figure else set()
         self._numbers: list[str] = []
         if self.figure:  # a search for its leading digits rules most texts out before any number is parsed
-            digits = self.figure.digits.replace(".", "").strip("0")[:8]
-            pattern = "[.,']?".join(digits)
+            pattern = "[.,']?".join(digit_key(self.figure.digits)[:8])
         else:
             pieces = _NUMBERS.split(text)
             self._numbers = [canonical(number) for number in pieces[1::2]]
@@ -146,6 +145,23 @@ def _hit(where: str, text: str, holder: Json, span: tuple[int, int]) -> Hit:
         if isinstance(item, str | int | float) and len(str(item)) <= 120 and f".{where}".rpartition(f".{name}")[2]
     }
     return Hit(excerpt(text, *span), where or None, dict(islice(beside.items(), 4)))
+
+
+def digit_keys(value: Json) -> set[str]:
+    """The `digit_key` of each figure that a value may hold. That is several times quicker than reading the figures."""
+    numbers = []
+    for text in [value] if isinstance(value, str) else [text for _, text, _ in leaves(value)]:
+        source = searchable(text)
+        numbers += _NUMBERS.findall(source.text)
+        if has_compound(source):
+            numbers += [figure.digits for figure in figures(source)]
+    numbers += [cell for number in numbers if "," in number for cell in number.split(",")]
+    return set(map(digit_key, numbers))
+
+
+def digit_key(number: str) -> str:
+    """What all spellings of a number share, with any multiplier: its digits, without the zeros at either end."""
+    return number.replace(".", "").replace(",", "").replace("'", "").strip("0")
 
 
 class FigureIndex:

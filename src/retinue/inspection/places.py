@@ -9,7 +9,7 @@ from retinue.formats.files import office_text
 from retinue.inspection import messages
 from retinue.inspection.answers import Hop, HopKind, Origin
 from retinue.inspection.execution import ExecutionReader
-from retinue.inspection.matching import FigureIndex, Hit, Needle
+from retinue.inspection.matching import FigureIndex, Hit, Needle, digit_key, digit_keys
 from retinue.inspection.snapshots import SnapshotReader
 from retinue.storage import queries
 from retinue.storage.queries.questions import EffectCall
@@ -81,7 +81,7 @@ class PlaceFinder:
         self._execution, self._snapshots = execution, execution.snapshots
         # These two are keyed by `id`, so each entry also holds its object, to keep that id in use.
         self._value_indexes: dict[int, tuple[Json, Needle, FigureIndex | None]] = {}
-        self._row_indexes: dict[int, tuple[object, Needle, dict[str, list[int]]]] = {}
+        self._row_indexes: dict[int, tuple[object, dict[str, list[int]]]] = {}
         self._pages: dict[str, list[tuple[str | None, str | None]]] = {}
         self._artifacts: list[ArtifactRow] | None = None
         self._effect_calls: list[EffectCall] | None = None
@@ -103,34 +103,30 @@ class PlaceFinder:
         self._value_indexes[id(value)] = (value, first, index)
         return index.find(needle)
 
-    async def _in_rows(self, needle: Needle, rows: Sequence[Row], column: str) -> list[tuple[Row, Hit]]:
-        """The rows whose snapshot in that column holds the needle, in order. Pass the same list object each time."""
-
-        def value_at(number: int) -> Json:
-            return self._snapshots.unmasked(getattr(rows[number], column))
-
-        candidates: Iterable[int] = range(len(rows))
+    async def _candidates(self, needle: Needle, rows: Sequence[Row], column: str) -> list[Row]:
+        """The rows whose snapshot in that column may hold the needle, in order. Pass the same list object each time."""
+        values = (self._snapshots.unmasked(getattr(row, column)) for row in rows)
         if id(rows) not in self._row_indexes:
             await self._snapshots.load(getattr(row, column) for row in rows)
-        _, first, index = self._row_indexes.setdefault(id(rows), (rows, needle, {}))
-        if needle.readings and needle is not first:
-            for number in () if index else candidates:
-                for reading in FigureIndex(value_at(number)).readings or [""]:  # "" marks the index as built
-                    index.setdefault(reading, []).append(number)
-            candidates = sorted({number for reading in needle.readings for number in index.get(reading, ())})
-        return [(rows[number], hit) for number in candidates if (hit := self.find(needle, value_at(number)))]
+        _, index = self._row_indexes.setdefault(id(rows), (rows, {}))
+        if not needle.figure:
+            return [row for row, value in zip(rows, values, strict=True) if needle.find(value)]
+        for number, value in enumerate(() if index else values):
+            for key in digit_keys(value) or ["none"]:  # which marks the index as built
+                index.setdefault(key, []).append(number)
+        return [rows[number] for number in index.get(digit_key(needle.figure.digits), ())]
 
     async def in_effect_calls(self, needle: Needle) -> list[tuple[EffectCall, Hit]]:
         """The calls that gave the needle to a tool which may have stored it, in order."""
         if self._effect_calls is None:
             execution = self._execution
             self._effect_calls = await queries.questions.effect_calls(execution.reader, execution.root.task_id)
-        return await self._in_rows(needle, self._effect_calls, "arguments")
+        calls = await self._candidates(needle, self._effect_calls, "arguments")
+        return [(call, hit) for call in calls if (hit := self.find(needle, self._snapshots.unmasked(call.arguments)))]
 
-    async def in_child_outputs(self, needle: Needle, parent: TaskOutline) -> list[ValueLocation]:
-        """The outputs of a task's children that hold the needle, the latest first."""
-        hits = await self._in_rows(needle, self._execution.children[parent.task_id], "output")
-        return [ValueLocation("output", task, hit, "its output") for task, hit in reversed(hits)]
+    async def likely_children(self, needle: Needle, parent: TaskOutline) -> list[TaskOutline]:
+        """A task's children whose output may hold the needle, the latest first. `in_tasks` tells which of them do."""
+        return (await self._candidates(needle, self._execution.children[parent.task_id], "output"))[::-1]
 
     def in_artifact(self, needle: Needle, digest: str | None) -> Hit | None:
         """The first match in an artifact's text, with its page if the artifact is a PDF."""

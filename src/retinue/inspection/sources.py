@@ -1,6 +1,8 @@
 """The one step that `why` repeats: given a place that holds a value, the earlier places it can have come from."""
 
 import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from retinue.inspection import messages
 from retinue.inspection.bodies import body_of
@@ -13,18 +15,21 @@ from retinue.storage.threads import place_of
 from retinue.types.specs import GROUP_KINDS, MODEL_LED_KINDS
 from retinue.types.values import Json, as_text
 
-"""The kinds of subagent in which a model decides everything. The other kinds are code."""
 _MAX_RANKED = 200
 _TURN = re.compile(r"(?P<conversation>.*?)turn\.(?P<turn>\d+)")
 
 
 class SourceFinder:
-    """Finds the sources of one needle, one step back at a time."""
+    """Finds the sources of one needle, one step back at a time.
 
-    def __init__(self, execution: ExecutionReader, finder: PlaceFinder, needle: Needle) -> None:
-        self._execution, self._finder, self._needle = execution, finder, needle
+    With `quick`, of all the outputs that a team may have taken the needle from, it gives only the earliest.
+    """
+
+    def __init__(self, execution: ExecutionReader, finder: PlaceFinder, needle: Needle, *, quick: bool = False) -> None:
+        self._execution, self._finder, self._needle, self._quick = execution, finder, needle, quick
         self._snapshots = execution.snapshots
-        self._child_places: dict[str, list[ValueLocation]] = {}
+        self._children: dict[str, list[TaskOutline]] = {}
+        self._output_places: dict[str, list[ValueLocation]] = {}
         self._call_places: dict[int, ValueLocation | None] = {}
 
     async def sources_of(self, place: ValueLocation) -> list[ValueLocation]:
@@ -78,15 +83,22 @@ class SourceFinder:
                 self._call_places[call.n] = self._finder.in_call(self._needle, task, call)
         return [place for call in calls if (place := self._call_places[call.n])]
 
-    async def _in_child_outputs(self, parent: TaskOutline) -> list[ValueLocation]:
-        if parent.task_id not in self._child_places:
-            self._child_places[parent.task_id] = await self._finder.in_child_outputs(self._needle, parent)
-        return self._child_places[parent.task_id]
+    async def _likely_children(self, parent: TaskOutline) -> list[TaskOutline]:
+        if parent.task_id not in self._children:
+            self._children[parent.task_id] = await self._finder.likely_children(self._needle, parent)
+        return self._children[parent.task_id]
+
+    def _in_outputs(self, tasks: Iterable[TaskOutline]) -> Iterator[ValueLocation]:
+        """Each output is masked and searched only when its turn comes, since thousands may hold the value."""
+        for task in tasks:
+            if task.task_id not in self._output_places:
+                self._output_places[task.task_id] = self._finder.in_tasks(self._needle, [task], "output")
+            yield from self._output_places[task.task_id]
 
     async def _in_delegations(self, task: TaskOutline, calls: list[NumberedCall]) -> list[tuple[ValueLocation, int]]:
         """The outputs of the children that those calls created, each with the attempt that asked for it."""
         attempts = {messages.child_key(self._snapshots, task, call): call.attempt for call in calls}
-        outputs = await self._in_child_outputs(task)
+        outputs = self._in_outputs(await self._likely_children(task))
         return [(place, attempts[place.task.key]) for place in outputs if place.task.key in attempts]
 
     async def _in_feedback(self, task: TaskOutline, *, edits: bool = False) -> list[ValueLocation]:
@@ -119,11 +131,11 @@ class SourceFinder:
         owner, template = body.tasks[-1], body.template(None if is_output else task)
         await self._snapshots.load(above.input for above in body.tasks)
         earlier = [
-            output
+            child
             for above in body.tasks
-            for output in await self._in_child_outputs(above)
-            if (is_output and above is task) or (output.task.ended_at and output.task.ended_at <= task.created_at)
-            if body.may_use(None if is_output else task, output.task)
+            for child in await self._likely_children(above)
+            if (is_output and above is task) or (child.ended_at and child.ended_at <= task.created_at)
+            if body.may_use(None if is_output else task, child)
         ]
         team_input = self._in_input(owner)
         uses_input = template is None or bool(re.search(r"\binput\b", as_text(template)))
@@ -131,11 +143,12 @@ class SourceFinder:
         given = (given if re.search(r"\bitem\b", as_text(template)) else []) + (team_input if uses_input else [])
         if passed_whole := [found for found in given if found.task.input == digest]:
             return passed_whole
-        if passed_whole := [output for output in earlier if output.task.output == digest]:
+        if passed_whole := list(self._in_outputs(child for child in earlier if child.output == digest)):
             return passed_whole
         # The tasks of one fan-out may end before the last is created, though it takes nothing from them.
         is_loop = body.tasks[0].kind == "loop"
-        sources = [output for output in earlier if is_output or is_loop or output.task.agent != task.agent]
+        others = [child for child in earlier if is_output or is_loop or child.agent != task.agent]
+        sources = list(islice(self._in_outputs(reversed(others)), 1) if self._quick else self._in_outputs(others))
         sources[:_MAX_RANKED] = sorted(sources[:_MAX_RANKED], key=lambda output: -place.hit.shared_words(output.hit))
         sources += given
         if template is None or re.search(r"\bprevious\b", as_text(template)):
@@ -147,7 +160,7 @@ class SourceFinder:
         if not (sources or team_input) and (hit := self._find(defaults)):
             sources.append(ValueLocation("definition", owner, Hit(hit.excerpt), "a default of the team's input"))
         by_code = ValueLocation("code", owner, place.hit, "put in by the team's own code")
-        return sources or team_input or earlier or [by_code]
+        return sources or team_input or list(self._in_outputs(earlier)) or [by_code]
 
     async def _in_previous_run(self) -> list[ValueLocation]:
         root = self._execution.root

@@ -77,19 +77,30 @@ class ValueTracer:
         figures, unsourced = figures_in(self._snapshots.shown(task.output)), []
         for text in figures[:limit]:
             needle = Needle(text)
-            trails, _ = await self.trace(needle, self.finder.in_tasks(needle, [task], "output"), 20, until_sourced=True)
-            if trails and trails[0].origin in _UNSOURCED:
+            starts = self.finder.in_tasks(needle, [task], "output")
+            for quick in (True, False):  # one source settles it, and the first way back mostly leads to one
+                trails, _ = await self.trace(needle, starts, 20, until_sourced=True, quick=quick)
+                if not trails or trails[0].origin not in _UNSOURCED:
+                    break
+            else:
                 unsourced.append(Figure(text=text, **dict(trails[0])))
         return len(figures), min(len(figures), limit), unsourced
 
     async def trace(
-        self, needle: Needle, starts: list[ValueLocation], limit: int, *, until_sourced: bool = False
+        self,
+        needle: Needle,
+        starts: list[ValueLocation],
+        limit: int,
+        *,
+        until_sourced: bool = False,
+        quick: bool = False,
     ) -> tuple[list[Trail], bool]:
         """One path to each origin, the likeliest first, and whether places were left unexplored.
 
-        With `until_sourced` it stops at the first real source, and returns that without its path.
+        With `until_sourced` it stops at the first real source, and returns that without its path. `quick` is as
+        for `SourceFinder`.
         """
-        sources = SourceFinder(self._execution, self.finder, needle)
+        sources = SourceFinder(self._execution, self.finder, needle, quick=quick)
         reached_from: dict[tuple[object, ...], ValueLocation | None] = {}
         stack: list[tuple[ValueLocation, ValueLocation | None]] = [(place, None) for place in reversed(starts)]
         origins: list[ValueLocation] = []
