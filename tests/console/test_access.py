@@ -14,7 +14,10 @@ from retinue.settings import Settings
 NEEDS = {
     "GET /health": None,
     "POST /api/sign-in": None,
-    **dict.fromkeys(["POST /api/sign-out", "GET /api/me", "POST /api/markdown", "GET /api/team-names"], "viewer"),
+    **dict.fromkeys(
+        ["POST /api/sign-out", "GET /api/me", "POST /api/markdown", "GET /api/team-names", "GET /api/operators"],
+        "viewer",
+    ),
     **{f"GET /api/{path}": "viewer" for path in ("runs", "runs/{run}", "reviews", "reviews/{review}", "diff", "stats")},
     **{
         f"GET /api/runs/{{run}}/{part}": "viewer"
@@ -25,7 +28,10 @@ NEEDS = {
     "POST /api/runs/{run}/tell": "operator",
     "POST /api/reviews/{review}/decision": "reviewer",
     "POST /api/runs/{run}/messages": "operator",  # and a sender, which `test_messages.py` covers
-    **dict.fromkeys(["GET /api/teams", "POST /api/runs", "POST /codec/decode", "POST /codec/encode"], "operator"),
+    **dict.fromkeys(
+        ["GET /api/teams", "POST /api/uploads", "POST /api/runs", "POST /codec/decode", "POST /codec/encode"],
+        "operator",
+    ),
     **{f"POST /api/runs/{{run}}/{verb}": "operator" for verb in ("rerun", "fork", "pause", "resume", "cancel", "fail")},
 }
 

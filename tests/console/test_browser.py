@@ -5,7 +5,7 @@ import re
 import uuid
 
 import pytest
-from console.browsing import field, press
+from console.browsing import expect_status, field, press, row
 from console.served import Console
 from playwright.sync_api import expect
 
@@ -19,16 +19,8 @@ SELECT = """(node, text) => {
 }"""
 
 
-def row(page, key):
-    return page.locator(f'[role=treeitem][data-key="{key}"]')
-
-
 def follow(page, navigation, name):
     page.get_by_role("navigation", name=navigation, exact=True).get_by_role("link", name=name, exact=True).click()
-
-
-def expect_status(page, status):
-    expect(page.locator(".run-head .title .pill")).to_have_text(status)
 
 
 def test_the_printed_link_signs_in_and_a_deep_link_survives_signing_in(console, visit):
@@ -40,7 +32,7 @@ def test_the_printed_link_signs_in_and_a_deep_link_survives_signing_in(console, 
     page.get_by_label("Token", exact=True).fill("rtn_wrong")
     press(page, "Sign in")
     expect(page.get_by_role("alert")).to_contain_text("not known")
-    page.get_by_label("Token", exact=True).fill(console.tokens["viewer"])
+    page.get_by_label("Token", exact=True).fill(f"{console.url}/sign-in#{console.tokens['viewer']} ")
     press(page, "Sign in")
     expect(field(page, "Period", "combobox")).to_have_value("7d")
 
@@ -50,10 +42,7 @@ def test_a_run_is_started_and_watched_to_its_end(lab, visit):
     press(page.locator(".heading"), "Start a run")
     dialog = page.get_by_role("dialog")
     field(dialog, "Team", "combobox").select_option("summed")
-    field(dialog, "names").fill('["quick", "slow"')
-    press(page, "Start")
-    expect(dialog.get_by_role("alert")).to_contain_text("names is not valid JSON")
-    field(dialog, "names").fill('["quick", "slow"]')
+    field(dialog, "names 1").fill("quick\nslow")
     press(page, "Start")
 
     expect(row(page, "work.0").get_by_role("img", name="Succeeded")).to_be_visible()
@@ -184,7 +173,6 @@ def test_a_failed_task_is_rerun_then_forked_and_compared(lab, visit):
     expect(page.get_by_role("dialog")).to_contain_text("reuses 1 task and runs work.1")
     page.get_by_role("dialog").get_by_text("Why", exact=True).click()
     expect(page.get_by_text("Runs work.1: it failed.")).to_be_visible()
-    page.get_by_role("dialog").get_by_text("Options", exact=True).click()
     page.get_by_role("checkbox", name="Take the team file and the code as they are now").check()
     expect(page.get_by_text("It cannot see whether the workers have today's code")).to_be_visible()
     press(page.get_by_role("dialog"), "Rerun")
@@ -193,7 +181,7 @@ def test_a_failed_task_is_rerun_then_forked_and_compared(lab, visit):
     assert sorted(lab.marks("work")) == ["bad", "bad", "good"]
 
     press(page, "Fork")
-    field(page, "names").fill('["good", "other"]')
+    field(page, "names 2").fill("other")
     press(page.get_by_role("dialog"), "Fork")
     expect(page.locator(".output")).to_contain_text("OTHER")
     expect_status(page, "Succeeded")  # the header is then drawn again, which would close an open menu

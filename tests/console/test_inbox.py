@@ -219,7 +219,7 @@ def test_reveal_keeps_an_edit_and_unmasks_the_fields_that_it_left_alone(lab, ref
     field(inbox.card, "amount").fill("12.50")
     press(inbox.card, "Reveal")
     expect(inbox.card.locator(".proposal")).to_contain_text(ADDRESS)
-    assert [box.input_value() for box in inbox.card.locator(".editor textarea").all()] == ["12.5", ADDRESS, "Late."]
+    assert [field(inbox.card, name).input_value() for name in REFUND] == ["12.5", ADDRESS, "Late."]
     press(inbox.card, "Approve with this edit")
     assert lab.wait(inbox.run).output == [REFUND | {"amount": 12.5}]
 
@@ -242,6 +242,8 @@ def test_an_edit_counts_if_its_value_differs(lab, refunds, text, output):
     inbox = refunds(5)
     inbox.read()
     press(inbox.card, "Edit")
+    if '"' in text:
+        press(inbox.card, "Edit as JSON")
     field(inbox.card, "Output").fill(text)
     press(inbox.card, "Approve with this edit")
     assert lab.wait(inbox.run).output == [5 if output is None else output]
@@ -295,6 +297,6 @@ def test_a_fork_does_not_take_an_emptied_input_for_the_old_one(lab, visit):
     press(page, "Fork")
     press(page, "Edit as JSON")
     field(page, "Input").fill("")
-    with page.expect_request("**/fork") as sent:
+    with page.expect_request(lambda sent: "stream" in (sent.post_data or "")) as sent:
         press(page.get_by_role("dialog"), "Fork")
-    assert sent.value.post_data_json == {"input": None}
+    assert sent.value.post_data_json == {"input": None, "files": {}, "stream": True}

@@ -51,10 +51,11 @@ def test_the_same_act_is_not_done_again_and_is_shown_as_replayed(lab, forked):
     origin, fork, page = forked(["desk one"], "desk two")
     press(page, "It is the same act")
     expect(page.locator("form")).to_contain_text("sent to desk one")
-    field(page, "Another result to go on with (optional)").fill("null")
+    kind = field(page, "Kind of value for Another result to go on with (optional)", "combobox")
+    kind.select_option(label="Nothing")
     press(page, "It is the same act")
     expect(page.get_by_role("alert")).to_contain_text("cannot be null")
-    field(page, "Another result to go on with (optional)").fill("")
+    kind.select_option(label="Text")
     press(page, "It is the same act")
     assert (lab.wait(fork).output, lab.marks("mail")) == (["sent to desk one"], ["desk one"])
 

@@ -140,3 +140,30 @@ def test_long_repetitive_text_ends(unit):
 def test_bad_text_is_refused(text):
     with pytest.raises(RetinueError, match="characters"):
         Needle(text)
+
+
+@pytest.mark.parametrize(
+    ("shown", "source"),
+    [
+        ("Growth was 73.9%", "Growth was **73.9%**."),
+        ("Growth was **73.9%**", "Growth was 73.9%."),
+        ("see the 2024 report, then run a_b", "see [the _2024_ report](https://example.org/a_(b)), then run `a_b`"),
+        ("R&D rose sharply", "> R&amp;D ~~rose~~\n> sharply"),
+        ("2*3 in 2023[1]", "2*3 in **2023**[1]"),
+        ("5 * 3 items", "5 \\* 3 items"),
+        ("\u6536\u5165\u589e\u957f", "\u6536\u5165**\u589e\u957f**"),
+    ],
+)
+def test_a_phrase_is_found_as_markdown_shows_it(shown, source):
+    assert Needle(shown).find(source)
+
+
+def test_markdown_marks_hide_no_difference():
+    assert not Needle("Growth was 73.9%").find("Growth was **73.95%**")
+    assert not Needle("2*3").find("23")
+    assert not Needle("user id").find("user_id")
+
+
+def test_the_digits_of_a_label_are_no_figure():
+    text = "In 2024-Q1 and FY25 (INV-1042, v2.3), USD300 bought 12 of 5k-7k, in 2023."
+    assert figures_in(text) == ["300", "12", "5k", "7k", "2023"]

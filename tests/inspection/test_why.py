@@ -134,7 +134,7 @@ def test_edited_arguments_and_replaced_outputs_come_from_a_person(lab):
     assert lab.wait(run).output == "paid 25"
     assert (lab.do.why(run, "25").origin, lab.do.why(run, "25").path[-1].name) == ("reviewer", "ops")
     fork = lab.wait(lab.do.fork(run, outputs={"solo": "paid 26"})).run_id
-    assert "fork --output" in lab.do.why(fork, "26").path[-1].description
+    assert "given to the fork by" in lab.do.why(fork, "26").path[-1].description
 
 
 def test_artifacts_lead_to_their_writer_or_to_the_file_given(lab):

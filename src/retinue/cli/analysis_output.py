@@ -91,7 +91,7 @@ def print_why(why: Why) -> None:
     if why.candidates or why.in_output:
         output.print_stderr(f"\n{why.note}", "dim")
     else:
-        output.print_line(why.note)
+        output.print_line(why.note.replace("once it is revealed", "with --reveal"))
 
 
 def _print_finding(finding: Finding) -> None:

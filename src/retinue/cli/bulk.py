@@ -66,7 +66,9 @@ async def act_on_many(
             for number, run in enumerate(runs):
                 report(number, _DONE[verb])
                 try:
-                    await act(run.run_id)
+                    said = await act(run.run_id)
+                    if verb == "resume" and said != "Resumed.":  # it has done more than that, or less
+                        output.print_stderr(f"{run.run_id}: {said}", "yellow")
                     outcome.run_ids.append(run.run_id)
                 except RetinueError as error:
                     output.print_stderr(f"{run.run_id}: {error}", "red")

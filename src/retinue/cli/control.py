@@ -84,6 +84,7 @@ def _print_review(review: "ReviewView") -> None:
         "input": review.input is not None and output.one_line(review.input, 1000),
         "arguments" if review.tool else "proposal": review.kind != "question" and output.readable(review.proposal),
         "takes": output.answer_form(review),
+        "sent back": "\n".join(f"by {one.by or 'a reviewer'}: {one.feedback}" for one in review.rounds),
         "earlier": "\n".join(_describe_earlier(review)),
         "reasoning": review.reasoning,
         "confidence": None if review.confidence is None else f"{review.confidence:g}",
@@ -222,7 +223,7 @@ async def resume(
     from retinue.client.options import parse_budget
 
     parse_budget(budget)  # a mistake is then reported once, and not for each run
-    return await _steer("resume", run, key, flags, "Resumed.", budget=budget)
+    return await _steer("resume", run, key, flags, "", budget=budget)
 
 
 async def cancel(run: RunOrFilters = None, key: Key = None, /, *, flags: SteerFlags = _NO_STEER_FLAGS) -> int:
@@ -241,8 +242,7 @@ async def _steer(verb: Verb, run: str | None, key: str | None, flags: SteerFlags
         check_one_run(verb, run, flags.filters)
         if flags.dry_run:
             raise user_error("--dry-run lists the runs that filters choose, so it does not go with one run.")
-        await act(run, key)
-    _say(done)
+        _say(await act(run, key) or done)
     return 0
 
 

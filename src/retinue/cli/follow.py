@@ -268,5 +268,6 @@ class _Follower:
 
     def _report_pause(self, status: RunStatus) -> None:
         command = f"retinue resume {shlex.quote(self.run_id)}{' --budget AMOUNT' if status.paused_by_budget else ''}"
-        text = f"The run is paused. {status.pause_reason or ''}\n  {command}"
+        by = f" by {status.paused_by}" if status.paused_by else ""
+        text = f"The run is paused{by}. {status.pause_reason or ''}\n  {command}"
         self._say_if_new("paused", text if status.status == "paused" else "", "yellow")

@@ -37,7 +37,11 @@ class ExecutionFlags:
 
     model: Annotated[
         list[str] | None,
-        Parameter(name="--model", json_list=False, help="The model for all subagents, or AGENT=MODEL for one."),
+        Parameter(
+            name="--model",
+            json_list=False,
+            help="The model for all subagents, or AGENT=MODEL for one. `default` undoes an earlier choice.",
+        ),
     ] = None
     budget: BudgetText = None
     workdir: Annotated[str | None, Parameter(help="The folder to work on, in private copies.")] = None

@@ -81,6 +81,8 @@ async def run(
         await client.check_input(team, given.value, workdir=flags.workdir)  # before any server is fetched or started
         options = flags.options() | {"id": id, "files": given.artifacts, "stream": following.shows_text}
         run_id = await client.start(team, given.value, thread=thread, **options)
+        if id and (await client.summary(run_id)).revision > 1:
+            print_stderr(f"The id {run_id} was in use, so this reruns that run, and reuses what still holds.", "yellow")
         return await _after_start(client, run_id, following, timeout)
 
 
@@ -228,6 +230,8 @@ def _print_forecast(forecast: "Forecast", as_json: bool) -> int:
         _print_tasks("Would leave", forecast.left, forecast.reasons)
     if forecast.undecided:
         _print_tasks("May run", forecast.undecided, forecast.reasons)
+    if forecast.reusable:
+        print(f"Up to {len(forecast.reusable):,} of those would be reused.")
     if forecast.unseen:
         print("It cannot see:")
     for line in forecast.unseen:

@@ -43,6 +43,7 @@ class _TaskPrinter:
         self._print_field("run", task.run_id + f", revision {task.revision}" * (task.revision > 1))
         self._print_field("subagent", f"{task.agent} ({task.kind}, version {task.version[:8]})")
         self._print_field("reused from", task.reused_from)
+        self._print_field("given by", task.supplied_by)
         self._print_field("content", "forgotten" if task.forgotten else None)
         self._print_field("asked for", task.reason, style="italic")
         self._print_field("tools", ", ".join(task.tools) or None)

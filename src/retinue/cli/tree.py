@@ -30,6 +30,7 @@ def run_tree(run: RunView) -> RenderableType:
     facts = [elapsed(run.started_at, run.ended_at), spend(run.usage)]
     facts += [f"revision {run.revision}" * (run.revision > 1), f"forked from {run.forked_from}" * bool(run.forked_from)]
     facts += [f"thread {run.thread}" * bool(run.thread), label_pairs(run.labels)]
+    facts += [f"model {run.model}" * bool(run.model), *(f"model {agent}={name}" for agent, name in run.models.items())]
     title = Text.assemble(
         (safe(run.run_id), "bold"), "  ", run_outcome(run), "  ", safe("  ".join(filter(None, facts)))
     )
@@ -72,6 +73,8 @@ def _rows(tasks: list[TaskView]) -> Iterator[list[str | Text]]:
 def _note(task: TaskView) -> str:
     if task.warning and task.status == "succeeded":
         return one_line(task.warning, 200)
+    if task.supplied_by and task.status == "succeeded":
+        return one_line(f"output given by {task.supplied_by}", 200)
     if task.reused and task.status == "succeeded":
         return "reused"
     if task.waits:

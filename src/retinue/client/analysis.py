@@ -23,20 +23,21 @@ class AnalysisMethods(ReadMethods):
         text: str | None = None,
         *,
         key: str | None = None,
+        artifact: str | None = None,
         limit: int = 20,
         reveal: bool = False,
         by: str | None = None,
     ) -> Why:
         """Where a figure, name or phrase entered the run. With no `text`, the output's figures that have no source.
 
-        It starts from the run's output, or from that of the task `key`, and stops at `limit` candidates.
+        It starts from the run's output, that of the task `key`, or an `artifact`, and stops at `limit` candidates.
         """
         check_page(limit)
         row, task = await self._find_task(run, key)
         snapshots = await self._snapshots([row.run_id], reveal, "why", by)
         # A task id may name a task of an earlier execution than the current one.
         execution = await ExecutionReader.read(snapshots, replace(row, root_id=task.root_id))
-        return await why(execution, execution.by_id[task.task_id], text, limit)
+        return await why(execution, execution.by_id[task.task_id], text, limit, artifact)
 
     async def explain(self, run: str, *, reveal: bool = False, by: str | None = None) -> Explanation:
         """What went wrong first, what is doubtful, what the run waits for, and what to do about each."""

@@ -39,20 +39,23 @@ class ControlMethods(ReadMethods):
         budget: BudgetLike | None = None,
         reason: str | None = None,
         by: str | None = None,
-    ) -> None:
-        """Lets a paused run or task go on.
+    ) -> str:
+        """Lets a paused run or task go on. Returns a sentence that says what did, since that may be nothing.
 
         `budget` is the new ceiling of task `key`. With no key, it is that of whatever ran out, or else of the run.
         """
         from retinue.tasks.launch import check_new_budget
 
-        ceiling = parse_budget(budget)
+        ceiling, outcome = parse_budget(budget), ""
 
         async def resume(tx: Transaction, root: TaskRow) -> Notice:
+            nonlocal outcome
             await check_new_budget(tx, self._settings, root, ceiling)
+            outcome = await control.describe_resume(tx, root, key, ceiling)
             return await control.resume(tx, root, key, self._actor(by, reason), ceiling)
 
         await self._apply(run, resume)
+        return outcome
 
     async def cancel(
         self, run: str, key: str | None = None, *, reason: str | None = None, by: str | None = None
@@ -99,7 +102,7 @@ class ControlMethods(ReadMethods):
             value = restore_choice(value, (await store.snapshot_value(review.subject))["schema"], store.masker)
         who = self._actor(by).by
         try:
-            given = reviews.Decision(review_id=review_id, decision=decision, by=who, reason=reason, output=value)
+            given = reviews.Decision(review_id=review.review_id, decision=decision, by=who, reason=reason, output=value)
         except ValidationError as error:
             raise RetinueError(f"The decision is not valid: {field_errors(error)}") from None
         await self._apply(run_id, lambda tx, _: reviews.decide(tx, run_id, given, self._channel, request_id))

@@ -44,15 +44,20 @@ async def explain_forecast(
         )
 
     undecided = await validity.earlier.read([] if is_complete else _not_reached(tasks, earlier))
-    for work in undecided:
-        spec = validity.spec_of(work)
-        if spec is None or spec.digest != work.task.version:
-            reasons[work.task.key] = f"it runs if it is reached, since {NEW_DEFINITION}"
-        elif objection := await validity.objection(work, spec):
-            reasons[work.task.key] = f"it runs if it is reached, since {objection}"
-        else:
-            reasons[work.task.key] = "it is reused if it gets the same input, and its children and artifacts hold"
+    reusable: list[str] = []
+    blocked: dict[str | None, str] = {}  # for a parent's id, the key of a child that must run
+    for work in reversed(undecided):  # children first
+        task, spec = work.task, validity.spec_of(work)
+        objection = await validity.objection(work, spec) if spec and spec.digest == task.version else NEW_DEFINITION
+        if not objection and task.task_id in blocked:
+            objection = f"its child {blocked[task.task_id]} does"
+        if spec and not objection:
+            reasons[task.key] = "it is reused if it gets the same input, and its children and artifacts hold"
+            reusable.insert(0, task.key)
             standing.append((work, spec))
+        else:
+            reasons[task.key] = f"it runs if it is reached, since {objection}"
+            blocked[task.parent_id] = task.key
 
     return Forecast(
         reused=[work.task.key for work in reused],
@@ -60,6 +65,7 @@ async def explain_forecast(
         to_run=[task.key for task in to_run],
         left=left,
         undecided=[work.task.key for work in undecided],
+        reusable=reusable,
         reasons=reasons,
         unseen=list(_unseen(project, run, standing, runs_some=bool(to_run))),
     )

@@ -25,7 +25,7 @@ class StartOptions(TypedDict, total=False):
     id: str | None
     """The run's id. By default the team's name, the time and a random suffix."""
     model: str | None
-    """The model for all subagents."""
+    """The model for all subagents. A rerun or a fork keeps it, until one is given `"default"`."""
     models: Mapping[str, str]
     """The models for single subagents, by subagent."""
     budget: BudgetLike | None

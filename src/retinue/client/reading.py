@@ -180,17 +180,23 @@ class ReadMethods(BaseClient):
         run: str | None = None,
         *,
         decided: bool = False,
+        past: bool = False,
         labels: LabelFilter | None = None,
         limit: int | None = None,
         offset: int = 0,
         reveal: bool = False,
         by: str | None = None,
     ) -> list[ReviewView]:
-        """The open reviews of one run or of all, oldest first. With `decided`, the closed ones too."""
+        """The open reviews of one run or of all, oldest first. With `decided`, the closed ones too.
+
+        With `past`, only those that were decided, the latest decision first.
+        """
         run_id = run and (await self._find_run(run)).run_id
         store = await self._store()
         entries = SnapshotReader(store, reveal=reveal).label_filter(ListFilters.parse(labels=labels).labels)
-        rows = await queries.views.reviews(store, run_id, decided, limit=limit, offset=offset, labels=entries)
+        rows = await queries.views.reviews(
+            store, run_id, decided, limit=limit, offset=offset, labels=entries, past=past
+        )
         return await review_views(await self._snapshots([row.run_id for row in rows], reveal, "reviews", by), rows)
 
     async def review(self, review_id: str, *, reveal: bool = False, by: str | None = None) -> ReviewDetail:
@@ -246,7 +252,7 @@ class ReadMethods(BaseClient):
         return run, task
 
     async def _find_review(self, review_id: str) -> ShownReview:
-        rows = await queries.views.reviews(await self._store(), decided=True, review_id=storable(review_id))
+        rows = await queries.views.reviews(await self._store(), decided=True, review_id=storable(review_id.strip()))
         if not rows:
             raise NotFound(f"There is no review {review_id!r}. `retinue reviews` lists the open ones.")
         return rows[0]

@@ -12,6 +12,7 @@ from retinue.inspection.edits import restore_masked, restore_masked_instructions
 from retinue.inspection.views import Forecast, RunView
 from retinue.storage import queries
 from retinue.storage.control import find_task
+from retinue.types.errors import RetinueError
 from retinue.types.values import to_json
 
 if TYPE_CHECKING:
@@ -60,6 +61,7 @@ class StartMethods(ReadMethods):
 
     async def _launch_from(self, run: str, input: object, options: RerunOptions, *, fork: bool) -> "Launch":
         """Describes a fork or a rerun of `run`."""
+        from retinue.definitions.schemas import schema_errors
         from retinue.tasks.focus import focus_on
 
         source, store = await self._find_run(run), await self._store()
@@ -70,8 +72,13 @@ class StartMethods(ReadMethods):
             input = await store.snapshot_value(source.input)
         elif options.get("from_masked"):
             input = restore_masked(to_json(input), await store.snapshot_value(source.input), store.masker)
-        for key in options.get("outputs", ()):
-            await find_task(store, await store.task(source.root_id), key)  # raises for a key that names no task
+        for key, output in options.get("outputs", {}).items():
+            task = await find_task(store, await store.task(source.root_id), key)
+            schema = (
+                None if options.get("latest") else (await store.snapshot_value(task.definition) or {}).get("output")
+            )
+            if schema and (problems := schema_errors(schema, to_json(output))):
+                raise RetinueError(f"The output given for {key} does not fit: {problems}")
         if fork:
             launch = _new_launch(source.team, input, options, forked_from=source.run_id)
         else:
@@ -87,6 +94,8 @@ class StartMethods(ReadMethods):
         store = await self._store()
         execution = await prepare(store, self._project, self._settings, launch)
         execution.starter = self._actor(options.get("by")).fields()
+        if by := execution.starter["by"]:
+            execution.options.outputs_by |= dict.fromkeys(launch.options.outputs, by)
         if options.get("stream"):
             await queries.pieces.listen(store, launch.run_id, "", LISTEN_SECONDS)
         await start_execution(store, await self.temporal(), self._settings, execution)

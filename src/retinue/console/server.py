@@ -7,12 +7,13 @@ from importlib.metadata import version
 import uvicorn
 from fastapi import FastAPI
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from retinue.client import Client
 from retinue.client.base import user_name
 from retinue.console import pages
 from retinue.console.access import ConsoleState, User
-from retinue.console.api import actions, analysis, codec, messages, reviews, runs, session, stream
+from retinue.console.api import actions, analysis, codec, messages, reviews, runs, session, stream, uploads
 from retinue.console.guard import Guard
 from retinue.console.listening import address_of, host_names, listen
 from retinue.console.responses import JsonResponse, add_error_handlers
@@ -22,6 +23,8 @@ from retinue.storage.tokens import new_token, token_digest
 from retinue.types.errors import RetinueError
 
 _MAX_REQUEST_BYTES = 8 * 2**20
+_MAX_BYTES_WITH_FILES = 48 * 2**20
+"""For an operator. It holds 32 MiB of files as Base64."""
 
 
 def build(state: ConsoleState, hosts: Collection[str]) -> FastAPI:
@@ -36,12 +39,23 @@ def build(state: ConsoleState, hosts: Collection[str]) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.console = state
-    for part in (session, runs, stream, analysis, reviews, actions, messages, codec, pages):
+    for part in (session, runs, stream, analysis, reviews, actions, uploads, messages, codec, pages):
         app.include_router(part.router)
     add_error_handlers(app, state.client)
-    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=_MAX_REQUEST_BYTES)
+    app.add_middleware(_limit_bodies)
     app.add_middleware(Guard, hosts=hosts, temporal_web=lambda: state.settings.web_link(""))
     return app
+
+
+def _limit_bodies(app: ASGIApp) -> ASGIApp:
+    usual, large = (RequestBodyLimitMiddleware(app, size) for size in (_MAX_REQUEST_BYTES, _MAX_BYTES_WITH_FILES))
+
+    async def limited(scope: Scope, receive: Receive, send: Send) -> None:
+        user = scope.get("state", {}).get("user")
+        takes_files = user and user.role == "operator" and uploads.ROUTES_WITH_FILES.fullmatch(scope["path"])
+        await (large if takes_files else usual)(scope, receive, send)
+
+    return limited
 
 
 async def serve(

@@ -74,20 +74,26 @@ class InputFiles:
                 )
             return self._folder(key, path, name, shape)
         name, suffix = name.removesuffix(f"#{sheet}"), path.suffix.lower()
-        wants_list = "array" in shape.types
         if sheet is not None:
             return read_data(read_bytes(path, name, MAX_VALUE_BYTES), name, suffix, shape, sheet)
+        return self._one(f"-i {key}", path, name, shape)
+
+    def uploaded(self, key: str, paths: list[Path], shape: Shape) -> Json:
+        """The value of a field for which a person has picked those files. Several are read as a folder is."""
+        if len(paths) == 1:
+            return self._one(key, paths[0], paths[0].name, shape)
+        return self._many(key, {path.name: path for path in paths}, "", shape)
+
+    def _one(self, field: str, path: Path, name: str, shape: Shape) -> Json:
+        suffix, wants_list = path.suffix.lower(), "array" in shape.types
         if wants_list and suffix not in DATA_SUFFIXES and "object" not in shape.types and _asks_for_rows(shape.items):
-            raise RetinueError(f"-i {key}: the team takes rows there. Save '{name}' as .csv, .tsv, .xlsx or .json")
+            raise RetinueError(f"{field}: the team takes rows there. Save '{name}' as .csv, .tsv, .xlsx or .json")
         if wants_list and (_asks_for_file(shape.items) or not (suffix in DATA_SUFFIXES or "object" in shape.types)):
             return [self._file(path, name, path.name, shape.items, as_data=False)]
         as_data = wants_list if suffix in WORKBOOK_SUFFIXES else not _asks_for_file(shape)
         return self._file(path, name, path.name, shape, as_data=as_data)
 
     def _folder(self, key: str, folder: Path, name: str, list_shape: Shape) -> list[Json]:
-        """Its files are all of one sort: references, unless the schema asks for their text or their data."""
-        shape = list_shape.items
-        as_data = "array" in shape.types
         files, size = [], 0
         for path in _files_in(folder):
             files.append(path.relative_to(folder).as_posix())
@@ -97,12 +103,17 @@ class InputFiles:
                     f"{name}: a folder may give {MAX_FOLDER_FILES:,} files and {MAX_FOLDER_BYTES // 2**20} MiB at "
                     "most. Split it, or let the team read it through `allow.folders`"
                 )
-        files.sort(key=_natural_order)
+        return self._many(f"-i {key}", {file: folder / file for file in files}, name, list_shape)
+
+    def _many(self, field: str, paths: dict[str, Path], folder: str, list_shape: Shape) -> list[Json]:
+        """The files are all of one sort: references, unless the schema asks for their text or their data."""
+        shape, files = list_shape.items, sorted(paths, key=_natural_order)
         if not _asks_for_rows(shape):
-            return [self._file(folder / file, os.path.join(name, file), file, shape, as_data=as_data) for file in files]
+            as_data = "array" in shape.types
+            return [self._file(paths[file], os.path.join(folder, file), file, shape, as_data=as_data) for file in files]
         rows: list[Json] = []
         for file in files:
-            data = self.value(key, os.path.join(name, file), list_shape)
+            data = self._one(field, paths[file], os.path.join(folder, file), list_shape)
             rows += data if isinstance(data, list) else [data]
         return rows
 

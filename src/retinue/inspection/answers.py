@@ -80,6 +80,8 @@ class Why(Trail):
     """How many of those figures were traced."""
     unsourced: list[Figure]
     """With no text: those that only a model or code came up with."""
+    labels: list[str] = []
+    """With no text: the output's names with digits in them, like `2024-Q1`, which do not count as figures."""
     note: str
 
 

@@ -2,8 +2,10 @@
 
 import re
 from collections import defaultdict
+from datetime import datetime
 
 from retinue.inspection.answers import Explanation, Finding, Topic
+from retinue.inspection.bodies import body_of
 from retinue.inspection.execution import ExecutionReader
 from retinue.inspection.findings import finding
 from retinue.inspection.formatting import own_frames
@@ -13,6 +15,7 @@ from retinue.storage import queries
 from retinue.storage.control import MARKED_WRONG
 from retinue.storage.queries.views import TaskOutline
 from retinue.storage.rows import RunRow
+from retinue.types.specs import GROUP_KINDS
 
 _ORDER: list[Topic] = ["input", "tool", "output", "retries", "model", "code", "person", "worker"]
 _FAILED = ("failed", "timed_out")
@@ -41,7 +44,7 @@ _REMEDIES: dict[str, tuple[Topic, str, list[str]]] = {
     "UserError": ("model", "The model is not set up right.", ["rerun {run}", _OTHER_MODEL]),
     "rejected": ("person", "A reviewer said no.", ["rerun {run}", _REPLACE]),
     MARKED_WRONG: ("person", "A person marked it as wrong.", ["rerun {run}", _REPLACE]),
-    "cancelled": ("person", "It was cancelled.", ["rerun {run}"]),
+    "cancelled": ("person", "A rerun reuses what had finished.", ["rerun {run}"]),
     "terminated": ("person", "It was terminated in Temporal.", ["rerun {run}"]),
     "worker_lost": ("worker", "Its workers kept dying. Look at their logs and memory.", ["rerun {run}"]),
     "abandoned": ("worker", "Temporal gave it up.", ["rerun {run}"]),
@@ -69,12 +72,15 @@ async def explain(execution: ExecutionReader) -> Explanation:
     findings += await find_warnings(execution, [*filter(None, [first]), *(tasks[0] for tasks in alike.values())])
     findings.sort(key=lambda finding: _ORDER.index(finding.topic))
 
-    consequences = [task.key for task in execution.tasks if first and _is_consequence(task, first, execution.root)]
     waiting = [] if run.ended_at else await waiting_for(execution)
+    summary = _summary(run, cause, findings, waiting)
+    if cause and cause.detail and run.error_type == "cancelled" and cause.detail.startswith("Cancelled"):
+        summary, cause.detail = f"The run was c{cause.detail[1:]}", None  # which says by whom, and why
+    consequences = [task.key for task in execution.tasks if first and _is_consequence(task, first, execution.root)]
     return Explanation(
         run_id=run.run_id,
         status=run.status,
-        summary=_summary(run, cause, findings, waiting),
+        summary=summary,
         cause=cause,
         consequences=consequences[:100],
         findings=findings,
@@ -94,8 +100,32 @@ async def _first_cause(execution: ExecutionReader, failed: list[TaskOutline]) ->
         ]
         if not named or named[0].status == "skipped":
             return next(iter(failed), task)
-        task = named[0]
+        task = await _earliest_beside(execution, named[0])
     return task if task.error_type else next(iter(failed), None)
+
+
+async def _earliest_beside(execution: ExecutionReader, named: TaskOutline) -> TaskOutline:
+    """A team's error names the first in its list of the tasks that failed it. This is the one that failed first."""
+    parent = execution.by_id[named.parent_id or ""]
+    steps = (await body_of(execution, parent)).definition.get("steps") if parent.kind in GROUP_KINDS else None
+    tolerant = {step["id"] for step in steps or () if step.get("on_failure") == "continue"}
+
+    def counts(task: TaskOutline) -> bool:
+        if steps:
+            return task.step not in tolerant
+        # Code may have caught an error, but not from a task that it was awaiting together with the named one.
+        is_beside = task.ended_at is not None and task.ended_at > named.created_at
+        return is_beside and task.key.partition(".")[0] == named.key.partition(".")[0]
+
+    rivals = [task for task in execution.children[parent.task_id] if task.status in _FAILED and counts(task)]
+    return min([named, *rivals], key=lambda task: _failed_at(execution, task))
+
+
+def _failed_at(execution: ExecutionReader, task: TaskOutline) -> datetime:
+    """A group ends only when its slowest task has, so its time is that of the first failure within it."""
+    within = execution.children[task.task_id] if task.error_type in _RELAYED else []
+    times = [_failed_at(execution, child) for child in within if child.status in _FAILED]
+    return min(times, default=task.ended_at or task.created_at)
 
 
 def _is_consequence(task: TaskOutline, cause: TaskOutline, root: TaskOutline) -> bool:
@@ -127,7 +157,7 @@ async def _failure(execution: ExecutionReader, task: TaskOutline, others: int) -
     detail = error.get("message")
     if topic == "code" and error.get("traceback"):
         detail = f"{detail}\n{own_frames(error['traceback'])}".strip()
-    message = f"{task.key or 'The run'} {ending}{tries}{also}. {remedy}"
+    message = f"{task.key} {ending}{tries}{also}. {remedy}" if task.key else remedy  # the summary tells of the run
     return finding(execution, topic, task, message, detail, commands or ["rerun {run}"])
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
-from itertools import islice
+from itertools import islice, pairwise
 
 from retinue.inspection.figures import (
     LETTER,
@@ -35,6 +35,16 @@ _MARKER = re.compile(
     rf"(?m)^[ \t#>*]{{0,12}}\(?\d{{1,3}}[.)\u3001](?=[\s{_UNSPACED}])|(?<=\S) ?[\[\u3010]\^?\d{{1,3}}[\]\u3011]"
 )
 """The number of a list item or a citation."""
+_MARKUP = r"""[*`~\\\[]|(?<![^\W_])_++|_++(?![^\W_])|\](?:\((?:[^()\n]|\([^()\n]*+\))*+\)|\[[^\]\n]*+\])?"""
+"""One piece of Markdown that a reader does not see: a mark of emphasis or code, an escape, or a link's address."""
+_ENTITIES = {"&": "&(?:amp;)?", "<": "(?:<|&lt;)", ">": "(?:>|&gt;)", '"': '(?:"|&quot;)', "'": "(?:'|&#39;)"}
+_CURRENCY_CODES = "usd|eur|gbp|cny|rmb|jpy|chf|inr|cad|aud|rs"
+_LABEL = re.compile(
+    rf"(?<![{LETTER}\d])(?:\d++[-/_]){{0,4}}(?!(?:{_CURRENCY_CODES}|x)-?\d)"
+    rf"(?:[{LETTER}]++_?|(?-i:[A-Z]{{2,}}+)-)\d[{LETTER}\d]*+(?:[-/_.][{LETTER}]*+\d[{LETTER}\d]*+)*+",
+    re.IGNORECASE,
+)
+"""A name with digits in it, like `2024-Q1`, `FY24` or `INV-1042`."""
 
 
 def leaves(value: Json, *, keys: bool = True) -> Iterator[tuple[str, str, Json]]:
@@ -57,17 +67,25 @@ def leaves(value: Json, *, keys: bool = True) -> Iterator[tuple[str, str, Json]]
 
 
 def figures_in(value: Json) -> list[str]:
-    """The distinct figures in a value, as they are written."""
+    """The distinct figures in a value, as they are written. The digits of a label are no figure."""
     found: dict[str, str] = {}
     for _, text, _ in leaves(value, keys=False):
         source = searchable(text)
         marker_ends = {marker.end() for marker in _MARKER.finditer(source.text)}
+        in_labels = {at for label in _LABEL.finditer(source.text) for at in range(*label.span())}
         for figure in figures(source):
+            if figure.start in in_labels:
+                continue
             start, end = source.original_span(figure.start, figure.end)
             if figure.end + 1 not in marker_ends and end - start < _MAX_NEEDLE_CHARS - 1:
                 needs_currency = figure.power and text[end - 1] in "mbB"  # or else it would be read as 5 metres
                 found.setdefault(figure.value, text[start - bool(needs_currency) : end])
     return list(found.values())
+
+
+def labels_in(value: Json) -> list[str]:
+    """The distinct names with digits in them that a value holds."""
+    return list(dict.fromkeys(label for _, text, _ in leaves(value, keys=False) for label in _LABEL.findall(text)))
 
 
 def excerpt(text: str, start: int = 0, end: int = _CONTEXT_CHARS) -> str:
@@ -97,11 +115,14 @@ class Hit:
 
 
 class Needle:
-    """The text to look for: a figure, or else a phrase. Letter case, spacing and how it was typed do not count."""
+    """The text to look for: a figure, or else a phrase. Letter case, spacing and how it was typed do not count.
+
+    Nor do Markdown's marks, so that text is found as it was displayed.
+    """
 
     def __init__(self, text: str) -> None:
         self.text = text.strip()
-        source = searchable(self.text)
+        source = searchable(_without_markup(self.text) or self.text)
         if not (text := source.text.strip()) or len(self.text) > _MAX_NEEDLE_CHARS:
             raise RetinueError(f"The text to look for must have from 1 to {_MAX_NEEDLE_CHARS:,} characters.")
         self.figure = as_figure(source)
@@ -112,8 +133,7 @@ class Needle:
         else:
             pieces = _NUMBERS.split(text)
             self._numbers = [canonical(number) for number in pieces[1::2]]
-            words = [r"\s*+".join(map(re.escape, _GAP.split(piece))) for piece in pieces[::2]]
-            pattern = f"({NUMBER})".join(words)
+            pattern = _phrase_pattern(pieces[::2], skips_markup=not re.search(_MARKUP, text))
             starts, ends = (bool(re.match(f"[{LETTER}]", edge, re.IGNORECASE)) for edge in (text[0], text[-1]))
             pattern = f"(?<![{LETTER}])" * starts + pattern + f"(?![{LETTER}])" * ends
         self._pattern = re.compile(pattern, re.IGNORECASE)
@@ -136,6 +156,27 @@ class Needle:
             if span := self.span(text):
                 return _hit(where, text, holder, span)
         return None
+
+
+def _without_markup(text: str) -> str:
+    """Marks between two digits leave a space, or `2*3` would become 23."""
+    return re.sub(_MARKUP, "", re.sub(rf"(?<=\d)(?:{_MARKUP})++(?=\d)", " ", text)).strip()
+
+
+def _phrase_pattern(texts: list[str], *, skips_markup: bool) -> str:
+    """A pattern for those texts with a number between each two, and a group for each number."""
+    if not skips_markup:
+        return f"({NUMBER})".join(r"\s*+".join(map(re.escape, _GAP.split(text))) for text in texts)
+    unseen, space = f"(?:{_MARKUP})*+", rf"(?:\n[ >]*>|\s|{_MARKUP})*+"
+    tokens: list[str | None] = []  # None stands for a gap
+    for text in texts:
+        for word in _GAP.split(text):
+            tokens += [*(_ENTITIES.get(part) or re.escape(part) for part in re.findall(r"[^\W_]+|.", word)), None]
+        tokens[-1] = f"({NUMBER})"
+    pattern = ""
+    for before, token in pairwise([None, *tokens[:-1]]):
+        pattern += space * bool(pattern) if token is None else unseen * (before is not None) + token
+    return pattern
 
 
 def _hit(where: str, text: str, holder: Json, span: tuple[int, int]) -> Hit:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from retinue.inspection.changes import describe
 from retinue.inspection.runs import copied_fields
 from retinue.inspection.snapshots import SnapshotReader
-from retinue.inspection.views import EarlierCall, ReviewDetail, ReviewView
+from retinue.inspection.views import EarlierCall, ReviewDetail, ReviewRound, ReviewView
+from retinue.storage import queries
 from retinue.storage.queries.views import ShownReview
 from retinue.storage.versions import read_version
 from retinue.types.values import Json
@@ -23,7 +24,20 @@ async def review_views(snapshots: SnapshotReader, rows: Sequence[ShownReview]) -
     changes = [(await read_version(snapshots.reader, name)).changes for name in versions.values()]
     for index, described in zip(versions, await describe(snapshots, changes), strict=True):
         views[index].changes = described
+    for view, row in zip(views, rows, strict=True):
+        if row.kind == "output" and not row.position.endswith(".0"):
+            view.rounds = await _rounds_before(snapshots, row)
     return views
+
+
+async def _rounds_before(snapshots: SnapshotReader, review: ShownReview) -> list[ReviewRound]:
+    of_task = await queries.views.task_reviews(snapshots.reader, review.task_id)
+    rows = [row for row in of_task if row.decision == "revise" and row.opened_at < review.opened_at]
+    await snapshots.load(digest for row in rows for digest in (row.subject, row.answer))
+    views = [_review_view(snapshots, row) for row in rows]
+    return [
+        ReviewRound(proposal=one.proposal, feedback=one.reason, by=one.by, decided_at=one.decided_at) for one in views
+    ]
 
 
 async def review_detail(snapshots: SnapshotReader, row: ShownReview) -> ReviewDetail:
@@ -56,8 +70,15 @@ def _review_view(snapshots: SnapshotReader, row: ShownReview) -> ReviewView:
         answer_schema=_shown_schema(snapshots, snapshots.unmasked(row.subject)["schema"]) if asks else None,
         earlier_count=subject.get("earlier_count", 0),
         changes=None,
+        rounds=[],
+        tries=_tries(row),
     )
     return ReviewView(**fields)
+
+
+def _tries(row: ShownReview) -> int | None:
+    _, is_unknown, count = row.position.rpartition(":unknown:")
+    return int(count) if is_unknown and count.isdigit() else None
 
 
 def _shown_schema(snapshots: SnapshotReader, schema: Json) -> Json:

@@ -20,6 +20,7 @@ from retinue.inspection.views import (
 )
 from retinue.inspection.waits import waits_by_task
 from retinue.storage import queries
+from retinue.storage.control import last_pause
 from retinue.storage.erasures import whereabouts
 from retinue.storage.queries.artifacts import LatestArtifact
 from retinue.storage.queries.views import ShownEvent, ShownTask
@@ -28,7 +29,7 @@ from retinue.storage.store import Reader
 from retinue.storage.threads import run_ahead
 from retinue.types.errors import NotFound, RetinueError
 from retinue.types.specs import WRAP_QUEUE_PREFIX
-from retinue.types.values import storable
+from retinue.types.values import Json, storable
 
 
 class RowWithUsage(Protocol):
@@ -51,6 +52,8 @@ def copied_fields(view: type[View], row: object, /, **derived: object) -> dict[s
 async def find_run(reader: Reader, name: str) -> RunRow:
     """The run that `name` stands for: a run id, `last`, a trace id or a task id. Raises `NotFound`."""
     run = await (queries.views.last_run(reader) if name == "last" else queries.views.find_run(reader, storable(name)))
+    if run is None and name != name.strip():  # as a copied id often has
+        return await find_run(reader, name.strip())
     if run is None:
         unknown = await whereabouts(reader, storable(name)) or (
             f"There is no run {name!r}. `retinue runs` lists them. "
@@ -86,6 +89,7 @@ async def run_view(
     await snapshots.load([run.error, *([run.input, run.output] if content else [])])
     with suppress(RetinueError):  # the worker may encrypt with a key that this reader lacks
         await snapshots.load([run.options])
+    options = snapshots.unmasked(run.options) or {}
     return RunView(
         **dict(run_summary(snapshots, run)),
         input=snapshots.shown(run.input),
@@ -96,7 +100,9 @@ async def run_view(
         counts={row.status: row.count for row in await queries.views.status_counts(reader, run.root_id)},
         tasks=await task_views(snapshots, tasks, content=content),
         forks=await queries.views.forks(reader, run.run_id),
-        workdir=snapshots.mask((snapshots.unmasked(run.options) or {}).get("frozen_source", {}).get("folder")),
+        workdir=snapshots.mask(options.get("frozen_source", {}).get("folder")),
+        model=options.get("model"),
+        models=options.get("agent_models", {}),
     )
 
 
@@ -105,25 +111,19 @@ async def run_status(reader: Reader, run: RunRow) -> RunStatus:
     start, warning = await queries.views.start_event(reader, run.root_id), None
     with suppress(RetinueError):  # the worker may encrypt with a key that this reader lacks
         warning = reader.event_body(start)[1].get("warning") if start else None
-    by_budget, reason = await pause_reason(reader, run) if run.status == "paused" else (False, None)
+    pause = await last_pause(reader, run.root_id) if run.status == "paused" else None
     fields = copied_fields(
         RunStatus,
         run,
         workers=await queries.workers.alive(reader, run.task_queue),
         **dict(run_summary(SnapshotReader(reader), run)),
         warning=warning or None,
-        paused_by_budget=by_budget,
-        pause_reason=reason,
+        paused_by_budget=bool(pause and pause.channel == "budget"),
+        paused_by=pause.by if pause else None,
+        pause_reason=pause.reason if pause else None,
         queued_behind=ahead.run_id if (ahead := await run_ahead(reader, run)) else None,
     )
     return RunStatus(**fields)
-
-
-async def pause_reason(reader: Reader, run: RunRow) -> tuple[bool, str | None]:
-    """For a paused run: whether a budget paused it, and the reason that was given."""
-    event = await queries.views.last_pause_event(reader, run.root_id)
-    reason, payload = reader.event_body(event) if event else (None, {})
-    return payload.get("channel") == "budget", reason
 
 
 async def task_views(snapshots: SnapshotReader, rows: Sequence[ShownTask], *, content: bool = True) -> list[TaskView]:
@@ -142,7 +142,9 @@ async def task_summaries(snapshots: SnapshotReader, rows: Sequence[ShownTask]) -
     attempts = await queries.views.attempts(snapshots.reader, [row.task_id for row in rows if row.attempt])
     waits = await waits_by_task(snapshots, [row.task_id for row in rows if row.attempt and not row.ended_at])
     warnings = {row.task_id: row.reasoning for row in rows if row.kind == "loop"}
-    await snapshots.load([*(row.error for row in rows), *(attempt.error for attempt in attempts), *warnings.values()])
+    supplied = {row.task_id: row.review for row in rows if row.review and not (row.attempt or row.reused_from)}
+    errors = [*(row.error for row in rows), *(attempt.error for attempt in attempts)]
+    await snapshots.load([*errors, *warnings.values(), *supplied.values()])
     by_task = defaultdict(list)
     for attempt in attempts:
         error = snapshots.error_message(attempt.error)
@@ -158,9 +160,15 @@ async def task_summaries(snapshots: SnapshotReader, rows: Sequence[ShownTask]) -
             attempts=by_task[row.task_id],
             waits=waits[row.task_id],
             warning=snapshots.shown(warnings.get(row.task_id)),
+            supplied_by=_supplier(snapshots.unmasked(supplied.get(row.task_id))),
         )
         for row in rows
     ]
+
+
+def _supplier(answer: Json) -> str | None:
+    """Who gave a fork the output that this stored answer holds, if it is such an answer."""
+    return (answer["by"] or "a person") if answer and answer["channel"] == "fork" else None
 
 
 def event_view(reader: Reader, event: ShownEvent) -> EventView:

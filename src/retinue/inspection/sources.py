@@ -186,7 +186,7 @@ class SourceFinder:
             reviews = await self._execution.decided_reviews(task)
             proposals = [review.proposal for review in reviews if review.kind == "output"]
             if not (proposals and self._find(proposals[-1])):
-                how = "given with `fork --output`" if answer.get("channel") == "fork" else "edited in by {name}"
+                how = "given to the fork by {name}" if answer.get("channel") == "fork" else "edited in by {name}"
                 return [_reviewer_place(task, hit, how, answer)]
         return await self._of_subagent_value(task, None, hit)
 

@@ -7,10 +7,10 @@ from retinue.inspection.answers import Finding, Topic
 from retinue.inspection.execution import ExecutionReader
 from retinue.inspection.findings import finding, name_tasks
 from retinue.inspection.formatting import NOT_TAKEN_UP
-from retinue.inspection.runs import pause_reason
 from retinue.inspection.views import WaitView
 from retinue.inspection.waits import describe_wait, waits_by_task
 from retinue.storage import queries
+from retinue.storage.control import last_pause
 from retinue.storage.queries.views import TaskOutline
 from retinue.storage.threads import run_ahead
 from retinue.types.specs import WRAP_QUEUE_PREFIX
@@ -59,17 +59,21 @@ async def waiting_for(execution: ExecutionReader) -> list[Finding]:
 
 
 async def _pauses(execution: ExecutionReader) -> list[Finding]:
-    root = execution.root
-    if root.status == "paused":
-        by_budget, reason = await pause_reason(execution.reader, execution.run)
-        if by_budget:
-            return [
-                finding(execution, "budget", root, "A budget is used up.", reason, ["resume {run} --budget AMOUNT"])
-            ]
-        return [finding(execution, "pause", root, "It was paused.", reason, ["resume {run}"])]
-    if paused := [task for task in execution.tasks if task.pause_requested and not task.ended_at]:
-        return [finding(execution, "pause", paused[0], f"Paused: {name_tasks(paused)}.", None, ["resume {run} {key}"])]
-    return []
+    """The pause of the run, and those of single tasks."""
+    root, findings = execution.root, []
+    held = [task for task in execution.tasks if task.pause_requested and not task.ended_at]
+    for tasks in filter(None, [[root] * (root.status == "paused"), held]):
+        task, pause = tasks[0], await last_pause(execution.reader, tasks[0].task_id)
+        by, reason = f" by {pause.by}" if pause and pause.by else "", pause.reason if pause else None
+        if pause and pause.channel == "budget":
+            commands = ["resume {run} --budget AMOUNT"]
+            findings.append(finding(execution, "budget", root, "A budget is used up.", reason, commands))
+        elif task is root:
+            findings.append(finding(execution, "pause", root, f"It was paused{by}.", reason, ["resume {run}"]))
+        else:
+            message = f"Paused{by}: {name_tasks(held)}."
+            findings.append(finding(execution, "pause", task, message, reason, ["resume {run} {key}"]))
+    return findings
 
 
 async def _open_reviews(execution: ExecutionReader) -> list[Finding]:

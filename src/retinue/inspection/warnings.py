@@ -172,7 +172,7 @@ async def _empty_results(execution: ExecutionReader, tasks: list[TaskOutline]) -
             elif call.kind == "read" and not call.result and not reads_files:
                 by_message["An artifact did not exist"].append((task, call))
     for message, calls in by_message.items():
-        first_task, first_call = calls[0]
+        first_task, first_call = min(calls, key=lambda pair: pair[1].started_at)
         arguments = execution.snapshots.unmasked(first_call.arguments)
         yield finding(execution, "tool", first_task, f"{message} {_how_often(len(calls), first_task)}.", arguments)
 

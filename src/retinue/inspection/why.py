@@ -6,11 +6,12 @@ from retinue.inspection import messages
 from retinue.inspection.answers import Figure, Trail, Why
 from retinue.inspection.blame import blame
 from retinue.inspection.execution import ExecutionReader
-from retinue.inspection.matching import Needle, figures_in
+from retinue.inspection.matching import Needle, figures_in, labels_in
 from retinue.inspection.places import PlaceFinder, ValueLocation
 from retinue.inspection.snapshots import SnapshotReader
 from retinue.inspection.sources import SourceFinder
 from retinue.storage.queries.views import TaskOutline
+from retinue.types.errors import NotFound
 from retinue.types.inline import inline_files
 
 _UNSOURCED = ("model", "code")
@@ -26,10 +27,13 @@ _CAVEAT = (
 )
 
 
-async def why(execution: ExecutionReader, task: TaskOutline, text: str | None, limit: int) -> Why:
+async def why(
+    execution: ExecutionReader, task: TaskOutline, text: str | None, limit: int, artifact: str | None = None
+) -> Why:
     """Traces `text` back from the output of `task`, which may be the root, to at most `limit` origins.
 
-    With no text, it traces each figure of that output and lists those that have no source.
+    With no text, it traces each figure of that output and lists those that have no source. With `artifact`, it starts
+    from the latest version of that, and not from the output.
     """
     tracer = ValueTracer(execution)
     answer = Why(
@@ -46,10 +50,14 @@ async def why(execution: ExecutionReader, task: TaskOutline, text: str | None, l
     elif needle is None and task.output is None:
         answer.note = f"There is no output, since the status is {task.status}. Give a text to look for."
     elif needle is None:
-        answer.in_output = True
+        answer.in_output, answer.labels = True, labels_in(execution.snapshots.shown(task.output))[:_MAX_FIGURES]
         answer.figures, answer.checked, answer.unsourced = await tracer.unsourced(task, _MAX_FIGURES)
     else:
-        starts = tracer.finder.in_tasks(needle, [task], "output")
+        starts = (
+            await tracer.find_in_artifact(needle, artifact)
+            if artifact
+            else tracer.finder.in_tasks(needle, [task], "output")
+        )
         answer.in_output = bool(starts)
         trails, cut = await tracer.trace(needle, starts or await tracer.find_anywhere(needle, limit), limit + 1)
         answer.candidates, answer.more_candidates = trails[:limit], cut or len(trails) > limit
@@ -58,7 +66,7 @@ async def why(execution: ExecutionReader, task: TaskOutline, text: str | None, l
             answer.saw_images = trails[0].saw_images
         else:
             answer.note = "The text is in no input, output, artifact, tool result or model's answer of this run."
-            answer.note += "" if execution.snapshots.reveal else " What is masked is searched only with --reveal."
+            answer.note += "" if execution.snapshots.reveal else " What is masked is searched only once it is revealed."
     return answer
 
 
@@ -159,6 +167,16 @@ class ValueTracer:
                     received += [message.content for message in messages.request_messages(snapshots, call)]
             self._got_masked[task.task_id] = any(snapshots.mask(value) != value for value in received)
         return self._got_masked[task.task_id]
+
+    async def find_in_artifact(self, needle: Needle, name: str) -> list[ValueLocation]:
+        """Where the latest version of that artifact was written, if it holds the needle."""
+        versions = [artifact for artifact in await self.finder.artifacts() if artifact.name == name]
+        if not versions:
+            raise NotFound(f"Run {self._execution.run.run_id} has no artifact {name!r}.")
+        content = max(versions, key=lambda artifact: artifact.version).content
+        await self._snapshots.load([content])
+        hit = self.finder.in_artifact(needle, content)
+        return await SourceFinder(self._execution, self.finder, needle).writers(name, content, hit) if hit else []
 
     async def find_anywhere(self, needle: Needle, limit: int) -> list[ValueLocation]:
         """The latest places that hold a text which did not reach the output. Calls are searched as a last resort."""

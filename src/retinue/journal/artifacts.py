@@ -65,7 +65,7 @@ class Artifacts:
 
     async def write(self, name: str, content: str | bytes) -> int:
         """Adds a version of an artifact, and returns its number."""
-        _check_name(name)
+        check_artifact_name(name)
         body = content.encode(errors="surrogatepass") if isinstance(content, str) else content
         format, reason = "text" if isinstance(content, str) else "bytes", CALL_REASON.get()
         snapshot = self._journal.digester.digest(body)
@@ -83,7 +83,7 @@ class Artifacts:
         return sorted(artifact.name for artifact in await queries.artifacts.latest(self._reader, self._root_id))
 
 
-def _check_name(name: str) -> None:
+def check_artifact_name(name: str) -> None:
     """Artifacts are saved as files, so a name must stay inside its folder."""
     parts = name.split("/")
     if len(name) > 200 or not name.isprintable() or set(name) & set("\\*") or {"", ".", ".."} & set(parts):

@@ -143,11 +143,12 @@ class Clearance:
     def ask_whether_it_happened(self, why: str, tries: int, act: EffectRow | None = None) -> NoReturn:
         """Raises `NeedsReview` about a try whose outcome is unknown. `act` is shown if another task made that try."""
         earlier = [act] if act and not self.ledger.is_own(act) else []
+        started = "It was started" if tries < 2 else f"It was started again, as call number {tries}"
         raise NeedsReview(
             Question(
                 position=self._unknown_key(tries),
                 kind="unknown_effect",
-                question=f"Did this call of {self.intent.tool} take effect? It was started, but {why}.",
+                question=f"Did this call of {self.intent.tool} take effect? {started}, but {why}.",
                 proposal=self.arguments,
                 tool=self.intent.tool,
                 reasoning=self.reason,

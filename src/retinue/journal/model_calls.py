@@ -137,6 +137,8 @@ class ModelCall:
     key: str
     spend: Spend | None = None
     """The cost of the request whose answer was accepted."""
+    prompt: Json = None
+    """For a conversation's first call, `ModelReply.request` in advance, so that a failure has it on record too."""
 
     def wants_stream(self, model: str) -> bool:
         """Whether that model should be asked for a stream: if someone listens, unless `retinue.yaml` says otherwise."""
@@ -216,6 +218,8 @@ class ModelRequest:
         record.set_error(error_ref)
         record.row.replay = False
         figures = self._spend(usage).add_to(record, billed=failure.maybe_billed)
+        if self._call.prompt:
+            figures["request"] = {"snapshot": record.set_arguments(self._call.prompt)}
         record.change.event("model_call_failed", error=error_ref, **figures).record_even_if_stale()
         committed = calls.store.enqueue(record.finished_change())
         committed.add_done_callback(lambda _: calls.budgets.notify_settled())

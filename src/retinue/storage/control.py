@@ -40,6 +40,8 @@ async def find_task(reader: Reader, root: TaskRow, key: str) -> TaskRow:
     """An execution's task with that key. Raises `NotFound`, with the nearest keys."""
     if found := await queries.tasks.by_key(reader, root.task_id, storable(key)):
         return found
+    if key.strip() not in (key, ""):  # as a copied key often has spaces
+        return await find_task(reader, root, key.strip())
     keys = await queries.tasks.keys(reader, root.task_id)
     raise NotFound(f"Run {root.run_id} has no task {key!r}.{suggest(key, keys)}")
 
@@ -65,6 +67,42 @@ async def pause(tx: Transaction, root: TaskRow, key: str | None, actor: Actor) -
     elif root.status != "paused":
         await tx.apply(tx.change(root).set_status("paused", "run_paused", reasoning=actor.reason, **who))
     return await queue_notice(tx, root.run_id, Notice(paused=key is None or root.status == "paused"))
+
+
+async def last_pause(reader: Reader, task_id: str) -> Actor | None:
+    """Who last paused a task, or an execution by its root. If a budget did, the channel is `budget`."""
+    if not (event := await queries.views.last_pause_event(reader, task_id)):
+        return None
+    reason, payload = reader.event_body(event)
+    return Actor(payload.get("by"), payload.get("channel", ""), reason)
+
+
+async def describe_resume(tx: Transaction, root: TaskRow, key: str | None, budget: Budget | None) -> str:
+    """Says what `resume` is about to do, which may be nothing, or more than was asked."""
+    targets = await _targets(tx, root, key, "resume")
+    is_paused, starved = root.status == "paused", [task for task in targets if task.out_of_budget]
+    lifts_run = key is None or targets[0].out_of_budget
+    if lifts_run and (spender := root if key is None and root.out_of_budget else next(iter(starved), None)):
+        owner = await existing_run(tx, root.run_id) if spender is root else spender
+        if not _is_higher(budget, owner.budget_tokens, owner.budget_usd):
+            return "The budget is still used up, so the run pauses again at once. Resume it with a higher budget."
+    held = [task for task in targets if task.pause_requested]
+    if key is None and held:
+        held_ids = {task.task_id for task in held}
+        tops = [task.key for task in held if task.parent_id not in held_ids]
+        names = ", ".join(tops[:5]) + f" and {len(tops) - 5:,} more" * (len(tops) > 5)
+        return f"Resumed the run, and lifted the separate pause of {names}." if is_paused else f"Resumed {names}."
+    if is_paused and not lifts_run:
+        done = f"The pause of {key} is lifted" if held else "Nothing was resumed"
+        return f"{done}. The whole run is paused, and {key} waits until that is resumed."
+    if is_paused or held:
+        return "Resumed."
+    return f"{'The budget is set' if budget else 'Nothing was resumed'}. {key or 'The run'} was not paused."
+
+
+def _is_higher(budget: Budget | None, tokens: int | None, usd: float | None) -> bool:
+    pairs = [(budget.tokens, tokens), (budget.usd, usd)] if budget else []
+    return any(new and old and new > old for new, old in pairs)
 
 
 async def resume(tx: Transaction, root: TaskRow, key: str | None, actor: Actor, budget: Budget | None) -> Notice:

@@ -118,7 +118,9 @@ async def decide(tx: Transaction, run_id: str, given: Decision, channel: str, re
         raise Conflict(f"Review {given.review_id} was withdrawn, because its task has ended.")
     elif review.request_id != request_id:
         when = f"{review.decided_at:%Y-%m-%d %H:%M:%S} UTC"
-        raise Conflict(f"Review {given.review_id} was already decided ({review.decision}, {when}).")
+        first = await tx.snapshot_value(review.answer) or {}
+        who = f" by {first['by']}" if first.get("by") else " by its deadline" * (first.get("channel") == "deadline")
+        raise Conflict(f"Review {given.review_id} was already decided ({review.decision}{who}, {when}).")
     return await queue_notice(tx, run_id, Notice(decided=[given.review_id]))
 
 

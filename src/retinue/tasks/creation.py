@@ -211,6 +211,7 @@ class TaskCreator:
         if spec.output and (problems := schema_errors(spec.output, value)):
             raise RetinueError(f"The output given for {change.task.key} does not fit: {problems}")
         output = change.snapshot_ref(value)
-        answer = {"decision": "approve", "by": None, "reason": None, "channel": "fork", "edited": True, "output": value}
+        by = self._run.options.outputs_by.get(change.task.key)
+        answer = {"decision": "approve", "by": by, "reason": None, "channel": "fork", "edited": True, "output": value}
         change.set(output=output["snapshot"], review=change.store_snapshot(answer))
-        change.set_status("succeeded", "task_succeeded", output=output, replaced=True)
+        change.set_status("succeeded", "task_succeeded", output=output, replaced=True, by=by)

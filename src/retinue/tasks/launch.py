@@ -1,5 +1,6 @@
 """Decides what starting a run id means, a new run or a rerun, and checks it. The client and the worker share this."""
 
+import asyncio
 from dataclasses import dataclass, field
 
 from retinue.definitions.expressions import render
@@ -7,11 +8,13 @@ from retinue.definitions.project import Project
 from retinue.journal.prices import require_price
 from retinue.settings import Settings
 from retinue.storage import queries
+from retinue.storage.control import MARKED_WRONG
 from retinue.storage.erasures import whereabouts
 from retinue.storage.rows import RunRow, TaskRow, now
 from retinue.storage.runs import NewExecution, check_run_id, digester_after
 from retinue.storage.store import Reader
 from retinue.storage.threads import check_thread_name
+from retinue.tasks.model_overrides import check_model_names, merged_models
 from retinue.tasks.run_files import freeze, source_folder
 from retinue.types.errors import Conflict, NotFound, RetinueError, suggest
 from retinue.types.labels import checked_labels
@@ -81,13 +84,18 @@ async def prepare(reader: Reader, project: Project, settings: Settings, launch: 
             team = project.load(team.name if team.module else team.source, chosen, files).spec
 
     given, frozen_before = launch.options, options.frozen_source
+    if given.model or given.agent_models:
+        await asyncio.to_thread(check_model_names, settings.config, given)  # it may import a provider's library
+    model, agent_models = merged_models(options, given)
+    outputs = (await _standing_outputs(reader, source, options) if source else {}) | given.outputs
     options = RunOptions(
-        model=given.model or options.model,
-        agent_models=({} if given.model else options.agent_models) | given.agent_models,
+        model=model,
+        agent_models=agent_models,
         default_model=settings.model if launch.latest else options.default_model,
         latest_at=now().isoformat() if launch.latest else options.latest_at,
-        outputs=options.outputs | given.outputs,
         labels=options.labels | given.labels,
+        outputs=outputs,
+        outputs_by={key: by for key, by in options.outputs_by.items() if key in outputs.keys() - given.outputs},
         refresh=given.refresh,
         focus=given.focus,
         workdir=given.workdir or options.workdir,
@@ -127,6 +135,12 @@ def labels_of(team: TeamSpec, input: Json, given: dict[str, str]) -> dict[str, s
         if name not in given
     }
     return {name: value for name, value in checked_labels(own | given).items() if value}
+
+
+async def _standing_outputs(reader: Reader, source: RunRow, options: RunOptions) -> dict[str, Json]:
+    """The outputs that were given by hand, without those that have since been marked as wrong."""
+    tasks = {key: await queries.tasks.by_key(reader, source.root_id, key) for key in options.outputs}
+    return {key: options.outputs[key] for key, task in tasks.items() if not (task and task.error_type == MARKED_WRONG)}
 
 
 def _check_rerun(run: RunRow, team: TeamSpec, given: Json, launch: Launch) -> None:

@@ -71,6 +71,8 @@ class RunOptions(WorkflowMessage):
     """When it was last given `--latest`. Work from before then is compared with today's conditions."""
     outputs: dict[str, Json] = {}
     """Outputs that stand in for those of tasks, by task key."""
+    outputs_by: dict[str, str] = {}
+    """Who gave each of those, where that is known."""
     refresh: bool = False
     focus: RerunFocus | None = None
     """Like `refresh`, it holds for one execution."""

@@ -166,6 +166,7 @@ class Session:
 
         async def ask(call: ModelCall) -> ModelReply:
             nonlocal reply
+            call.prompt = None if parent else record
             is_counted = self._calls.budgets.apply_to(outgoing.target.name)
             tokens = _most_input_tokens(outgoing.target.name, history, parent, sent) if is_counted else 0
             if relay and relay.sent is None:

@@ -198,13 +198,15 @@ class Conversation:
         async def ask(fitting: list[ModelMessage], call: ModelCall) -> ModelReply:
             nonlocal result
             MODEL_CALL.set(call)  # each call runs in a context of its own
+            record = self._request_record(instructions, parts, digests, parameters, hints)
+            call.prompt = None if self._turns else record
             result = await send(fitting)
             response = _response(result)
             _make_well_formed(response)
             _drop_repeated_calls(response)
             self._make_ids_unique(response, key)
             return ModelReply(
-                request=self._request_record(instructions, parts, digests, parameters, hints),
+                request=record,
                 response=codec.dump(result),
                 format=LIBRARY_FORMAT,
                 summary=[tool_call.tool_name for tool_call in response.tool_calls] or response.text,
@@ -351,7 +353,7 @@ class Conversation:
         """What was new to the model in a request. A tool's result is named by its snapshot, and so stored once."""
         for name, part in zip(digests, parts, strict=True):
             if part["role"] == "tool" and name in self.calls.journal.result_snapshots:
-                del part["content"]
+                part.pop("content", None)
                 part["snapshot"] = name
         record: dict[str, Json] = {"parts": [*parts, *({"role": "hint", "content": text} for text in hints)]}
         if instructions != self._instructions:

@@ -1,19 +1,36 @@
 """The routes that start and steer runs."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter
-from pydantic import BaseModel
+from fastapi import APIRouter, Response
+from pydantic import AfterValidator, Base64Bytes, BaseModel, Field
 
 from retinue.console.access import ApiClient, Operator, StartingClient
 from retinue.console.api import Body, RunName
+from retinue.console.responses import JsonResponse
 from retinue.inspection.teams import TeamView
 from retinue.inspection.views import Forecast
+from retinue.journal.artifacts import check_artifact_name
+from retinue.types.errors import ToolError
 from retinue.types.values import Json
 
 router = APIRouter(prefix="/api", tags=["actions"])
 
 Budget = str | int | dict[str, float] | None
+
+
+def _artifact_name(name: str) -> str:
+    try:
+        check_artifact_name(name)
+    except ToolError as error:
+        raise ValueError(str(error)) from None
+    return name
+
+
+Files = Annotated[
+    dict[Annotated[str, AfterValidator(_artifact_name)], Base64Bytes],
+    Field(description="Artifacts that the run starts with, by name, in Base64."),
+]
 
 
 class StartedRun(BaseModel):
@@ -45,6 +62,7 @@ class StartBody(OptionsBody):
     input: Json = None
     id: str | None = None
     thread: str | None = None
+    files: Files = {}
 
 
 class RerunBody(OptionsBody):
@@ -67,6 +85,7 @@ class ForkBody(RerunBody):
     """By default the run's own. Masked values left as they were keep their text."""
     outputs: dict[str, Json] = {}
     instructions: dict[str, str] = {}
+    files: Files = {}
 
 
 class ControlBody(Body):
@@ -81,6 +100,14 @@ class ResumeBody(ControlBody):
     """What to resume, perhaps with a new budget."""
 
     budget: Budget = None
+    report: bool = False
+    """Answers 200 with what has resumed, and not 204."""
+
+
+class ResumeReport(BaseModel):
+    """What a resume has done."""
+
+    outcome: str
 
 
 class FailBody(ControlBody):
@@ -134,10 +161,11 @@ async def pause(run: RunName, body: ControlBody, client: ApiClient, user: Operat
     await client.pause(run, body.key, reason=body.reason, by=user.name)
 
 
-@router.post("/runs/{run}/resume", status_code=204)
-async def resume(run: RunName, body: ResumeBody, client: ApiClient, user: Operator) -> None:
+@router.post("/runs/{run}/resume", status_code=204, responses={200: {"model": ResumeReport}})
+async def resume(run: RunName, body: ResumeBody, client: ApiClient, user: Operator) -> Response:
     """Lets a paused run or task go on."""
-    await client.resume(run, body.key, budget=body.budget, reason=body.reason, by=user.name)
+    outcome = await client.resume(run, body.key, budget=body.budget, reason=body.reason, by=user.name)
+    return JsonResponse(ResumeReport(outcome=outcome).model_dump()) if body.report else Response(status_code=204)
 
 
 @router.post("/runs/{run}/cancel", status_code=204)

@@ -22,9 +22,19 @@ class MarkdownBody(Body):
 
 
 @router.get("/runs/{run}/why")
-async def why(run: RunName, client: ApiClient, reveal: Reveal, text: str | None = None, key: str | None = None) -> Why:
-    """Where `text` in the output of the run, or of task `key`, came from. With none, the figures with no source."""
-    return await client.why(run, text, key=key, **reveal)
+async def why(
+    run: RunName,
+    client: ApiClient,
+    reveal: Reveal,
+    text: str | None = None,
+    key: str | None = None,
+    artifact: str | None = None,
+) -> Why:
+    """Where `text` in the output of the run or of task `key`, or in an `artifact`, came from.
+
+    With no `text`, the output's figures that have no source.
+    """
+    return await client.why(run, text, key=key, artifact=artifact, **reveal)
 
 
 @router.get("/runs/{run}/changes")

@@ -29,11 +29,15 @@ async def list_reviews(
     labels: LabelParameters,
     run: str | None = None,
     decided: bool = False,
+    past: bool = False,
     limit: Limit = 100,
     offset: Offset = 0,
 ) -> list[ReviewView]:
-    """The open reviews, oldest first. With `decided`, the closed ones too."""
-    return await client.reviews(run, decided=decided, labels=labels, limit=limit, offset=offset, **reveal)
+    """The open reviews, oldest first. With `decided`, the closed ones too.
+
+    With `past`, only those that were decided, the latest decision first.
+    """
+    return await client.reviews(run, decided=decided, past=past, labels=labels, limit=limit, offset=offset, **reveal)
 
 
 @router.get("/{review}")

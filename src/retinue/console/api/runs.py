@@ -8,6 +8,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from retinue.console.access import ApiClient, Reveal, console_state
 from retinue.console.api import LabelParameters, Limit, Offset, RunName
 from retinue.inspection.views import ArtifactView, EventView, RunSummary, RunView, TaskDetail, TaskEntry, TaskPage
+from retinue.types.values import Json
 
 router = APIRouter(prefix="/api/runs", tags=["runs"])
 
@@ -17,6 +18,8 @@ class LinkedRun(RunView):
 
     temporal_web: str | None
     """Its page in Temporal Web, if that address is known."""
+    input_schema: Json = None
+    """With its content, the schema that the team had for its input."""
 
 
 async def _filters(
@@ -62,7 +65,9 @@ async def get_run(
 ) -> LinkedRun:
     """A run with a page of its tasks. Without `content` it has no input, output or tasks, and is cheap to poll."""
     view = await (client.show(run, limit=limit, offset=offset, **reveal) if content else client.overview(run, limit=0))
-    return LinkedRun(**dict(view), temporal_web=console_state(request).settings.web_link(view.run_id))
+    schema = (await client.run_input(view.run_id)).json_schema if content else None
+    link = console_state(request).settings.web_link(view.run_id)
+    return LinkedRun(**dict(view), temporal_web=link, input_schema=schema)
 
 
 @router.get("/{run}/children")

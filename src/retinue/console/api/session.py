@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from retinue.console.access import SENDERS_ONLY, User, Viewer, console_state, cookie_name
+from retinue.console.access import SENDERS_ONLY, ApiClient, User, Viewer, console_state, cookie_name
 from retinue.console.api import Body
 
 router = APIRouter(tags=["session"])
@@ -26,7 +26,7 @@ async def health(request: Request) -> dict[str, str]:
 @router.post("/api/sign-in")
 async def sign_in(body: SignInBody, request: Request, response: Response) -> User:
     """Keeps the token in a cookie that scripts cannot read."""
-    token = body.token.strip()
+    token = body.token.rpartition("#")[2].strip()  # a whole sign-in link may have been pasted
     if not (user := await console_state(request).authenticate(token)):
         raise HTTPException(401, "This token is not known. It may have been revoked, or be from an earlier start.")
     if user.role == "sender":
@@ -46,3 +46,10 @@ async def sign_out(request: Request, response: Response, _: Viewer) -> None:
 async def me(user: Viewer) -> User:
     """The name and the role of the request's token."""
     return user
+
+
+@router.get("/api/operators")
+async def operators(request: Request, client: ApiClient) -> list[str]:
+    """The names of those who can reveal masked text and steer runs, so that others know whom to ask."""
+    stored = [token.name for token in await client.tokens() if token.role == "operator"]
+    return stored or [user.name for user in console_state(request).temporary_users.values()]

@@ -1,6 +1,7 @@
 // The entry point: loads the session, draws the top bar and starts the router.
 
 import { get, session } from "./lib/api.js";
+import { watchConnection } from "./lib/connection.js";
 import { startRouter } from "./lib/router.js";
 import { diffPage } from "./pages/diff.js";
 import { reviewsPage } from "./pages/reviews.js";
@@ -18,6 +19,7 @@ const pages = {
 };
 
 const main = document.getElementById("main");
+watchConnection();
 try {
   Object.assign(session, await get("/me"));
   startRouter(main, pages, drawTopBar(document.getElementById("bar")));

@@ -5,7 +5,7 @@ from retinue.inspection.views.base import Usage, View
 from retinue.inspection.views.calls import CallView, HintView, Message, TaskDetail
 from retinue.inspection.views.events import EventView, SentMessage, StreamItem
 from retinue.inspection.views.files import AppliedChanges, ArtifactView, FileChange, FileChanges
-from retinue.inspection.views.reviews import EarlierCall, ReviewDetail, ReviewView
+from retinue.inspection.views.reviews import EarlierCall, ReviewDetail, ReviewRound, ReviewView
 from retinue.inspection.views.runs import Forecast, RunInput, RunStatus, RunSummary, RunView
 from retinue.inspection.views.tasks import (
     AttemptView,
@@ -31,6 +31,7 @@ __all__ = [
     "HintView",
     "Message",
     "ReviewDetail",
+    "ReviewRound",
     "ReviewView",
     "RunInput",
     "RunStatus",

@@ -21,6 +21,15 @@ class EarlierCall(View):
     at: datetime
 
 
+class ReviewRound(View):
+    """An earlier output of the same task, which a reviewer sent back."""
+
+    proposal: Json
+    feedback: str | None
+    by: str | None
+    decided_at: datetime | None
+
+
 class ReviewView(View):
     """A question for a person, with the answer once there is one."""
 
@@ -63,6 +72,10 @@ class ReviewView(View):
     """For a question, the JSON Schema that its answer must fit."""
     changes: FileChanges | None = None
     """With an output, what the task has changed in its working directory."""
+    rounds: list[ReviewRound] = []
+    """With an output, those that were sent back before it, the oldest first."""
+    tries: int | None = None
+    """For an unknown effect, how many times the call has been started."""
 
 
 class ReviewDetail(ReviewView):

@@ -44,6 +44,7 @@ class RunStatus(RunSummary):
     warning: str | None
     """From the worker that took it up, if that worker's Python files are out of date."""
     paused_by_budget: bool
+    paused_by: str | None = None
     pause_reason: str | None
     queued_behind: str | None = None
     """The open run of its thread that must end before it begins."""
@@ -73,6 +74,10 @@ class RunView(RunSummary):
     tasks: list[TaskView]
     workdir: str | None = None
     """The folder that its tasks worked on copies of."""
+    model: str | None = None
+    """The model that it was given for all subagents, in place of their own. A rerun keeps it."""
+    models: dict[str, str] = {}
+    """The same for single subagents."""
     forks: list[str] = []
     """The ids of its latest 20 forks, the newest first."""
 
@@ -88,6 +93,8 @@ class Forecast(View):
     """Tasks that stay as they ended, since the rerun is of another."""
     undecided: list[str] = []
     """Tasks of the earlier run that come after those to run, or below them."""
+    reusable: list[str] = []
+    """Those of `undecided` that are reused if they get the same input. The others run if they are reached."""
     reasons: dict[str, str] = {}
     """Why, for each key in those lists."""
     unseen: list[str] = []

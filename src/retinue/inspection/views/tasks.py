@@ -57,6 +57,10 @@ class TaskSummary(View):
     """What it is waiting for from outside. Its status is `running` meanwhile, though it holds no slot."""
     warning: str | None = None
     """For a loop that succeeded, that it reached its `max`."""
+    pause_requested: bool = False
+    """Whether it is held by a pause of its own or of a task above it, as against one of the whole run."""
+    supplied_by: str | None = None
+    """Set if its subagent did not run, because this person gave the fork an output for it."""
 
 
 class TaskView(TaskSummary):

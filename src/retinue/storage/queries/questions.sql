@@ -20,7 +20,7 @@ WHERE t.root_id = $root_id AND c.effect <> 'read' AND c.replay ORDER BY c.n;
 -- name: failed_calls
 SELECT DISTINCT ON (t.agent, c.kind, c.name) c.*, count(*) OVER (PARTITION BY t.agent, c.kind, c.name) AS times
 FROM retinue.tasks t JOIN retinue.calls c USING (task_id)
-WHERE t.root_id = $root_id AND c.format = 'error' ORDER BY t.agent, c.kind, c.name, c.n;
+WHERE t.root_id = $root_id AND c.format = 'error' ORDER BY t.agent, c.kind, c.name, c.ended_at;
 
 -- name: retried_attempts
 SELECT DISTINCT ON (t.agent, a.error_type) a.task_id, a.error, a.error_type, a.status,
@@ -28,7 +28,7 @@ SELECT DISTINCT ON (t.agent, a.error_type) a.task_id, a.error, a.error_type, a.s
 FROM retinue.tasks t JOIN retinue.attempts a USING (task_id)
 WHERE t.root_id = $root_id AND a.status IN ('failed', 'timed_out', 'interrupted')
   AND (a.number < t.attempt OR t.ended_at IS NULL)
-ORDER BY t.agent, a.error_type, a.started_at;
+ORDER BY t.agent, a.error_type, a.ended_at;
 
 -- name: rate_limited
 SELECT p.model, array_agg(DISTINCT p.task_id) AS task_ids

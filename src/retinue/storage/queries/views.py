@@ -269,8 +269,8 @@ async def start_event(db: Executor, root_id: str) -> EventRow | None:
 
 
 @query
-async def last_pause_event(db: Executor, root_id: str) -> EventRow | None:
-    """The event in which an execution was last paused."""
+async def last_pause_event(db: Executor, task_id: str) -> EventRow | None:
+    """The event in which a task, or an execution by its root, was last paused."""
 
 
 @query
@@ -282,5 +282,9 @@ async def reviews(
     limit: int | None = None,
     offset: int = 0,
     labels: Sequence[str] | None = None,
+    past: bool = False,
 ) -> list[ShownReview]:
-    """A page of the open reviews that match, oldest first. With `decided`, the closed ones too."""
+    """A page of the open reviews that match, oldest first. With `decided`, the closed ones too.
+
+    With `past`, only those that were decided, the latest decision first.
+    """

@@ -120,11 +120,13 @@ ORDER BY n LIMIT $limit;
 SELECT * FROM retinue.events WHERE task_id = $root_id AND event_type = 'run_started';
 
 -- name: last_pause_event
-SELECT * FROM retinue.events WHERE task_id = $root_id AND event_type = 'run_paused' ORDER BY seq DESC LIMIT 1;
+SELECT * FROM retinue.events WHERE task_id = $task_id AND event_type IN ('run_paused', 'pause_requested')
+ORDER BY seq DESC LIMIT 1;
 
 -- name: reviews
 SELECT v.*, t.key AS task_key, t.kind AS task_kind, t.agent, t.input, r.team
 FROM retinue.reviews v JOIN retinue.tasks t USING (task_id) JOIN retinue.runs r ON r.run_id = v.run_id
-WHERE ($run_id::text IS NULL OR v.run_id = $run_id) AND ($decided OR v.decision IS NULL)
+WHERE ($run_id::text IS NULL OR v.run_id = $run_id) AND ($decided OR $past OR v.decision IS NULL)
   AND ($review_id::text IS NULL OR v.review_id = $review_id) AND retinue.has_labels(r.labels, $labels)
-ORDER BY v.opened_at, v.review_id LIMIT $limit OFFSET $offset;
+  AND (NOT $past OR v.decision <> 'cancelled')
+ORDER BY CASE WHEN $past THEN v.decided_at END DESC, v.opened_at, v.review_id LIMIT $limit OFFSET $offset;

@@ -1,6 +1,9 @@
 // Talks to the JSON API.
 
+import { noteAnswer } from "./connection.js";
+
 const ROLES = ["viewer", "reviewer", "operator"];
+const TOO_LARGE = "That is more than the console takes: 8 MiB, or 32 MiB of files. The command line takes more.";
 
 /** The name and role of whoever is signed in. */
 export const session = {};
@@ -30,16 +33,16 @@ export const runPath = (runId) => `/runs/${encodeURIComponent(runId)}`;
 
 /** Fetches a path under `/api`. A failure throws an error with the server's message and its `status`. */
 export async function request(path, options) {
-  const reply = await fetch(`/api${path}`, options).catch(() => {
-    throw new Error("The console does not answer. Is it still running?");
-  });
+  const reply = await fetch(`/api${path}`, options).catch(() => null);
+  noteAnswer(reply);
+  if (!reply) throw new Error("The console does not answer. Is it still running?");
   const ahead = Date.parse(reply.headers.get("Date")) - Date.now();
   clockSkew = Math.abs(ahead) > 5000 ? ahead : 0;
   if (reply.status === 401) location.reload(); // the server then answers with the sign-in page
   if (reply.ok) return reply;
   const detail = await reply.json().then(
     (body) => body.detail,
-    () => `${reply.status} ${reply.statusText}`,
+    () => (reply.status === 413 ? TOO_LARGE : `${reply.status} ${reply.statusText}`),
   );
   throw Object.assign(new Error(detail), { status: reply.status });
 }

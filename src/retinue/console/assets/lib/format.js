@@ -36,6 +36,12 @@ export function dollars(usd) {
   return `$${usd.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
 }
 
+/** `512 B`, `12 kB`, `1.5 MB` */
+export function fileSize(bytes) {
+  if (bytes < 1000) return `${bytes} B`;
+  return bytes < 1e6 ? `${Math.round(bytes / 1e3)} kB` : `${number(+(bytes / 1e6).toFixed(1))} MB`;
+}
+
 /** `120ms`, `1.5s`, `2h 5m` */
 export function duration(seconds) {
   if (seconds == null) return NONE;

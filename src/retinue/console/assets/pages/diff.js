@@ -1,11 +1,13 @@
 // Two runs, side by side.
 
 import { get, runPath, withQuery } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
+import { fill, h, patch } from "../lib/dom.js";
 import { dollars, duration, elapsed, humanize, number, pluralize, tokens } from "../lib/format.js";
+import { keepCurrent } from "../lib/live.js";
 import { navigate, query, setTitle } from "../lib/router.js";
 import { markChanges } from "../parts/comparison.js";
 import { field, pageNumber, pager } from "../parts/controls.js";
+import { filledFields } from "../parts/dialog.js";
 import { facts, statusPill } from "../parts/labels.js";
 import { emptyState, errorState, loading } from "../parts/states.js";
 
@@ -80,7 +82,7 @@ function comparison({ a, b, differences, first, forgotten, same, differing, task
 }
 
 /** Draws `/diff?a=RUN&b=RUN`. */
-export async function diffPage({ root }) {
+export async function diffPage({ root, signal }) {
   setTitle("Compare");
   const { a, b } = query();
   const [knownRuns, result] = [h("datalist", { id: "known-runs" }), h(".stack", loading())];
@@ -88,7 +90,7 @@ export async function diffPage({ root }) {
     h("input", { name, value, list: knownRuns.id, required: true, autocomplete: "off", placeholder: "A run's id" });
   function onsubmit(event) {
     event.preventDefault();
-    navigate(withQuery("/diff", Object.fromEntries(new FormData(event.target))));
+    navigate(withQuery("/diff", filledFields(event.target)));
   }
   const pickers = h(
     "form.row.inline",
@@ -99,27 +101,24 @@ export async function diffPage({ root }) {
     knownRuns,
   );
   fill(root, h("header.heading", h("h1", "Compare")), pickers, result);
-  try {
-    fill(
-      knownRuns,
-      (await get("/runs", { limit: 100 })).map((run) =>
-        h("option", { value: run.run_id }, `${run.team}, ${humanize(run.status)}`),
-      ),
+  const page = { limit: PAGE, offset: (pageNumber() - 1) * PAGE };
+  const option = (run) => h("option", { value: run.run_id }, `${run.team}, ${humanize(run.status)}`);
+  const noRuns = () =>
+    h(
+      ".card",
+      emptyState("diff", "Choose two runs", "See the task at which they first part, and all that differs after it."),
     );
-    if (a && b) fill(result, comparison(await get("/diff", { a, b, limit: PAGE, offset: (pageNumber() - 1) * PAGE })));
-    else
-      fill(
-        result,
-        h(
-          ".card",
-          emptyState(
-            "diff",
-            "Choose two runs",
-            "See the task at which they first part, and all that differs after it.",
-          ),
-        ),
+  await keepCurrent(signal, {
+    load: () => Promise.all([get("/runs", { limit: 100 }), a && b && get("/diff", { a, b, ...page })]),
+    show([runs, diff]) {
+      patch(
+        knownRuns,
+        runs.map((run) => [run.run_id, run.status, () => option(run)]),
       );
-  } catch (error) {
-    fill(result, h(".card", errorState(error)));
-  }
+      patch(result, [["diff", diff, diff ? () => h(".stack", comparison(diff)) : noRuns]]);
+    },
+    fail: (error, retry) => fill(result, h(".card", errorState(error, retry))),
+    interval: () => 5000,
+    restFactor: 20,
+  })();
 }

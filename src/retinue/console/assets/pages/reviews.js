@@ -1,21 +1,41 @@
-// The review inbox: what waits for a person, oldest first. The URL names the open one as `?review=ID`.
+// The review inbox: what waits for a person, oldest first, or with `?show=decided` the past decisions. The URL names
+// the one on the screen as `?review=ID`.
 
-import { get, MaskedReader, runPath, withQuery } from "../lib/api.js";
-import { fill, h, patch } from "../lib/dom.js";
+import { get, hasRole, MaskedReader, runPath, withQuery } from "../lib/api.js";
+import { fill, h, moveFocusTo, patch } from "../lib/dom.js";
 import { ago, oneLine, percent } from "../lib/format.js";
-import { latestOnly, poll } from "../lib/live.js";
+import { keepCurrent } from "../lib/live.js";
 import { currentUrlWith, navigate, query, setTitle } from "../lib/router.js";
 import { refreshReviewCount } from "../parts/bar.js";
-import { pageNumber, pager } from "../parts/controls.js";
+import { button, pageNumber, pager } from "../parts/controls.js";
 import { Filters } from "../parts/filters.js";
 import { relativeTime } from "../parts/labels.js";
 import { emptyState, errorState, toast } from "../parts/states.js";
+import { approvable, approveSeveral } from "../reviews/bulk.js";
 import { cardFor, hasDraft } from "../reviews/card.js";
 import { outcomeOf } from "../reviews/outcome.js";
 import { READING_TIME } from "../reviews/reading.js";
 import { kindOf } from "../reviews/subject.js";
 
 const PAGE = 50;
+const VIEWS = { "": "Waiting", decided: "Decided" };
+const showsPast = () => query().show === "decided";
+
+const viewLinks = () =>
+  h(
+    "nav.tabs",
+    { "aria-label": "Which reviews" },
+    Object.entries(VIEWS).map(([show, label]) =>
+      h(
+        "a",
+        {
+          href: currentUrlWith({ show, review: null, page: null }),
+          "aria-current": Boolean(show) === showsPast() ? "page" : null,
+        },
+        label,
+      ),
+    ),
+  );
 
 function inboxItem([review, chosen, draft]) {
   const { review_id, task_key, team, kind, question, input, proposal, confidence, deadline_at, opened_at } = review;
@@ -23,7 +43,7 @@ function inboxItem([review, chosen, draft]) {
     team,
     kindOf(review),
     confidence != null && `${percent(confidence)} sure`,
-    deadline_at && `due ${ago(deadline_at)}`,
+    !review.decision && deadline_at && `due ${ago(deadline_at)}`,
   ];
   return h(
     "a",
@@ -32,9 +52,10 @@ function inboxItem([review, chosen, draft]) {
       ".row",
       h("b.grow.clip", task_key),
       draft && h("span.tag", "Draft"),
-      h("span.muted.small", relativeTime(opened_at)),
+      h("span.muted.small", relativeTime(review.decided_at ?? opened_at)),
     ),
     h("p.clip", oneLine({ output: input, question }[kind] ?? proposal)),
+    review.decision && h("p.small.clip", outcomeOf(review)),
     h("p.muted.small.clip", details.filter(Boolean).join(" · ")),
   );
 }
@@ -49,13 +70,18 @@ export async function reviewsPage({ root, name, signal }) {
     h(".contents"),
     new Filters([{ name: "run", label: "Run" }]),
   ];
-  const split = h(".split", list, detail);
+  const [split, tools] = [h(".split", list, detail), h(".row.wrap.grow")];
   let [reviews, shownId, reader] = [[], null, new MaskedReader()];
-  let [card, typingUntil] = [null, 0];
+  let [card, typingUntil, movesFocus] = [null, 0, false];
 
   async function load() {
     const requestedId = query().review;
-    const found = await get("/reviews", { ...filters.values(), limit: PAGE + 1, offset: (pageNumber() - 1) * PAGE });
+    const found = await get("/reviews", {
+      ...filters.values(),
+      past: showsPast() || null,
+      limit: PAGE + 1,
+      offset: (pageNumber() - 1) * PAGE,
+    });
     // What is on the screen stays there, even once someone else has decided it: the next key press was meant for it.
     const id = requestedId ?? shownId ?? found[0]?.review_id;
     if (id !== shownId) reader = new MaskedReader();
@@ -72,16 +98,30 @@ export async function reviewsPage({ root, name, signal }) {
         ".card",
         emptyState(
           "inbox",
-          "Nothing to review",
+          showsPast() ? "No decisions yet" : "Nothing to review",
           "When a subagent is unsure or has a question, or a tool needs approval, it waits for you here.",
           run && h("a.button", { href: runPath(run) }, "Back to the run"),
         ),
       );
-    patch(body, [open ? ["split", null, () => split] : ["none", run, none]]);
+    patch(body, [open ? ["split", null, () => split] : ["none", [run, showsPast()], none]]);
+    list.ariaLabel = showsPast() ? "Past decisions" : "Open reviews";
+    const several = () => button("check", "Approve several", () => approveSeveral(approvable(reviews), afterSeveral));
+    patch(tools, [
+      ["views", location.search, viewLinks],
+      hasRole("reviewer") && approvable(reviews).length > 1 && ["several", null, several],
+    ]);
     patch(list, [
       ...reviews.map((one) => [
         one.review_id,
-        [one, one.review_id === shownId, hasDraft(one.review_id), ago(one.opened_at), run],
+        [
+          one,
+          one.review_id === shownId,
+          hasDraft(one.review_id),
+          ago(one.decided_at ?? one.opened_at),
+          run,
+          showsPast(),
+          pageNumber(),
+        ],
         inboxItem,
       ]),
       !reviews.length && ["none", null, () => h("p.muted.nothing", "Nothing else is waiting.")],
@@ -89,6 +129,21 @@ export async function reviewsPage({ root, name, signal }) {
     ]);
     card?.show(open, onDecided, reader.revealed ? null : revealReview);
     if (detail.firstChild !== card?.node) fill(detail, card?.node);
+    if (movesFocus) focusWhatIsShown();
+  }
+
+  /** The control that had the focus has left the screen, so the focus goes to what has taken its place. */
+  function focusWhatIsShown() {
+    movesFocus = false;
+    if (document.querySelector("dialog[open]") || card?.hasOpenForm) return;
+    const shown = [card?.node, list.querySelector("a"), body.firstChild].find((node) => node?.checkVisibility());
+    if (shown) moveFocusTo(shown);
+    scrollTo(0, 0);
+  }
+
+  function afterSeveral() {
+    refreshReviewCount();
+    navigate(currentUrlWith({ review: null }), { replace: true });
   }
 
   function revealReview() {
@@ -96,8 +151,8 @@ export async function reviewsPage({ root, name, signal }) {
     return update();
   }
 
-  const refresh = latestOnly(load, show);
-  const update = () => refresh().catch((error) => fill(body, h(".card", errorState(error, update))));
+  const fail = (error, retry) => fill(body, h(".card", errorState(error, retry)));
+  const update = keepCurrent(signal, { load, show, fail, interval: () => 3000 });
   const neighbour = (step) => reviews[reviews.findIndex((one) => one.review_id === shownId) + step]?.review_id;
 
   function onDecided(review) {
@@ -109,7 +164,7 @@ export async function reviewsPage({ root, name, signal }) {
     refreshReviewCount();
     if (signal.aborted || review.review_id !== (query().review ?? shownId)) return; // they have moved on already
     const next = neighbour(1) ?? neighbour(-1);
-    [shownId, card] = [null, null];
+    [shownId, card, movesFocus] = [null, null, true];
     fill(detail);
     navigate(currentUrlWith({ review: next }), { replace: true });
   }
@@ -143,13 +198,15 @@ export async function reviewsPage({ root, name, signal }) {
     " send a form",
   );
   await update();
-  fill(root, h("header.heading", h("h1", "Reviews"), h(".grow"), keys), filters.node, body);
+  fill(root, h("header.heading", h("h1", "Reviews"), tools, keys), filters.node, body);
   addEventListener("keydown", onKey, { signal });
-  poll(signal, () => 3000, refresh);
   return async () => {
     filters.refresh();
     if (!query().review) shownId = null;
+    const focused = document.activeElement;
     await update();
+    const { activeElement: now, body: nothing } = document;
+    if (focused !== nothing && (now === nothing || now === split || !now.checkVisibility())) focusWhatIsShown();
     list.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
   };
 }

@@ -4,12 +4,12 @@ import { get, MaskedReader, runPath } from "../lib/api.js";
 import { fill, h, patch } from "../lib/dom.js";
 import { latestOnly, poll } from "../lib/live.js";
 import { navigate, query, setTitle } from "../lib/router.js";
-import { loading } from "../parts/states.js";
+import { loading, retryOnReconnect } from "../parts/states.js";
 import { explanation } from "../run/explanation.js";
 import { header } from "../run/header.js";
 import { Pane } from "../run/pane.js";
+import { offerTracing } from "../run/selection.js";
 import { Tree } from "../run/tree.js";
-import { offerTracing } from "../run/why.js";
 
 const EXPLAIN_EVERY = 3000;
 
@@ -28,26 +28,37 @@ export async function runPage({ root, name, signal }) {
   const pane = new Pane(view, signal);
   let lastExplained = {};
 
+  /** Whether all of the page was drawn from `view.run`. It is not while a refresh is under way, or after one failed. */
+  let isCurrent = false;
+
   const explain = latestOnly(
     () => get(`${view.path}/explain`),
     (answer) => patch(banner, [["explanation", answer, () => explanation(view, answer)]]),
-    (error) => fill(banner, h("p.muted", `This run could not be explained: ${error.message}`)),
+    (error) => {
+      fill(banner, h("p.muted", `This run could not be explained: ${error.message}`));
+      retryOnReconnect(banner.firstChild, explain);
+    },
   );
 
   const show = async ([run, afterAction]) => {
-    const changed = afterAction || JSON.stringify(run) !== JSON.stringify(view.run);
+    const changed = afterAction || !isCurrent || JSON.stringify(run) !== JSON.stringify(view.run);
+    // A task that has ended is not fetched again, unless someone may have marked it as wrong.
+    const all = afterAction || run.counts.failed !== view.run.counts.failed;
     if (run.revision !== view.run.revision) tree.reset();
     view.run = run;
     patch(head, header(view));
     if (!changed && run.ended_at) return;
-    await tree.refresh(afterAction);
-    await pane.refresh(afterAction);
-    if (afterAction || run.status !== lastExplained.status || Date.now() > lastExplained.until) {
+    isCurrent = false;
+    await tree.refresh(all);
+    if (afterAction) tree.scrollToSelected();
+    await pane.refresh(all);
+    isCurrent = true;
+    if (afterAction || run.ended_at || run.status !== lastExplained.status || Date.now() > lastExplained.until) {
       const [startedAt, current] = [Date.now(), { status: run.status }];
       lastExplained = current;
       // Explaining a wide run takes seconds, so the next request waits 20 times as long as this one took.
       explain().then(() => {
-        current.until = Date.now() + Math.max(EXPLAIN_EVERY, 20 * (Date.now() - startedAt));
+        current.until = Date.now() + Math.min(Math.max(EXPLAIN_EVERY, 20 * (Date.now() - startedAt)), 60_000);
       });
     }
   };
@@ -57,7 +68,7 @@ export async function runPage({ root, name, signal }) {
   setTitle(name);
   root.classList.add("run");
   fill(root, head, banner, h(".split", tree.node, fill(pane.node, loading())));
-  offerTracing(pane.node, signal);
+  offerTracing(view, pane.node, signal);
   let task = query().task;
   await show([run, true]);
 

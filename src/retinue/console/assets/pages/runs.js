@@ -3,7 +3,7 @@
 import { get, runPath } from "../lib/api.js";
 import { fill, h, patch } from "../lib/dom.js";
 import { ago, dollars, elapsed, humanize, tokens } from "../lib/format.js";
-import { latestOnly, poll } from "../lib/live.js";
+import { keepCurrent } from "../lib/live.js";
 import { setTitle } from "../lib/router.js";
 import { pageNumber, pager } from "../parts/controls.js";
 import { Filters, offerTeams, PERIOD, TEAM } from "../parts/filters.js";
@@ -79,16 +79,16 @@ export async function runsPage({ root, signal }) {
       ["pages", [runs.length > PAGE, location.search], ([more]) => pager(more)],
     ]);
   }
-  const update = latestOnly(load, show, (error) => fill(results, errorState(error, update)));
+  const update = keepCurrent(signal, {
+    load,
+    show,
+    fail: (error, retry) => fill(results, errorState(error, retry)),
+    interval: () => (anyOpen ? 2000 : 5000),
+    restFactor: 10, // a search reads the content of runs, which may take seconds
+  });
 
   fill(root, h("header.heading", h("h1.grow", "Runs"), startButton()), filters.node, results);
   await update();
-  // A text search reads the runs' content, which is too costly to repeat.
-  poll(
-    signal,
-    () => (anyOpen ? 2000 : 5000),
-    () => filters.values().text || update(),
-  );
   return () => {
     filters.refresh();
     return update();

@@ -1,9 +1,9 @@
 // Failures, time and cost: over time, and by agent, team, model and tool.
 
 import { get, withQuery } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
+import { fill, h, patch } from "../lib/dom.js";
 import { cachedShare, compact, dollars, duration, NONE, number, percent, tokens } from "../lib/format.js";
-import { latestOnly } from "../lib/live.js";
+import { keepCurrent } from "../lib/live.js";
 import { setTitle } from "../lib/router.js";
 import { bars, columns } from "../parts/chart.js";
 import { table } from "../parts/controls.js";
@@ -146,14 +146,23 @@ function report(stats, filters) {
 }
 
 /** Draws `/stats`. */
-export async function statsPage({ root }) {
+export async function statsPage({ root, signal }) {
   setTitle("Stats");
-  const [result, filters] = [h(".stack.stats", loading()), new Filters(FILTERS)];
-  const update = latestOnly(
-    () => Promise.all([get("/stats", filters.values()), offerTeams(filters)]),
-    ([stats]) => fill(result, report(stats, filters.values())),
-    (error) => fill(result, errorState(error, update)),
-  );
+  const [result, filters] = [h("", loading()), new Filters(FILTERS)];
+  const update = keepCurrent(signal, {
+    load: () => Promise.all([get("/stats", filters.values()), offerTeams(filters)]),
+    show: ([stats]) =>
+      patch(result, [
+        [
+          "report",
+          [stats.teams, stats.agents, location.search],
+          () => h(".stack.stats", report(stats, filters.values())),
+        ],
+      ]),
+    fail: (error, retry) => fill(result, errorState(error, retry)),
+    interval: () => 10_000,
+    restFactor: 20,
+  });
   fill(root, h("header.heading", h("h1", "Stats")), filters.node, result);
   await update();
   return () => {

@@ -46,7 +46,6 @@ export function drawTopBar(bar) {
     bar,
     h("a.brand", { href: "/runs" }, h("img", { src: new URL("../icon.svg", import.meta.url), alt: "" }), "Retinue"),
     h("nav", { "aria-label": "Sections" }, links),
-    h("span.pill.reconnecting", { "data-status": "retrying", role: "status" }, icon("warning"), "Reconnecting"),
     menu(
       `Signed in as ${session.name}`,
       [h("span.avatar", [...session.name][0].toUpperCase()), h("span.clip", session.name)],

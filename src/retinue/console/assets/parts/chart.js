@@ -59,7 +59,7 @@ function plot(width, { title, points, series, label, link, format, minStep = 1 }
       href ? "a" : "g",
       href ? { href, "aria-label": description } : { "aria-hidden": true },
       svg("title", description),
-      svg("rect.slot", { x: middle - slot / 2, y: 0, width: slot, height: y(0) }),
+      svg("rect.period", { x: middle - slot / 2, y: 0, width: slot, height: y(0) }),
       blocks,
       labelled && svg("text", { x: middle, y: HEIGHT - 4, "text-anchor": "middle" }, label(point)),
     );

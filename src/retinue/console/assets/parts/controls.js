@@ -1,5 +1,6 @@
 // Buttons, menus, tabs and fields.
 
+import { STILL_WAITING, whenSlow } from "../lib/connection.js";
 import { h } from "../lib/dom.js";
 import { currentUrlWith, query } from "../lib/router.js";
 import { icon } from "./icons.js";
@@ -8,13 +9,17 @@ import { toast } from "./states.js";
 /** A button that calls `action`, and shows a toast if that fails. `variant` is a CSS class, like `primary`. */
 export function button(iconName, label, action, variant = "") {
   async function onclick() {
+    if (node.ariaBusy) return;
+    node.ariaBusy = "true";
     try {
-      await action();
+      await whenSlow(action(), () => toast("warning", STILL_WAITING));
     } catch (error) {
       toast("warning", error.message);
     }
+    node.ariaBusy = null;
   }
-  return h(`button.button.${variant}`, { type: "button", onclick }, iconName && icon(iconName), label);
+  const node = h(`button.button.${variant}`, { type: "button", onclick }, iconName && icon(iconName), label);
+  return node;
 }
 
 /** A button that shows only an icon. The label is its tooltip and its accessible name. */
@@ -99,5 +104,5 @@ export function table(label, columns, rows) {
       cells.map((cell, index) => h(`td.${variant(index)}`, cell)),
     ),
   );
-  return h(".table", h("table", { "aria-label": label }, h("thead", h("tr", head)), h("tbody", body)));
+  return h(".table", { tabindex: 0 }, h("table", { "aria-label": label }, h("thead", h("tr", head)), h("tbody", body)));
 }

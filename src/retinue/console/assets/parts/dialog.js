@@ -1,11 +1,22 @@
 // Forms that call the API, and the modal dialog that holds most of them.
 
-import { fill, h } from "../lib/dom.js";
+import { STILL_WAITING, whenSlow } from "../lib/connection.js";
+import { fill, h, moveFocusTo } from "../lib/dom.js";
 import { button, iconButton } from "./controls.js";
 import { withInlineCode } from "./labels.js";
 
-/** The values of a form's named fields that are filled in. */
-export const filledFields = (node) => Object.fromEntries([...new FormData(node)].filter(([, value]) => value.trim()));
+/** Selects the field of a form that gets the focus when it opens. */
+export const FIRST_FIELD = "form :is(input, select, textarea):not(details *, [hidden], .type)";
+
+/** The values of a form's named fields that are filled in, without spaces around them. */
+export const filledFields = (node) =>
+  Object.fromEntries([...new FormData(node)].map(([name, value]) => [name, value.trim()]).filter(([, value]) => value));
+
+function markInvalid(control) {
+  control.ariaInvalid = "true";
+  control.addEventListener("input", () => control.removeAttribute("aria-invalid"), { once: true });
+  control.focus();
+}
 
 /** A form whose `submit` gets the named fields that are filled in. If that throws, the form shows the error. */
 export function form({ content, verb, variant = "primary", submit, cancel }) {
@@ -17,9 +28,11 @@ export function form({ content, verb, variant = "primary", submit, cancel }) {
     submitButton.ariaBusy = "true";
     fill(errorText);
     try {
-      await submit(filledFields(node));
+      await whenSlow(submit(filledFields(node)), () => fill(errorText, h("span.muted", STILL_WAITING)));
+      fill(errorText);
     } catch (error) {
       fill(errorText, withInlineCode(error.message)).scrollIntoView({ block: "nearest" });
+      if (error.control) markInvalid(error.control);
     }
     submitButton.ariaBusy = null;
   }
@@ -31,8 +44,7 @@ export function form({ content, verb, variant = "primary", submit, cancel }) {
     "form.stack",
     { onsubmit, onkeydown },
     content,
-    errorText,
-    h(".row.end", button(null, "Close", cancel), submitButton),
+    h(".form-foot.stack", errorText, h(".row.end", button(null, "Close", cancel), submitButton)),
   );
   return node;
 }
@@ -44,15 +56,21 @@ export function dialog(title, content) {
     h("h2.grow", title),
     iconButton("close", "Close the dialog", () => node.close()),
   );
-  const node = h("dialog", { "aria-label": title, onclose: () => node.remove() }, head, content);
+  function onclose() {
+    const page = node.parentElement;
+    node.remove();
+    if (page && document.activeElement === document.body) moveFocusTo(page); // its opener has been redrawn
+  }
+  const node = h("dialog", { "aria-label": title, onclose }, head, content);
   document.getElementById("main").firstChild.append(node); // so that it goes when the page does
   node.showModal();
-  node.querySelector("form :is(input, select, textarea):not(details *)")?.focus();
+  node.querySelector(FIRST_FIELD)?.focus();
   return node;
 }
 
-/** Opens a `form` in a dialog, which closes once `submit` has succeeded. */
+/** Opens a `form` in a dialog, which closes once `submit` has succeeded. Returns the form. */
 export function formDialog(title, { submit, ...options }) {
   const cancel = () => node.close();
   const node = dialog(title, form({ ...options, cancel, submit: (values) => submit(values).then(cancel) }));
+  return node.querySelector("form");
 }

@@ -1,72 +1,39 @@
-// Edits a JSON value: field by field where it is an object, guided by its schema if it has one.
+// Edits a value in a form that is built from its schema, or else from what it holds. JSON is there for those who want it.
 
+import { controlFor } from "../forms/controls.js";
+import { focusWithin } from "../forms/lists.js";
+import { fieldError } from "../forms/scalars.js";
 import { parse } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { isObject, sameValue } from "../lib/format.js";
-import { button, field, select } from "./controls.js";
+import { button, field } from "./controls.js";
 
-/** The schema with its `$ref` followed, and with an `anyOf` of one type and null reduced to that type. */
-function resolveSchema(schema, rootSchema) {
-  const target = schema?.$ref
-    ?.split("/")
-    .slice(1)
-    .reduce((part, name) => part?.[name], rootSchema);
-  const others = schema?.anyOf?.filter((one) => one.type !== "null");
-  return { ...(target ?? (others?.length === 1 ? resolveSchema(others[0], rootSchema) : {})), ...schema };
-}
+/** An object with more fields is edited as JSON. */
+const MAX_FIELDS = 300;
 
 /** Refuses a number like `1e999`, which would be sent as null. */
 function parseFinite(text) {
   JSON.parse(text, (_, value) => {
-    if (value === Infinity || value === -Infinity) throw new Error("a number is too large");
+    if (value === Infinity || value === -Infinity) throw new RangeError();
   });
   return parse(text);
 }
 
-/** A control, and a function that reads it. An untouched control gives back the very value that it was given. */
-function valueControl(name, value, schema, required) {
-  const choices = schema.enum ?? ((schema.type ?? typeof value) === "boolean" ? [true, false] : null);
-  const takesText = schema.type === "string" || Boolean(schema.enum?.every((one) => typeof one === "string"));
-  const isText = value == null ? takesText : typeof value === "string";
-  const toText = (one) => (one === undefined ? "" : isText ? (one ?? "") : JSON.stringify(one, null, 2));
-  const options = choices && [...new Set([value, ...choices])];
-  const hint =
-    schema.default === undefined ? schema.type && !isText && `${schema.type}, as JSON` : toText(schema.default);
-  const node = options
-    ? select(
-        { required },
-        options.map((one) => [toText(one), toText(one)]),
-        toText(value),
-      )
-    : h(`textarea.${isText ? "" : "mono"}`, { required, placeholder: hint || null, spellcheck: String(isText) });
-  node.value = toText(value);
-  const initialText = node.value;
+function jsonControl(label, value) {
+  const box = h("textarea.mono", { spellcheck: "false" }, value === undefined ? "" : JSON.stringify(value, null, 2));
   function read() {
-    if (node.value === initialText) return value;
-    if (isText) return node.value;
     try {
-      return node.value.trim() ? parseFinite(node.value) : undefined;
+      return box.value.trim() ? parseFinite(box.value) : undefined;
     } catch (error) {
-      if (!schema.type && value === undefined && !/^\s*[[{]/.test(node.value)) return node.value;
-      throw new Error(`${name} is not valid JSON: ${error.message}`);
+      if (error instanceof RangeError) throw fieldError(box, `${label} has a number that is too large.`);
+      const line = /line \d+/.exec(error.message)?.[0];
+      throw fieldError(
+        box,
+        `${label} is not JSON${line ? ` from ${line} on` : ""}. Check its quotes, commas and brackets.`,
+      );
     }
   }
-  return { node, read };
-}
-
-function fieldControls(value, schema, rootSchema) {
-  const names = [...new Set([...Object.keys(value ?? {}), ...Object.keys(schema.properties ?? {})])];
-  const controls = names.map((name) => {
-    const fieldSchema = resolveSchema(schema.properties?.[name], rootSchema);
-    const given = value && Object.hasOwn(value, name) ? value[name] : undefined;
-    const required = given === undefined && Boolean(schema.required?.includes(name));
-    return { name, hint: fieldSchema.description, ...valueControl(name, given, fieldSchema, required) };
-  });
-  return {
-    node: controls.map(({ name, node, hint }) => field(name, node, hint)),
-    read: () =>
-      Object.fromEntries(controls.map(({ name, read }) => [name, read()]).filter(([, item]) => item !== undefined)),
-  };
+  return { node: field(label, box), read };
 }
 
 /** The edit of `before`, as an edit of `after`: what it left alone takes the new value. */
@@ -80,29 +47,55 @@ function rebased(edit, before, after) {
 }
 
 /**
- * Returns the editor's `node` and three functions. `read` gives the edited value, which is undefined for an empty box,
- * or throws if it is not valid JSON. `changed` says whether it differs from the given value. `rebase` replaces the
- * given value and keeps the changes, as when masked text is revealed.
+ * Returns the editor's `node` and three functions. `read` gives the edited value, which is undefined if nothing is filled
+ * in, or throws an error that names the field. `changed` says whether it differs from the given value. `rebase` replaces
+ * the given value and keeps the changes, as when masked text is revealed. With `uploads`, fields take files.
  */
-export function editor(label, value, given) {
-  const [node, schema] = [h(".stack.editor"), resolveSchema(given, given)];
+export function editor(label, value, schema, uploads) {
+  // Enter in one of many fields must not send them all.
+  const onkeydown = (event) => event.key === "Enter" && event.target.matches("input") && event.preventDefault();
+  const node = h(".stack.editor", { onkeydown });
+  const form = {
+    schema,
+    uploads,
+    /** While this is off, what is missing is no error. */
+    strict: true,
+    leniently(read) {
+      const was = form.strict;
+      form.strict = false;
+      try {
+        return read();
+      } finally {
+        form.strict = was;
+      }
+    },
+    onChange: () => node.dispatchEvent(new Event("input", { bubbles: true })),
+  };
   let [original, current] = [value, null];
-  function draw(shown, asJson) {
-    const fields = Object.keys(isObject(shown) ? shown : {}).length + Object.keys(schema.properties ?? {}).length;
-    const hasFields = fields > 0 && fields < 80 && (shown === undefined || isObject(shown));
-    const switchButton =
-      hasFields &&
-      button("code", asJson ? "Edit by field" : "Edit as JSON", () => draw(current.read(), !asJson), "link");
-    current = hasFields && !asJson ? fieldControls(shown, schema, given) : valueControl(label, shown, schema, false);
-    current.asJson = asJson;
-    fill(node, hasFields && !asJson ? current.node : field(label, current.node), switchButton);
+  function draw(shown, wantsJson) {
+    const isTooWide = isObject(shown) && Object.keys(shown).length > MAX_FIELDS;
+    const asJson = wantsJson || isTooWide;
+    const hasFields = isObject(shown) || (shown === undefined && Boolean(schema?.properties || schema?.$ref));
+    const slot = { name: label, label: !hasFields && label, value: shown, isTop: true, form };
+    current = { ...(asJson ? jsonControl(label, shown) : controlFor(slot, schema)), asJson };
+    function toggle() {
+      try {
+        draw(form.leniently(current.read), !asJson);
+        focusWithin(node);
+      } catch (error) {
+        fill(problem, error.message);
+      }
+    }
+    const problem = h("p.form-error", { "aria-live": "polite" });
+    const switchButton = !isTooWide && button("code", asJson ? "Edit in a form" : "Edit as JSON", toggle, "link");
+    fill(node, current.node, switchButton, problem);
   }
   function rebase(newValue) {
     if (sameValue(newValue, original)) return;
     try {
-      draw(rebased(current.read(), original, newValue), current.asJson);
+      draw(rebased(form.leniently(current.read), original, newValue), current.asJson);
     } catch {
-      // Half-typed JSON stays as it is.
+      // What is half typed stays as it is.
     }
     original = newValue;
   }

@@ -1,5 +1,6 @@
 // The dialog that starts a team.
 
+import { Uploads } from "../forms/uploads.js";
 import { get, hasRole, post, runPath } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { navigate } from "../lib/router.js";
@@ -9,43 +10,65 @@ import { editor } from "./editor.js";
 import { notice, withInlineCode } from "./labels.js";
 import { emptyState, errorState, loading } from "./states.js";
 
-/** The folded options of a new run. It asks for a run id only if `id` is set. */
-export const runOptions = ({ id }, ...more) =>
+/** The folded options of a new run. It asks for a run id only if `id` is set. `model` is the one in force, if any. */
+export const runOptions = ({ id, model, open }, ...more) =>
   h(
     "details.fold",
+    { open },
     h("summary", "Options"),
     h(
       ".stack",
       id && field("Run id", h("input", { name: "id", placeholder: "Made up if left empty" })),
-      field("Model", h("input", { name: "model", placeholder: "For all subagents, like anthropic:claude-sonnet-4-5" })),
-      field("Budget", h("input", { name: "budget", placeholder: "Like 200k, or 2usd" })),
+      field(
+        "Model",
+        h("input", { name: "model", value: model, placeholder: "For all subagents, like anthropic:claude-sonnet-5-5" }),
+      ),
       more,
+      field("Budget", h("input", { name: "budget", placeholder: "Like 200k, or 2usd" })),
     ),
   );
+
+/** To the API, starting an id that is in use means a rerun, which is not what this dialog offers. */
+async function refuseUsedId(id) {
+  const run = await get(runPath(id), { content: false }).catch((error) => {
+    if (error.status !== 404) throw error;
+  });
+  if (run?.run_id === id && run.error_type !== "not_started") {
+    throw new Error(`There is a run ${id} already. Choose another id, or open that run and press Rerun.`);
+  }
+}
 
 function openTeamForm(teams) {
   const teamDetails = h(".stack");
   let input;
+  let uploads;
   function choose() {
     const team = teams.find(({ name }) => name === picker.value);
-    input = editor("Input", undefined, team.input);
+    uploads = new Uploads();
+    input = editor("Input", undefined, team.input, uploads);
     const described = team.description && h("p.muted", team.description);
     fill(
       teamDetails,
       team.error ? notice("failed", "warning", h(".text", withInlineCode(team.error))) : [described, input.node],
     );
+    (team.uses_thread ? teamDetails : options.lastChild).append(thread);
   }
   const picker = select(
     { name: "team", onchange: choose },
     teams.map(({ name }) => [name, name]),
   );
   const thread = field("Thread", h("input", { name: "thread", placeholder: "Runs of one name follow one another" }));
+  const options = runOptions({ id: true });
   choose();
   formDialog("Start a run", {
-    content: [field("Team", picker), teamDetails, runOptions({ id: true }, thread)],
+    content: [field("Team", picker), teamDetails, options],
     verb: "Start",
-    submit: async (values) =>
-      navigate(runPath((await post("/runs", { ...values, input: input.read(), stream: true })).run_id)),
+    async submit(values) {
+      const value = input.read();
+      const files = uploads.filesOf(value);
+      if (values.id) await refuseUsedId(values.id);
+      navigate(runPath((await post("/runs", { ...values, input: value, files, stream: true })).run_id));
+    },
   });
 }
 
@@ -55,12 +78,15 @@ async function start() {
   try {
     const teams = await get("/teams");
     if (!teams.length)
-      return fill(body, emptyState("runs", "This project has no teams", "`retinue init` writes three to start from."));
+      return fill(body, emptyState("runs", "This project has no teams", "`retinue init` writes some to start from."));
     if (!loadingDialog.open) return;
     loadingDialog.close();
     openTeamForm(teams);
   } catch (error) {
-    fill(body, errorState(error));
+    fill(
+      body,
+      errorState(error, () => loadingDialog.close() ?? start()),
+    );
   }
 }
 

@@ -1,5 +1,6 @@
 // Placeholders for content that is loading, absent or failed, and toasts.
 
+import { onReconnect } from "../lib/connection.js";
 import { h } from "../lib/dom.js";
 import { icon } from "./icons.js";
 import { withInlineCode } from "./labels.js";
@@ -11,7 +12,10 @@ export const loading = () => h(".loading", { role: "status", "aria-label": "Load
 export const emptyState = (iconName, title, text, ...actions) =>
   h(".empty", h(".empty-icon", icon(iconName)), h("h2", title), text && h("p", withInlineCode(text)), actions);
 
-/** Shows an error, with a button that calls `retry` if that could help. */
+/** Calls `retry` when the console is next back after a silence, if `node` is still on the page then. */
+export const retryOnReconnect = (node, retry) => onReconnect(() => node.isConnected && retry(), { once: true });
+
+/** Shows an error, with a button that calls `retry` if that could help. So does the console's coming back. */
 export function errorState(error, retry) {
   const missing = error.status === 404;
   const again = retry && !missing && h("button.button", { onclick: () => retry() }, "Try again");
@@ -22,6 +26,7 @@ export function errorState(error, retry) {
     again,
   );
   node.setAttribute("role", "alert");
+  if (again) retryOnReconnect(node, retry);
   return node;
 }
 

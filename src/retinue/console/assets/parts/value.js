@@ -20,7 +20,7 @@ const isNested = (value) => (Array.isArray(value) || isObject(value)) && Object.
 export function longText(text, decorate = plain) {
   if (text.length <= FIRST_CHARACTERS) return h(".text", decorate(text));
   const all = button(null, `Show all ${number(text.length)} characters`, () => fill(node, decorate(text)), "link");
-  const node = h(".text", decorate(text.slice(0, FIRST_CHARACTERS)), "… ", all);
+  const node = h(".text", decorate(text.slice(0, FIRST_CHARACTERS)), h("span.ellipsis", "… "), all);
   return node;
 }
 
@@ -75,7 +75,7 @@ function markdownElement(element, decorate) {
   const tag = element.tag.replace(/^h(\d)$/, (_, level) => `h${Math.min(+level + 2, 6)}`);
   return h(
     tag,
-    { ...element.attributes, ...externalLink },
+    { ...element.attributes, ...externalLink, tabindex: ["pre", "table"].includes(tag) ? 0 : null },
     element.children.map((child) => markdownElement(child, decorate)),
   );
 }

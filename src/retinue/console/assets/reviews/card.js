@@ -3,7 +3,7 @@
 import { hasRole, post } from "../lib/api.js";
 import { h, patch } from "../lib/dom.js";
 import { button } from "../parts/controls.js";
-import { form } from "../parts/dialog.js";
+import { FIRST_FIELD, form } from "../parts/dialog.js";
 import { choicesOf } from "./choices.js";
 import { outcomeNotice } from "./outcome.js";
 import { ReadingTime } from "./reading.js";
@@ -116,7 +116,7 @@ class ReviewCard {
     this.#form = open;
     drafts.set(this.#review.review_id, this);
     this.#drawFooter();
-    node.querySelector("textarea, select").focus();
+    node.querySelector(FIRST_FIELD).focus();
   }
 
   #closeForm() {

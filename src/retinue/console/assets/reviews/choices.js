@@ -40,11 +40,22 @@ function sameActForm({ earlier: [first] }) {
 }
 
 function answerForm({ answer_schema }) {
-  const answer = editor("Your answer", undefined, answer_schema);
+  const answer = editor("Your answer", undefined, answer_schema ?? { type: "string" });
   return { content: answer.node, verb: "Send the answer", output: answer.read };
 }
 
-const warningForm = (text) => () => ({ content: [h("p.muted", text), note()] });
+function retryForm({ tool, tries }) {
+  const earlier = tries > 1 ? `Each of the ${tries} calls so far` : "The first call";
+  const text = `This will be call number ${(tries || 1) + 1} of ${tool}. ${earlier} may have taken effect, and this one would repeat it.`;
+  return { content: [h("p", text), note()] };
+}
+
+function afterRejection({ kind, task_key, tool }) {
+  if (kind === "question") return "The agent is told that there is no answer, and why. It goes on without one.";
+  if (kind === "tool")
+    return `${tool} does not run. An agent is told why and goes on. A step that is only this call fails.`;
+  return `This fails the task ${task_key}, with no retry. The run fails too, unless its team goes on without the task.`;
+}
 
 /**
  * For each choice: its button's label and icon, and its keyboard shortcut. A choice with no `form` takes effect at
@@ -63,7 +74,10 @@ const CHOICES = {
     verb: "Reject",
     iconName: "close",
     key: "r",
-    form: () => ({ content: reasonField("Reason (optional)"), variant: "danger" }),
+    form: (review) => ({
+      content: [h("p", afterRejection(review)), reasonField("Reason (optional)")],
+      variant: "danger",
+    }),
   },
   answer: { verb: "Answer", iconName: "edit", key: "a", form: answerForm },
   happened: { verb: "It happened", iconName: "check", key: "h", form: resultForm },
@@ -71,7 +85,7 @@ const CHOICES = {
     verb: "Call it again",
     iconName: "again",
     key: "c",
-    form: warningForm("If the first call did take effect, it will have happened twice."),
+    form: retryForm,
   },
 };
 

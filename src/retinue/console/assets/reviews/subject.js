@@ -8,6 +8,7 @@ import { changesView } from "../parts/changes.js";
 import { button } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
 import { facts, relativeTime, section, withInlineCode } from "../parts/labels.js";
+import { maskedHint } from "../parts/masked.js";
 import { longText, valueView } from "../parts/value.js";
 import { earlierCalls, mayRepeat } from "./earlier.js";
 import { editView, givenResult } from "./outcome.js";
@@ -37,6 +38,8 @@ function origin(review) {
   return facts({
     Task: h("a", { href: withQuery(runPath(run_id), { task: task_key }) }, task_key),
     Run: h("a", { href: runPath(run_id) }, run_id),
+    Round: review.rounds.length > 0 && String(review.rounds.length + 1),
+    "Calls so far": review.tries > 1 && String(review.tries),
     Confidence: review.confidence != null && confidence(review.confidence),
     Opened: relativeTime(review.opened_at),
     Deadline: !decision && (deadline_at ? [relativeTime(deadline_at), h("span.muted", `, then ${otherwise}`)] : "None"),
@@ -51,14 +54,31 @@ const questionBody = (review) =>
     givenResult(review),
     review.reasoning && section("Why it asks", h(".reasoning", longText(review.reasoning))),
     section("What it is working on", h(".box", valueView(review.input))),
+    maskedHint([review.question, review.input]),
   );
+
+/** What reviewers have sent back before, the latest first. */
+const earlierRounds = ({ rounds }) =>
+  rounds
+    .toReversed()
+    .map(({ proposal, feedback, by, decided_at }, index) =>
+      section(
+        `Round ${rounds.length - index}`,
+        h(
+          ".box.stack.round",
+          h("p", h("strong", `Sent back${by ? ` by ${by}` : ""}`), " ", relativeTime(decided_at)),
+          longText(feedback ?? ""),
+          h("details.fold", { open: !index }, h("summary", "The answer that was sent back"), valueView(proposal)),
+        ),
+      ),
+    );
 
 function body(review) {
   if (review.kind === "question") return questionBody(review);
   const { tool, input, proposal, reasoning, earlier } = review;
   const edit = editView(review);
   const title = tool ? ["Call of ", h("code", tool)] : edit ? "Output" : "Proposed output";
-  const given = !sameValue(input, proposal) && section("Input", h(".box", valueView(input)));
+  const given = input != null && !sameValue(input, proposal) && section("Input", h(".box", valueView(input)));
   const isCompared = !edit && earlier[0]?.arguments != null; // then the first comparison shows all of it
   const proposed = [
     !isCompared && section(title, h(".box.proposal", edit ?? valueView(proposal))),
@@ -69,8 +89,13 @@ function body(review) {
     ".scroll.stack",
     { tabindex: 0 },
     // A long input must not push the earlier calls out of sight.
-    earlier.length ? [proposed, earlierCalls(review), given] : [given, proposed],
+    earlier.length
+      ? [proposed, earlierCalls(review), given]
+      : review.rounds.length
+        ? [proposed, earlierRounds(review), given]
+        : [given, proposed],
     reasoning && section("Reasoning", h(".reasoning", longText(reasoning))),
+    maskedHint([input, proposal]),
   );
 }
 

@@ -1,36 +1,48 @@
 // What an operator can do to a run or a task. `key` names the task.
 
+import { Uploads } from "../forms/uploads.js";
 import { post, runPath } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
-import { latestOnly } from "../lib/live.js";
+import { h } from "../lib/dom.js";
 import { navigate } from "../lib/router.js";
 import { checkbox, field } from "../parts/controls.js";
 import { filledFields, formDialog } from "../parts/dialog.js";
 import { editor } from "../parts/editor.js";
 import { runOptions } from "../parts/start.js";
 import { toast } from "../parts/states.js";
-import { forecastParts } from "./forecast.js";
+import { Forecast } from "./forecast.js";
 
 const CONFIRMATIONS = {
   pause: "Paused. Calls in flight finish first.",
-  resume: "Resumed.",
   cancel: "Cancelled.",
   fail: "Marked as wrong. A rerun does it afresh.",
 };
 
 const reason = () => field("Reason", h("input", { name: "reason", placeholder: "For the record; optional" }));
 
-const rerunOptions = (id) =>
-  runOptions(
-    { id },
-    checkbox("latest", "Take the team file and the code as they are now"),
-    checkbox("refresh", "Do read tools again"),
+/** In place of a model's name, it takes back the one that the run was given. */
+const DEFAULT_MODEL = "default";
+
+/** The options of a rerun or a fork: their `node`, and `read`, which makes a request of the form's values. */
+function rerunOptions({ model, models }, id) {
+  const isOverridden = Boolean(model) || Object.keys(models).length > 0;
+  const boxes = Object.entries(models).map(([agent, value]) => [agent, h("input", { value })]);
+  const node = runOptions(
+    { id, model, open: isOverridden },
+    boxes.map(([agent, box]) => field(`Model of ${agent}`, box)),
+    isOverridden &&
+      h("p.muted.small", "The run was given this choice earlier. Empty a field to go back to the team's own."),
+    checkbox("latest", "Take the team file and the code as they are now (--latest)"),
+    checkbox("refresh", "Call read tools again (--refresh)"),
   );
+  const byAgent = () => Object.fromEntries(boxes.map(([agent, box]) => [agent, box.value.trim() || DEFAULT_MODEL]));
+  return { node, read: (values) => (isOverridden ? { model: DEFAULT_MODEL, ...values, models: byAgent() } : values) };
+}
 
 /** Pauses, resumes, cancels or fails the run or one task, and refreshes the page. */
 export async function controlRun(view, verb, values) {
-  await post(`${view.path}/${verb}`, values);
-  toast("check", CONFIRMATIONS[verb]);
+  const answer = await post(`${view.path}/${verb}`, verb === "resume" ? { ...values, report: true } : values);
+  const outcome = answer?.outcome ?? CONFIRMATIONS[verb];
+  toast(answer && !outcome.startsWith("Resumed") ? "warning" : "check", outcome);
   await view.refresh(true);
 }
 
@@ -65,47 +77,61 @@ export const raiseBudget = (view) =>
 
 /** Shows what a rerun would reuse and why, and asks before it starts one. */
 export function rerun(view) {
-  const [forecast, options] = [h(".forecast.stack", "Working out what can be reused…"), rerunOptions(false)];
-  const loadForecast = latestOnly(
-    (values) => post(`${view.path}/rerun`, { ...values, dry_run: true }),
-    (answer) => fill(forecast, forecastParts(answer, forecast.querySelector("details")?.open)),
-    (error) => fill(forecast, error.message),
-  );
-  options.addEventListener("change", ({ target }) => loadForecast(filledFields(target.form)));
-  loadForecast();
-  formDialog("Rerun", {
-    content: [h("p.muted", "Runs what failed, was never reached, or now has a different input."), forecast, options],
+  const [path, options] = [`${view.path}/rerun`, rerunOptions(view.run, false)];
+  const forecast = new Forecast(path, () => options.read(filledFields(form)));
+  const form = formDialog("Rerun", {
+    content: [
+      h("p.muted", "Runs what failed, was never reached, or now has a different input."),
+      forecast.node,
+      options.node,
+    ],
     verb: "Rerun",
-    submit: (values) => post(`${view.path}/rerun`, { ...values, stream: true }).then(() => view.refresh(true)),
+    async submit(values) {
+      await forecast.confirm();
+      await post(path, { ...options.read(values), stream: true });
+      await view.refresh(true);
+    },
   });
+  forecast.watch(form);
 }
 
-function openForkForm(view, title, edit, changes) {
-  formDialog(title, {
+function openForkForm(view, title, edit, changes, uploads) {
+  const [path, options] = [`${view.path}/fork`, rerunOptions(view.run, true)];
+  const request = (values) => ({ ...options.read(values), ...changes(edit.read()) });
+  const forecast = new Forecast(path, () => request(filledFields(form)));
+  const form = formDialog(title, {
     content: [
       h("p.muted", "Starts a new run that reuses all that the change leaves as it was."),
       edit.node,
-      rerunOptions(true),
+      options.node,
+      forecast.node,
     ],
     verb: "Fork",
-    submit: async (values) =>
-      navigate(runPath((await post(`${view.path}/fork`, { ...values, ...changes(edit.read()), stream: true })).run_id)),
+    async submit(values) {
+      const body = request(values);
+      navigate(runPath((await post(path, { ...body, files: uploads?.filesOf(body.input), stream: true })).run_id));
+    },
   });
+  forecast.watch(form);
 }
 
 /** Asks for another input, and forks the run with it. */
 export async function fork(view) {
-  const { input } = await view.reader.get(view.path, { limit: 0 });
-  const edit = editor("Input", input);
-  openForkForm(view, "Fork this run", edit, (value) => (edit.changed() ? { input: value ?? null } : {}));
+  const { input, input_schema } = await view.reader.get(view.path, { limit: 0 });
+  const uploads = new Uploads(input);
+  const edit = editor("Input", input, input_schema, uploads);
+  openForkForm(view, "Fork this run", edit, (value) => (edit.changed() ? { input: value ?? null } : {}), uploads);
 }
 
 /** Asks for another output of the task, and forks the run with it. */
 export function forkOutput(view, task) {
-  const edit = editor("Output", task.output ?? undefined, task.definition?.output);
-  openForkForm(view, `Fork with another output of ${task.key}`, edit, (output) => ({
-    outputs: { [task.key]: output ?? null },
-  }));
+  const schema = task.definition?.output ?? (task.kind === "declared" ? { type: "string" } : undefined);
+  const edit = editor("Output", task.output ?? undefined, schema);
+  openForkForm(view, `Fork with another output of ${task.key}`, edit, (output) => {
+    if (output === undefined || output === "")
+      throw new Error("The output is empty. Give the one that later tasks are to get.");
+    return { outputs: { [task.key]: output } };
+  });
 }
 
 /** Asks for other instructions for the task's subagent, and forks the run with them. */

@@ -12,6 +12,7 @@ import { replayNotice } from "../reviews/earlier.js";
 import { editView, givenResult, outcomeOf } from "../reviews/outcome.js";
 import { undeliveredHints } from "./hints.js";
 import { waitView } from "./messages.js";
+import { traceable } from "./selection.js";
 
 const KINDS = {
   model: ["model", "Model"],
@@ -65,7 +66,7 @@ function callBody(view, call) {
       : [
           reasoningView(call.reasoning),
           labelledValue("Arguments", call.arguments),
-          labelledValue("Result", call.result),
+          traceable(labelledValue("Result", call.result)),
         ],
     call.changes && h(".message", h("h4", "Changes"), changesView(call.changes)),
     call.error && notice("failed", "warning", longText(call.error)),
@@ -119,8 +120,10 @@ function reviewView(review) {
   );
 }
 
-function outcomeView({ status, output, error, reasoning }) {
-  const answer = output != null && section("Output", h(".box", valueView(output)));
+function outcomeView({ status, output, error, reasoning, supplied_by }) {
+  const answer =
+    output != null &&
+    section(supplied_by ? `Output, given by ${supplied_by}` : "Output", traceable(h(".box", valueView(output))));
   return h(".stack", reasoningView(reasoning), answer, error && notice(status, "warning", longText(error)));
 }
 
@@ -128,10 +131,13 @@ function outcomeView({ status, output, error, reasoning }) {
 export function conversation(view, task, writing) {
   // Attachments are read before the model is asked, and are then in its prompt too.
   const counts = (call) => (task.input?.$attach ? call.kind === "model" : call.kind !== "hint" && !isMemory(call));
-  const inputIsInPrompt = task.calls.find(counts)?.kind === "model" && task.kind !== "function";
+  const hasPrompt = task.calls.some((call) => call.kind === "model" && call.messages.length > 0);
+  const inputIsInPrompt = hasPrompt && task.calls.find(counts)?.kind === "model" && task.kind !== "function";
   const entries = [
     task.reason && ["reason", task.reason, (text) => section("Why it was asked", longText(text))],
-    !inputIsInPrompt && ["input", task.input, (value) => section("Input", h(".box", valueView(value)))],
+    !hasPrompt &&
+      task.instructions && ["instructions", task.instructions, (content) => message({ role: "instructions", content })],
+    !inputIsInPrompt && ["input", task.input, (value) => section("Input", traceable(h(".box", valueView(value))))],
   ];
   // The built-in `read` looks for an artifact before a file. That it found none is no failure.
   const calls = task.calls.filter(
@@ -146,7 +152,8 @@ export function conversation(view, task, writing) {
     const unfolded = index < MAX_UNFOLDED && !isMemory(call) && !readsBinary(call);
     entries.push([`call ${index}`, call, () => callView(view, call, unfolded)]);
   });
-  const { status, output, error, reasoning, ended_at } = task;
+  const { status, output, reasoning, supplied_by, ended_at } = task;
+  const error = task.error !== calls.at(-1)?.error && task.error;
   return [
     ...entries,
     ...task.reviews.map((review) => [review.review_id, review, reviewView]),
@@ -157,6 +164,10 @@ export function conversation(view, task, writing) {
     ]),
     ["writing", null, () => writing],
     ...undeliveredHints(task),
-    ["end", { status, output, error, reasoning }, ended_at ? outcomeView : () => h("p.row.muted", statusPill(status))],
+    [
+      "end",
+      { status, output, error, reasoning, supplied_by },
+      ended_at ? outcomeView : () => h("p.row.muted", statusPill(status)),
+    ],
   ];
 }

@@ -12,7 +12,13 @@ function finding(view, { task_key, message, detail }) {
   const link = task_key && h("a.key", { href: withQuery(view.path, { task: task_key }) }, task_key);
   const at = link ? ` ${message}`.lastIndexOf(` ${task_key}`) : -1;
   const [before, after] = at < 0 ? [`${message} `, ""] : [message.slice(0, at), message.slice(at + task_key.length)];
-  return h("li", withInlineCode(before), link, withInlineCode(after), detail && h(".evidence", detail));
+  return h(
+    "li",
+    withInlineCode(before),
+    link,
+    withInlineCode(after),
+    detail && h(".evidence", { tabindex: 0 }, detail),
+  );
 }
 
 /** A notice with the cause of a failure, what the run waits for, and other findings. Null if there is none. */

@@ -66,6 +66,7 @@ function figures(run) {
     Tokens: tokens(run.usage),
     "Input cached": cachedShare(run.usage),
     Cost: dollars(run.usage.usd),
+    "Model given": [run.model, ...Object.entries(run.models).map((pair) => pair.join(": "))].filter(Boolean).join(", "),
     Revision: run.revision > 1 && String(run.revision),
     "Forked from": run.forked_from && h("a", { href: runPath(run.forked_from) }, run.forked_from),
     Forks: forkLinks(run),

@@ -1,7 +1,7 @@
 // The details beside the tree: of the run, or of the task that the URL names.
 
 import { get } from "../lib/api.js";
-import { fill, h, isAtEnd, patch } from "../lib/dom.js";
+import { fill, h, isAtEnd, moveFocusTo, patch } from "../lib/dom.js";
 import { latestOnly } from "../lib/live.js";
 import { currentUrlWith, query } from "../lib/router.js";
 import { changesView } from "../parts/changes.js";
@@ -9,13 +9,14 @@ import { tabs } from "../parts/controls.js";
 import { notice, section } from "../parts/labels.js";
 import { emptyState, errorState } from "../parts/states.js";
 import { longText, valueView } from "../parts/value.js";
-import { artifacts } from "./artifacts.js";
+import { artifacts, shownArtifact } from "./artifacts.js";
 import { conversation } from "./conversation.js";
 import { Events } from "./events.js";
 import { isGroup } from "./groups.js";
 import { hintBox, takesHints } from "./hints.js";
+import { traceable } from "./selection.js";
 import { attempts, definition, taskHead } from "./task.js";
-import { output } from "./why.js";
+import { output, traceView } from "./why.js";
 import { Writing } from "./writing.js";
 
 const RUN_TABS = { output: "Output", input: "Input", artifacts: "Artifacts", events: "Events" };
@@ -48,7 +49,11 @@ export class Pane {
     this.refresh = latestOnly(
       (all) => this.#load(all),
       (loaded) => this.#draw(loaded),
-      (error) => fill(this.node, errorState(error, this.refresh)),
+      (error) =>
+        fill(
+          this.node,
+          errorState(error, () => this.refresh(true)),
+        ),
     );
     this.#writing = new Writing(view, signal, this.refresh);
   }
@@ -66,22 +71,36 @@ export class Pane {
 
   async #load(all) {
     const { view } = this;
-    const { task: key, tab: requestedTab, why, artifact } = query();
+    const { task: key, tab: requestedTab, artifact } = query();
+    const why = new URLSearchParams(location.search).getAll("why").filter(Boolean);
     const runOrTask = await this.#runOrTask(key, all);
     const own = key ? (isGroup(runOrTask) ? GROUP_TABS : TASK_TABS) : RUN_TABS;
     const labels = { ...own, ...(view.run.workdir && { changes: "Changes" }) };
-    const tab = Object.hasOwn(labels, requestedTab) ? requestedTab : Object.keys(labels)[0];
+    const tab = [requestedTab, artifact && "artifacts", ...Object.keys(labels)].find((one) =>
+      Object.hasOwn(labels, one),
+    );
     const viewKey = JSON.stringify([key, tab, why, artifact]);
     if (tab === "events" && this.events?.viewKey !== viewKey)
       this.events = Object.assign(new Events(view.path, key), { viewKey });
     if (tab === "events") await this.events.loadMore();
     const files = tab === "artifacts" ? await get(`${view.path}/artifacts`) : null;
     const changes = tab === "changes" ? await view.reader.get(`${view.path}/changes`, { key }) : null;
-    return { key, labels, tab, viewKey, runOrTask, files, changes, why, artifact };
+    return {
+      key,
+      labels,
+      tab,
+      viewKey,
+      runOrTask,
+      files,
+      changes,
+      why,
+      artifact: files && shownArtifact(files, artifact),
+    };
   }
 
   #draw(loaded) {
-    const { key, labels, tab, viewKey, runOrTask, why } = loaded;
+    const { key, labels, tab, viewKey, runOrTask, why, artifact } = loaded;
+    const [isNewView, hadFocus] = [viewKey !== this.#viewKey, this.#body.contains(document.activeElement)];
     patch(this.node, [
       ...(key ? taskHead(this.view, runOrTask) : []),
       ["tabs", [tab, location.search], () => tabs(labels, tab)],
@@ -92,11 +111,19 @@ export class Pane {
     const keepsToEnd = viewKey === this.#viewKey ? this.#wasOpen && isAtEnd(this.#body) : !runOrTask.ended_at;
     this.#wasOpen = !runOrTask.ended_at;
     this.#writing.follow(runOrTask.ended_at ? null : { key });
-    if (viewKey !== this.#viewKey) fill(this.#body);
-    if (viewKey !== this.#viewKey && !why) this.view.tree.highlight([]);
+    if (isNewView) fill(this.#body);
+    if (isNewView && !why.length) this.view.tree.highlight([]);
     this.#viewKey = viewKey;
-    patch(this.#body, this.#entries(loaded));
-    if (keepsToEnd && tab === "calls") this.#body.scrollTop = this.#body.scrollHeight;
+    const trace = () => traceView(this.view, { key, artifact }, why);
+    patch(this.#body, [
+      why.length > 0 && ["trace", [runOrTask.ended_at, this.view.reader.revealed], trace],
+      ...this.#entries(loaded),
+    ]);
+    if (isNewView && why.length) {
+      moveFocusTo(this.#body.firstChild);
+      this.#body.firstChild.scrollIntoView({ block: "nearest" });
+    } else if (isNewView && hadFocus) moveFocusTo(this.#body);
+    if (keepsToEnd && tab === "calls" && !why.length) this.#body.scrollTop = this.#body.scrollHeight;
   }
 
   #entries({ key, tab, runOrTask, files, changes, why, artifact }) {
@@ -108,15 +135,15 @@ export class Pane {
     if (tab === "calls") return conversation(view, runOrTask, this.#writing.node);
     if (tab === "attempts") return [[tab, [runOrTask.attempts, runOrTask.traceback], () => attempts(runOrTask)]];
     if (tab === "definition") return [[tab, runOrTask.definition, () => definition(runOrTask)]];
-    if (tab === "input") return [[tab, runOrTask.input, (value) => h("", valueView(value))]];
+    if (tab === "input") return [[tab, runOrTask.input, (value) => traceable(h("", valueView(value)))]];
     if (tab === "changes") return [[tab, changes, changesTab]];
-    if (tab === "artifacts") return [[tab, [files, revealed], () => artifacts(view, files, artifact)]];
+    if (tab === "artifacts") return [[tab, [files, revealed], () => artifacts(view, files, artifact, why[0])]];
     return [
       !runOrTask.ended_at && ["writing", null, () => this.#writing.node],
       [
         tab,
         [runOrTask.ended_at, runOrTask.status, runOrTask.error, revealed],
-        () => this.#outcome(runOrTask, key, why),
+        () => this.#outcome(runOrTask, key, why[0]),
       ],
     ];
   }
@@ -124,11 +151,13 @@ export class Pane {
   #outcome(runOrTask, key, why) {
     const { status, error, traceback, ended_at } = runOrTask;
     if (!ended_at) return emptyState("pending", "No output yet", "It appears here as soon as the work is done.");
+    if (!key && status === "cancelled")
+      return emptyState("file", "No output", "The tasks that had finished keep theirs.");
     if (runOrTask.output == null && status !== "succeeded") {
       return h(
         ".stack",
         notice(status, "warning", longText(error ?? "It ended with no output.")),
-        traceback && section("Traceback", h("pre", traceback)),
+        traceback && section("Traceback", h("pre", { tabindex: 0 }, traceback)),
       );
     }
     return output(this.view, runOrTask.output, key, why);

@@ -12,11 +12,11 @@ import { cancel, controlRun, forkInstructions, forkOutput, markWrong, rerun } fr
 import { doer } from "./groups.js";
 
 function actions(view, task) {
-  const { key, status, ended_at } = task;
+  const { key, status, ended_at, pause_requested } = task;
   const mayRunAgain = !view.run.is_wrapped;
   const items = [
-    !ended_at && button("pause", "Pause", () => controlRun(view, "pause", { key })),
-    !ended_at && button("play", "Resume", () => controlRun(view, "resume", { key })),
+    !ended_at && !pause_requested && button("pause", "Pause", () => controlRun(view, "pause", { key })),
+    !ended_at && pause_requested && button("play", "Resume", () => controlRun(view, "resume", { key })),
     !ended_at && button("cancelled", "Cancel", () => cancel(view, key)),
     ["succeeded", "failed"].includes(status) && button("failed", "Mark as wrong", () => markWrong(view, key)),
     mayRunAgain && ended_at && button("fork", "Fork with another output", () => forkOutput(view, task)),
@@ -42,14 +42,15 @@ export function taskHead(view, task) {
   const figures = {
     [doer(task)]: task.agent,
     Model: task.usage.total_tokens > 0 && task.model,
-    Time: task.reused ? "Reused" : elapsed(task),
+    Time: task.reused ? "Reused" : !task.supplied_by && elapsed(task),
+    "Output given by": task.supplied_by,
     Tokens: task.usage.total_tokens > 0 && tokens(task.usage),
     "Input cached": cachedShare(task.usage),
     Cost: task.usage.usd > 0 && dollars(task.usage.usd),
     Confidence: task.confidence != null && percent(task.confidence),
   };
   return [
-    ["title", [task.task_id, task.status, view.run.ended_at, view.reader.revealed], title],
+    ["title", [task.task_id, task.status, task.pause_requested, view.run.ended_at, view.reader.revealed], title],
     ["figures", figures, facts],
     task.warning && ["warning", task.warning, (text) => notice("needs_review", "warning", text)],
   ];
@@ -61,7 +62,11 @@ export function attempts(task) {
     return emptyState(
       "again",
       "No attempts",
-      task.reused ? "Its output was reused from earlier work." : "It has not been run.",
+      task.reused
+        ? "Its output was reused from earlier work."
+        : task.supplied_by
+          ? "It did not run, because a person gave its output."
+          : "It has not been run.",
     );
   }
   const attempt = (one) =>
@@ -82,7 +87,7 @@ export function attempts(task) {
       `It has used ${task.retry_count} of ${task.max_retries} retries. Waits, outages and lost workers do not count.`,
     ),
     h("ol.stack", task.attempts.map(attempt)),
-    task.traceback && section("Traceback", h("pre", task.traceback)),
+    task.traceback && section("Traceback", h("pre", { tabindex: 0 }, task.traceback)),
   );
 }
 

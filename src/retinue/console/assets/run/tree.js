@@ -52,7 +52,6 @@ export class Tree {
   async refresh(all) {
     await (isFiltered() ? this.#search() : this.levels.refresh(all));
     await this.#expandTo([query().task]);
-    if (all) this.scrollToSelected();
   }
 
   /** Applies the filters and the selected task that the URL now names. */
@@ -177,6 +176,8 @@ export class Tree {
         ),
         task.warning && h("span.tag", { title: task.warning }, icon("warning"), "max"),
         task.retry_count > 0 && h("span.tag", { title: "Retries" }, icon("again"), task.retry_count),
+        task.supplied_by && h("span.tag", { title: `Output given by ${task.supplied_by}` }, icon("person"), "by hand"),
+        task.pause_requested && !task.ended_at && task.status !== "paused" && h("span.tag", "pausing"),
         traceRole && h("span.tag.highlight", traceRole === "source" ? "source" : "on the path"),
       ),
       h(".track", { "aria-hidden": true }, depth ? taskBars(task, origin) : runBar(task, origin)),

@@ -60,7 +60,7 @@ export function verify(view) {
       return get(`${view.path}/verify`, { seal: seal.value.trim() });
     },
     (outcome) => fill(result, report(outcome)),
-    (error) => fill(result, errorState(error)),
+    (error) => fill(result, errorState(error, check)),
   );
   const onsubmit = (event) => {
     event.preventDefault();

@@ -1,24 +1,25 @@
 // An output whose text can be traced to its source, with the figures that have none marked.
 
 import { withQuery } from "../lib/api.js";
-import { fill, h, setStyle } from "../lib/dom.js";
+import { fill, h } from "../lib/dom.js";
 import { asText, isObject, pluralize } from "../lib/format.js";
 import { latestOnly } from "../lib/live.js";
-import { currentUrlWith, navigate } from "../lib/router.js";
+import { currentUrlWith } from "../lib/router.js";
 import { button, copyButton, iconButton } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
 import { withInlineCode } from "../parts/labels.js";
-import { errorState, loading } from "../parts/states.js";
+import { maskedHint } from "../parts/masked.js";
+import { errorState, loading, retryOnReconnect } from "../parts/states.js";
 import { markdownView, valueView } from "../parts/value.js";
+import { MAX_TRACED_LENGTH, trace, traceable } from "./selection.js";
 
-const MAX_TRACED_LENGTH = 300;
 /** In a wider run, checking every figure takes seconds, and is done only when asked for. */
 const MAX_TASKS_CHECKED = 1000;
 const HINT = "Select any text to see where it came from.";
 const ORIGINS = {
   tool: ["succeeded", "From a tool"],
   input: ["succeeded", "From the input"],
-  reviewer: ["needs_review", "From a reviewer"],
+  reviewer: ["needs_review", "From a person"],
   model: ["retrying", "No source: a model wrote it"],
   image: ["needs_review", "From a model that saw images"],
   code: ["retrying", "No source: code made it"],
@@ -34,7 +35,7 @@ const HOP_ICONS = {
   code: "code",
 };
 
-const trace = (text) => navigate(currentUrlWith({ why: text, tab: "output" }));
+const FIGURE = /(?<![\p{L}\d.,/-])\d+(?:[.,]\d+)*(?![\d/-])%?/gu;
 
 /** Returns a `decorate` that passes each whole occurrence of `texts` through `mark`. */
 function marker(texts, mark) {
@@ -67,8 +68,8 @@ function hopGroupView(view, hops, highlight, isSource) {
     h(
       ".grow",
       h("p", name, " ", descriptions, " ", location && h("code", location)),
-      isSource && h(".evidence.source", highlight(excerpt)),
-      isSource && Object.keys(context).length > 0 && h(".beside", valueView(context)),
+      isSource && h(".evidence.source", { tabindex: 0 }, highlight(excerpt)),
+      isSource && Object.keys(context).length > 0 && h(".beside", { tabindex: 0 }, valueView(context)),
       isSource && kind === "tool" && reasoning && h(".reasoning", reasoning),
     ),
   );
@@ -88,7 +89,7 @@ function pathView(view, answer, index, redraw) {
     h(
       "p",
       h("span.pill", { "data-status": tone }, label),
-      origin && !answer.in_output && " It is not in this output, but the run holds it elsewhere.",
+      origin && !answer.in_output && " It is not in the output, but the run holds it elsewhere.",
     ),
     h(
       "ol.hops",
@@ -104,48 +105,84 @@ function pathView(view, answer, index, redraw) {
   ];
 }
 
-function traceView(view, key, text) {
+/** The other parts of a selection, and the figures within a phrase, each as a link that traces it. */
+function otherTexts(texts) {
+  const [traced, ...others] = texts;
+  const figures = (traced.match(FIGURE) ?? []).filter((figure) => /\p{L}/u.test(traced) && figure !== traced);
+  const link = (text) =>
+    h(
+      "a.chip",
+      { href: currentUrlWith({ why: [text, ...texts.filter((one) => one !== text)] }) },
+      h("span.clip", text),
+    );
+  const offered = [...new Set([...figures, ...others])];
+  return offered.length > 0 && h(".chips", h("span.muted", "Also trace"), offered.map(link));
+}
+
+/** Where the first of `texts` came from. `from` has the `key` of a task or the name of an `artifact`, or neither. */
+export function traceView(view, from, texts) {
+  const [text] = texts;
   const body = h(".stack", { "aria-live": "polite" }, loading());
-  view.reader.get(`${view.path}/why`, { text, key }).then(
+  const load = latestOnly(
+    () => view.reader.get(`${view.path}/why`, { text, ...from }),
     (answer) => {
       const draw = (index) => body.isConnected && fill(body, pathView(view, answer, index, draw));
       draw(0);
     },
-    (error) => fill(body, errorState(error)),
+    (error) => fill(body, errorState(error, load)),
   );
+  load();
   const head = h(
     ".row",
     h("h3.grow.clip", "Where ", h("mark", text), " came from"),
-    iconButton("close", "Close the trace", () => trace(null)),
+    iconButton("close", "Close the trace", () => trace()),
   );
-  return h("section.box.stack.trace", { "aria-label": "Trace" }, head, body);
+  return h("section.box.stack.trace", { "aria-label": "Trace" }, head, body, otherTexts(texts));
 }
 
-/** The output of the run or of its task `key`, with the trace of the text `traced` above it. */
+/** A box in which to type a text to trace, for those who do not select with a pointer. */
+export function traceBox() {
+  const attributes = { required: true, maxlength: MAX_TRACED_LENGTH, placeholder: "Trace a figure" };
+  const box = h("input", { type: "search", "aria-label": "Text to trace", ...attributes });
+  function onsubmit(event) {
+    event.preventDefault();
+    trace(box.value.trim());
+  }
+  return h("form.search", { onsubmit }, icon("search"), box);
+}
+
+/** Returns a `decorate` that highlights the text being traced. */
+export const markTraced = (traced) => marker(traced ? [traced] : [], (text) => h("mark", text));
+
+/** The output of the run or of its task `key`, with the text `traced` highlighted. */
 export function output(view, value, key, traced) {
-  const [shown, summary] = [h(".output"), h("p.muted.small.grow", HINT)];
-  const draw = (unsourced) => {
+  const [shown, summary] = [traceable(h(".output")), h("p.muted.small.grow", HINT)];
+  const draw = (unsourced, labels = []) => {
     const unsourcedLink = (text) =>
       h(
         "a.unsourced",
-        { href: currentUrlWith({ why: text, tab: "output" }), title: "No source was found for this figure" },
+        { href: currentUrlWith({ why: text }), draggable: "false", title: "No source was found for this figure" },
         text,
       );
-    const mark = (text) => (text === traced ? h("mark", text) : unsourcedLink(text));
-    fill(shown, markdownView(value, marker([traced, ...unsourced].filter(Boolean), mark)));
+    const mark = (text) => (text === traced ? h("mark", text) : labels.includes(text) ? text : unsourcedLink(text));
+    fill(shown, markdownView(value, marker([traced, ...unsourced, ...labels].filter(Boolean), mark)));
   };
   draw([]);
   const check = latestOnly(
     () => view.reader.get(`${view.path}/why`, { key }),
-    ({ figures, checked, unsourced }) => {
-      if (unsourced.length) draw(unsourced.map(({ text }) => text));
+    ({ figures, checked, unsourced, labels }) => {
+      if (unsourced.length)
+        draw(
+          unsourced.map(({ text }) => text),
+          labels,
+        );
       const warning =
         unsourced.length > 0 &&
         h("span.unsourced", `${unsourced.length} of ${pluralize(checked, "figure")} with no source.`);
       const part = checked < figures && ` Of ${pluralize(figures, "figure")}, ${checked} were checked.`;
       fill(summary, warning || (checked > 0 && "No figure was found without a source."), part, ` ${HINT}`);
     },
-    (error) => fill(summary, `Its figures could not be checked: ${error.message}`),
+    (error) => retryOnReconnect(fill(summary, `Its figures could not be checked: ${error.message}`), check),
   );
   const checkNow = () => {
     fill(summary, "Checking its figures…");
@@ -153,58 +190,11 @@ export function output(view, value, key, traced) {
   };
   if (Object.values(view.run.counts).reduce((a, b) => a + b, 0) <= MAX_TASKS_CHECKED) check();
   else summary.append(" ", button(null, "Mark figures with no source", checkNow, "link"));
-  const searchBox = h("input", {
-    type: "search",
-    required: true,
-    maxlength: MAX_TRACED_LENGTH,
-    placeholder: "Trace a figure",
-    "aria-label": "Text to trace",
-  });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    trace(searchBox.value.trim());
-  };
   const tools = h(
     ".row.wrap.output-tools",
     summary,
-    h("form.search", { onsubmit }, icon("search"), searchBox),
+    traceBox(),
     copyButton(() => asText(value)),
   );
-  return h(".stack", traced && traceView(view, key, traced), shown, tools);
-}
-
-/** Floats a button by any text that is selected in an output. */
-export function offerTracing(pane, signal) {
-  let text;
-  const traceButton = button(
-    "search",
-    "Trace to its source",
-    () => {
-      getSelection().removeAllRanges();
-      trace(text);
-    },
-    "primary.offer",
-  );
-  // Otherwise the selection would be cleared before the click.
-  traceButton.addEventListener("mousedown", (event) => event.preventDefault());
-  function place() {
-    const selection = getSelection();
-    const range = selection.rangeCount > 0 && selection.getRangeAt(0);
-    const chosen = selection.toString().trim();
-    if (
-      !chosen ||
-      chosen.length > MAX_TRACED_LENGTH ||
-      !pane.querySelector(".output")?.contains(range.commonAncestorContainer)
-    )
-      return traceButton.remove();
-    const { left, width, bottom } = range.getBoundingClientRect();
-    text = chosen;
-    setStyle(traceButton, {
-      left: `${Math.min(Math.max(left + width / 2, 90), innerWidth - 90)}px`,
-      top: `${Math.min(bottom + 8, innerHeight - 40)}px`,
-    });
-    if (!traceButton.isConnected) pane.after(traceButton);
-  }
-  document.addEventListener("selectionchange", place, { signal });
-  document.addEventListener("scroll", place, { signal, capture: true });
+  return h(".stack", shown, !view.reader.revealed && maskedHint(value), tools);
 }
