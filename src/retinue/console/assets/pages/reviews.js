@@ -171,7 +171,7 @@ export async function reviewsPage({ root, name, signal }) {
 
   function onKey(event) {
     if (event.ctrlKey || event.metaKey || event.altKey || !/^\S$/u.test(event.key)) return;
-    if (card?.hasOpenForm || event.target.closest("form, input, dialog")) return;
+    if (card?.hasOpenForm || event.target.closest("form, input") || root.querySelector("dialog[open]")) return;
     const key = event.key.toLowerCase();
     const step = { j: 1, k: -1 }[key];
     const leaving = (query().review ?? shownId) !== shownId; // the key is meant for a review that has yet to load

@@ -2,7 +2,7 @@
 
 import { post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { percent, pluralize } from "../lib/format.js";
+import { oneLine, percent, pluralize, sameValue } from "../lib/format.js";
 import { changesView } from "../parts/changes.js";
 import { field } from "../parts/controls.js";
 import { formDialog } from "../parts/dialog.js";
@@ -26,7 +26,7 @@ function row(review, onchange) {
     h("label.check", box, h("span", h("b", task_key), " ", h("span.muted.small", details.filter(Boolean).join(" · ")))),
     valueView(proposal),
     changes && changesView(changes),
-    input != null && h("details.fold", h("summary", "Input"), valueView(input)),
+    input != null && !sameValue(input, proposal) && h("details.fold", h("summary", "Input", h("span.preview", oneLine(input))), valueView(input)),
   );
   return { review, box, node };
 }
