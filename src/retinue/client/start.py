@@ -93,9 +93,10 @@ class StartMethods(ReadMethods):
 
         store = await self._store()
         execution = await prepare(store, self._project, self._settings, launch)
-        execution.starter = self._actor(options.get("by")).fields()
-        if by := execution.starter["by"]:
-            execution.options.outputs_by |= dict.fromkeys(launch.options.outputs, by)
+        actor = self._actor(options.get("by"))
+        execution.starter = actor.fields()
+        if actor.by:
+            execution.options.outputs_by |= dict.fromkeys(launch.options.outputs, actor.by)
         if options.get("stream"):
             await queries.pieces.listen(store, launch.run_id, "", LISTEN_SECONDS)
         await start_execution(store, await self.temporal(), self._settings, execution)

@@ -26,7 +26,9 @@ function row(review, onchange) {
     h("label.check", box, h("span", h("b", task_key), " ", h("span.muted.small", details.filter(Boolean).join(" · ")))),
     valueView(proposal),
     changes && changesView(changes),
-    input != null && !sameValue(input, proposal) && h("details.fold", h("summary", "Input", h("span.preview", oneLine(input))), valueView(input)),
+    input != null &&
+      !sameValue(input, proposal) &&
+      h("details.fold", h("summary", "Input", h("span.preview", oneLine(input))), valueView(input)),
   );
   return { review, box, node };
 }
