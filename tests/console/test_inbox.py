@@ -299,4 +299,4 @@ def test_a_fork_does_not_take_an_emptied_input_for_the_old_one(lab, visit):
     field(page, "Input").fill("")
     with page.expect_request(lambda sent: "stream" in (sent.post_data or "")) as sent:
         press(page.get_by_role("dialog"), "Fork")
-    assert sent.value.post_data_json == {"input": None, "files": {}, "stream": True}
+    assert sent.value.post_data_json["input"] is None

@@ -1,8 +1,8 @@
-"""The pages of a wrapped program and of a task at work, on a phone."""
+"""The pages of a wrapped program, of a task at work and of one that had to try again, on a phone."""
 
 import pytest
 from agents.gateway.clerks import Clerk, team
-from console.browsing import REASONING, expect_accessible, expect_status, field
+from console.browsing import REASONING, expect_accessible, expect_status, field, row
 from lab import Hold
 from playwright.sync_api import expect
 
@@ -38,3 +38,28 @@ def test_text_that_is_being_written_and_the_hint_box(lab, visit):
     expect_accessible(page)
     midway.release()
     expect_status(page, "Succeeded")
+
+
+def test_attempts_that_fail_in_different_ways_each_say_how(lab, visit):
+    def cut_off(written):
+        raise ConnectionError
+
+    replies = [
+        Reply(503, {"error": {"message": "the model is overloaded"}}),
+        Reply(429, {"error": {"message": "too many requests"}}, {"retry-after-ms": "15"}),
+        Slowly("Never finished.", cut_off),
+        Answer("The sum is 12.", REASONING),
+    ]
+    lab.model.script = lambda ask: replies.pop(0)
+    run = lab.start(lab.team("agents: [{name: a, max_retries: 3}]"), "Sum the ledger.", stream=True)
+    [task] = lab.wait(run).tasks
+    errors = [attempt.error for attempt in task.attempts[:3]]
+    assert len(set(errors)) == 3
+    page = visit(f"/runs/{run}?task=a", width=390)
+    expect(row(page, "a").locator(".bar.attempt")).to_have_count(4)
+    expect(page.locator(".call [data-role=user]").first).to_contain_text("Sum the ledger.")
+    expect(page.locator(".pane .reasoning").last).to_contain_text(REASONING[:100])
+    expect_accessible(page)
+    page.goto(f"/runs/{run}?task=a&tab=attempts")
+    expect(page.locator(".pane li.box")).to_contain_text([*errors, "Succeeded"])
+    expect_accessible(page)

@@ -50,6 +50,9 @@ def test_several_are_approved_at_once_and_then_listed_as_decided(lab, console, v
     page = visit(f"/reviews?run={run}", "reviewer")
     press(page, "Approve several")
     dialog = page.get_by_role("dialog")
+    expect(page.locator("[data-decides]")).to_be_enabled()
+    page.evaluate("document.activeElement.blur()")
+    page.keyboard.press("a")  # is no shortcut for the review behind the dialog
     field(dialog, "All 4 below", "checkbox").check()
     dialog.get_by_role("checkbox", name="pay.3").uncheck()
     expect_accessible(page)

@@ -161,7 +161,9 @@ def test_no_page_has_a_serious_violation(samples, visit, width, theme):
     page.keyboard.press("Enter")
     page.wait_for_url(f"{console.url}/")
     tabs = [f"/runs/{fixed}?task=fix&tab={tab}" for tab in ("calls", "attempts", "definition", "events", "changes")]
-    for path in ("/runs?since=7d", "/stats", f"/diff?a={fixed}&b={looped}", "/runs/absent", *tabs, f"/runs/{looped}"):
+    tabs += [f"/runs/{fixed}?tab={tab}" for tab in ("input", "artifacts", "events")]
+    lists = ("/runs?since=7d", "/reviews", "/reviews?show=decided", "/stats", f"/diff?a={fixed}&b={looped}")
+    for path in (*lists, "/runs/absent", *tabs, f"/runs/{looped}"):
         page.goto(path)
         expect(page.locator("main .page > :not(.loading)").first).to_be_visible()
         expect_accessible(page)
