@@ -28,6 +28,7 @@ def test_each_stored_option_can_be_given_to_the_client():
         given | {"id": "x", "workdir": "w", "labels": {"a": "b"}, "default_model": "not the caller's to set"}
     )
     assert stored.model_dump(exclude_defaults=True).keys() == RunOptions.model_fields.keys() - {
+        "outputs_by",
         "default_model",
         "latest_at",
         "frozen_source",
