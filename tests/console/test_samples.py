@@ -5,6 +5,7 @@ from console.browsing import REASONING, expect_accessible, expect_status, field,
 from console.served import Console
 from lab import ROOT, open_lab
 from playwright.sync_api import expect
+from sample.test_fix import model as fixer
 from sample.test_invoice_intake import read_invoice
 from sample.test_support_case import desk
 from sample.test_teams import reporter
@@ -42,8 +43,9 @@ class Keyboard:
     def upload(self, name, *paths):
         with self.page.expect_file_chooser() as chooser:
             self.press(name)
-        chooser.value.set_files(paths)
-        expect(self.page.locator("dialog :is(.table, .file)").first).to_be_visible()
+        with self.page.expect_response("**/api/uploads"):
+            chooser.value.set_files(paths)
+        expect(self.page.locator("dialog [aria-busy]")).to_have_count(0)
 
     def open_review(self):
         self.press("Open reviews", "link")
@@ -67,12 +69,6 @@ def lead(ask):
     return Call("grep", pattern="revenue", ignore_case=True) if ask.turn == 1 else "Revenue is in the review of 2023."
 
 
-def fixer(ask):
-    if ask.instructions.startswith("Run") and ask.turn == 1:
-        return Call("write", path="test_prices.py", content=PASSING_TEST, call_reason=REASONING)
-    return "All is well."
-
-
 def help_customer(keys):
     keys.press("Send the message")
     keys.type("Message", "It is 1042")
@@ -85,12 +81,11 @@ def help_customer(keys):
 
 
 FIRST_POST = (SAMPLES / "posts.csv").read_text().splitlines()[1][-20:-2]
-PASSING_TEST = "import unittest\n\n\nclass Prices(unittest.TestCase):\n    def test_nothing(self):\n        pass\n"
 CASES = {
     # The model, what is filled in, what the run needs of a person, and a text of its output.
     "report": (reporter, lambda keys: keys.type("passages", "2"), None, "2023"),
     "briefing": (lead, lambda keys: keys.type("topic", "revenue"), None, "2023"),
-    "fix": (fixer, lambda keys: None, None, "All is well"),
+    "fix": (fixer, lambda keys: None, None, "quantity >= BULK_FROM"),
     "moderation": (
         moderator,
         lambda keys: keys.upload("Upload a table for posts", SAMPLES / "posts.csv"),
@@ -152,6 +147,7 @@ def test_no_page_has_a_serious_violation(samples, visit, width, theme):
     lab, console = samples
     lab.model.script = fixer
     fixed = lab.run("fix").run_id
+    assert lab.do.summary(fixed).status == "succeeded"
     lab.model.script = office
     looped = lab.run("polish", {"brief": "On these findings: pier 2 is open"}).run_id
     page = visit("/sign-in", None, at=console, width=width)
