@@ -23,6 +23,7 @@ NEEDS = {
         f"GET /api/runs/{{run}}/{part}": "viewer"
         for part in ("children", "tasks", "task", "events", "artifacts", "artifact", "why", "explain", "verify")
     },
+    **{f"GET /api/{path}": "viewer" for path in ("evals", "evals/{run}", "evals/{run}/cases/{case}", "calibration")},
     "GET /api/runs/{run}/stream": "viewer",
     "GET /api/runs/{run}/changes": "viewer",
     "POST /api/runs/{run}/tell": "operator",
@@ -42,7 +43,7 @@ def routes(console):
 
 
 def send(client, route, **params):
-    method, path = route.format(run="no-such-run", review="no-such-review").split()
+    method, path = route.format(run="no-such-run", review="no-such-review", case=1).split()
     return client.request(method, path, params=params, json={} if method == "POST" else None).status_code
 
 

@@ -16,6 +16,7 @@ from lab import Hold, until
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from retinue import Client, RetinueError
+from retinue.testing import Call
 
 SECRET, OLD_SECRET = (f"whsec_{base64.b64encode(os.urandom(32)).decode()}" for _ in range(2))
 SIGNED = """
@@ -198,3 +199,21 @@ async def test_check_names_what_is_wrong_with_a_receiver(tmp_path, entry, proble
     except RetinueError as error:
         said = str(error)
     assert (problem in said, "ops" in said, "hidden" in said) == (True, True, False), said
+
+
+@pytest.mark.slow
+def test_an_eval_tells_nobody(new_lab):
+    hook = Hook().start()
+    lab = new_lab(files={"retinue.yaml": SIGNED + "        on: [failed, partial, budget, review]\n"}, env=hook.env)
+    lab.start_ready_worker()
+    team = lab.team("agents: [{name: clerk, tools: [pay], review: always}]")
+    lab.model.script = lambda ask: Call("pay", amount=1) if ask.prompt == "pay" else "done"
+    (cases := lab.project / "cases.yaml").write_text("[{input: pay}, {input: talk}]")
+    run = lab.do.start_eval(team, agent="clerk", cases=cases, budget=10)
+    lab.until_status(run, "paused")
+    lab.do.resume(run, budget="1m")
+    lab.wait(run)
+    assert lab.do.eval_report(run).candidates[0].diverged == 1
+    ordinary = lab.run("one", BAD).run_id
+    until(lambda: hook.got("ops") and is_empty(lab))
+    assert [sent["run_id"] for sent in hook.got("ops")] == [ordinary]

@@ -32,6 +32,7 @@ class CommandRunner(Runner):
             name=spec.name,
             arguments={"command": spec.command, "stdin": input},
             effect=await workdir.command_effect(spec.effect) if workdir else spec.effect,
+            is_confined=bool(workdir and await workdir.directory.is_sealed()),
             schema=lambda: {
                 "type": "object",
                 "required": ["stdin"],

@@ -3,6 +3,7 @@
 from retinue.agents.command import CommandRunner
 from retinue.agents.function import FunctionRunner
 from retinue.agents.runner import Runner
+from retinue.agents.scorer import ScorerRunner
 from retinue.agents.steps import ReviewStepRunner, SleepStepRunner, ToolStepRunner, WaitStepRunner
 from retinue.definitions.project import Project
 from retinue.types.specs import SubagentSpec
@@ -14,6 +15,7 @@ _RUNNERS: dict[str, type[Runner]] = {
     "review": ReviewStepRunner,
     "wait": WaitStepRunner,
     "sleep": SleepStepRunner,
+    "scorer": ScorerRunner,
 }
 
 

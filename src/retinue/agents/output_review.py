@@ -3,6 +3,7 @@
 from dataclasses import replace
 from itertools import count
 
+from retinue.agents.replayed_review import ReplayedReviews
 from retinue.agents.runner import Output, Runner
 from retinue.definitions.expressions import holds
 from retinue.definitions.project import Project
@@ -12,6 +13,7 @@ from retinue.journal.errors import Rejected
 from retinue.storage.change import check_size
 from retinue.storage.reviews import Question
 from retinue.tools.functions import journal_direct_calls
+from retinue.types.options import SAMPLE_QUESTION
 from retinue.types.specs import MODEL_KINDS, SubagentSpec
 from retinue.types.values import Json, encode
 
@@ -44,11 +46,17 @@ async def run_with_review(runner: Runner, context: TaskContext, input: Json) -> 
             value = answer["output"] if edited else shown["proposal"]
             return Output(value, shown["reasoning"], shown["confidence"], answer, shown.get("files"))
 
+    playback = runner.calls.playback
+    replayed = await ReplayedReviews.read(runner.calls.models.store, playback) if playback else None
+    context = replace(context, feedback=replayed.feedback) if replayed else context
     journal_direct_calls(runner.calls)
     output = await runner.run(context, input)
     check_size(encode(output.value))
-    if (files := runner.calls.files) and files.changes:
+    if (files := runner.calls.files) and files.changes and not context.run.sandbox_only:
         output = replace(output, files=await files.version())
+    if playback and replayed:
+        text = _question_text(context, input, output, None) if playback.is_replay else None
+        return replayed.decide(output, None if text == SAMPLE_QUESTION else text)
     if (text := _question_text(context, input, output, edit_problem)) is not None:
         await reviews.ask(_question(key, text, context.definition, input, output))
     return output
@@ -75,11 +83,13 @@ def _question_text(context: TaskContext, input: Json, output: Output, edit_probl
         return f"Is this right? {edit_problem}"
     if context.feedback:
         return "Is the revised output right?"
-    return policy_question(spec, input, output)
+    if question := policy_question(spec, input, output):
+        return question
+    return SAMPLE_QUESTION if spec.review.samples(context.run.lineage, context.task.identity) else None
 
 
 def policy_question(spec: SubagentSpec, input: Json, output: Output) -> str | None:
-    """What the subagent's `review` option asks about that output, or None if it lets the output pass."""
+    """What the subagent's `review` option asks about that output, or None if only `sample` could pick it."""
     policy, confidence = spec.review, output.confidence
     assert policy
     if policy.below is not None and (confidence is None or confidence < policy.below):
@@ -87,7 +97,7 @@ def policy_question(spec: SubagentSpec, input: Json, output: Output) -> str | No
     scope = {"output": output.value, "input": input, "confidence": confidence}
     if policy.when is not None and holds(policy.when, scope, where=f"The review of {spec.name}"):
         return f"Is this right? It meets the condition {policy.when}"
-    return "Is this right?" if policy.below is None and policy.when is None else None
+    return "Is this right?" if policy.is_always else None
 
 
 def _question(key: str, text: str, spec: SubagentSpec, input: Json, output: Output) -> Question:
@@ -103,6 +113,6 @@ def _question(key: str, text: str, spec: SubagentSpec, input: Json, output: Outp
         schema=input["schema"] if spec.kind == "review" else {"type": "string"} if text_only else spec.output,
         revisable=spec.kind in MODEL_KINDS,
         deadline=spec.review.deadline,
-        otherwise=spec.review.otherwise,
+        otherwise="approve" if text == SAMPLE_QUESTION else spec.review.otherwise,
         files=output.files,
     )

@@ -81,6 +81,13 @@ async def follow_many(client: Client, run_ids: list[str], timeout: float | None)
     return 130 if follower.interrupted.is_set() else 3
 
 
+async def follow_eval(client: Client, run_id: str, timeout: float | None) -> bool:
+    """Shows an eval's progress on a terminal, and serves it where no worker does. Says whether it was interrupted."""
+    async with _Follower(client, run_id, serve=True, shows_tasks=err.is_terminal) as follower:
+        await follower.watch(timeout)
+    return follower.interrupted.is_set()
+
+
 async def follow_wrapped(client: Client, project: Path, run_id: str, terminal: "Terminal", *, as_json: bool) -> int:
     """Serves a wrapped command's run until it ends. Returns the command's exit status."""
     from retinue.worker.worker import serve_wrapped

@@ -218,7 +218,7 @@ async def forget(
         print(f"Temporal is deleting {output.counted(result.histories, 'execution')} in the background.")
     if result.shared_with:
         output.print_stderr(
-            f"Runs related by a fork or a thread keep what they share with it: {', '.join(result.shared_with)}.",
+            f"Related forks, threads and evals keep what they share with it: {', '.join(result.shared_with)}.",
             "yellow",
         )
     for path in result.files:

@@ -52,7 +52,7 @@ class FollowFlags:
         return err.is_terminal and not self.detach
 
 
-_NO_FOLLOW_FLAGS = FollowFlags()
+NO_FOLLOW_FLAGS = FollowFlags()
 
 
 async def run(
@@ -65,7 +65,7 @@ async def run(
         str | None, Parameter(help="Follow the earlier runs of this name: wait for them, and see the last good one.")
     ] = None,
     flags: StartFlags = NO_START_FLAGS,
-    following: FollowFlags = _NO_FOLLOW_FLAGS,
+    following: FollowFlags = NO_FOLLOW_FLAGS,
 ) -> int:
     """Start a team and follow it. Where no worker is alive, serve it too."""
     from retinue.cli.output import print_stderr
@@ -112,7 +112,7 @@ async def rerun(
         bool, Parameter(help="Start nothing. Say why each task would run or be reused, or with filters list the runs.")
     ] = False,
     yes: Confirmed = False,
-    following: FollowFlags = _NO_FOLLOW_FLAGS,
+    following: FollowFlags = NO_FOLLOW_FLAGS,
 ) -> int:
     """Run again what failed, was never reached, or now has a different input. With filters, in many runs."""
     from retinue.client.options import parse_budget
@@ -146,7 +146,7 @@ async def fork(
     labels: NewLabels = None,
     flags: RerunFlags = NO_RERUN_FLAGS,
     dry_run: DryRun = False,
-    following: FollowFlags = _NO_FOLLOW_FLAGS,
+    following: FollowFlags = NO_FOLLOW_FLAGS,
 ) -> int:
     """Start a new run from an old one, reusing all that is unchanged."""
     from retinue.cli.output import print_stderr

@@ -5,6 +5,7 @@
 
 from retinue.client.administration import AdministrationMethods
 from retinue.client.analysis import AnalysisMethods
+from retinue.client.evals import EvalMethods
 from retinue.client.files import FileMethods
 from retinue.client.integrity import IntegrityMethods
 from retinue.client.messages import MessageMethods
@@ -22,6 +23,7 @@ class Client(
     MessageMethods,
     StreamMethods,
     AnalysisMethods,
+    EvalMethods,
     FileMethods,
     IntegrityMethods,
     ScheduleMethods,

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from retinue.client.reading import ReadMethods
-from retinue.inspection.changes import as_patch, changes_of, describe, frozen_source
+from retinue.inspection.changes import as_patch, changes_of, describe, frozen_source, require_files
 from retinue.inspection.views import AppliedChanges, FileChanges
 from retinue.storage.versions import content_batches
 from retinue.tools.threads import in_thread
@@ -21,14 +21,14 @@ class FileMethods(ReadMethods):
     ) -> FileChanges:
         """The diffs of the task `key`, or of all that the run's tasks have succeeded with. Long ones are cut."""
         row, task = await self._find_task(run, key)
-        await frozen_source(store := await self._store(), row, task.root_id)
+        await require_files(store := await self._store(), row, task)
         snapshots = await self._snapshots([row.run_id], reveal, "changes", by)
         return (await describe(snapshots, [await changes_of(store, task.root_id, task.task_id)]))[0]
 
     async def patch(self, run: str, key: str | None = None, *, by: str | None = None) -> bytes:
         """The same changes, whole and not masked, as `git apply` takes them. This is recorded as a reveal."""
         row, task = await self._find_task(run, key)
-        await frozen_source(store := await self._store(), row, task.root_id)
+        await require_files(store := await self._store(), row, task)
         changes = await changes_of(store, task.root_id, task.task_id)
         await self._record_reveal([row.run_id], f"patch {task.key}".strip(), by)
         return await as_patch(store, changes)

@@ -19,7 +19,7 @@ _FILES = {
     if path.suffix in _TYPES
 }
 _ASSETS = f"/assets/{digest(b''.join(_FILES.values()))[:12]}/"
-_PAGE = re.compile(r"/|/(sign-in|runs|reviews|stats|diff)(/[^/]*)?")
+_PAGE = re.compile(r"/|/(sign-in|runs|reviews|stats|diff|evals|calibrate)(/[^/]*)?")
 
 
 def _document(name: str) -> str:

@@ -13,7 +13,7 @@ from retinue.client import Client
 from retinue.client.base import user_name
 from retinue.console import pages
 from retinue.console.access import ConsoleState, User
-from retinue.console.api import actions, analysis, codec, messages, reviews, runs, session, stream, uploads
+from retinue.console.api import actions, analysis, codec, evals, messages, reviews, runs, session, stream, uploads
 from retinue.console.guard import Guard
 from retinue.console.listening import address_of, host_names, listen
 from retinue.console.responses import JsonResponse, add_error_handlers
@@ -39,7 +39,7 @@ def build(state: ConsoleState, hosts: Collection[str]) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.console = state
-    for part in (session, runs, stream, analysis, reviews, actions, uploads, messages, codec, pages):
+    for part in (session, runs, stream, analysis, evals, reviews, actions, uploads, messages, codec, pages):
         app.include_router(part.router)
     add_error_handlers(app, state.client)
     app.add_middleware(_limit_bodies)

@@ -41,6 +41,7 @@ class Node:
     size: int = 8
     """About how many bytes of JSON it stands for. With `height`, this limits what aliases can expand to."""
     height: int = 0
+    is_merge_key: bool = False
 
     def data(self) -> Json:
         """Returns the value as JSON data."""
@@ -121,6 +122,7 @@ class _Builder:
         if isinstance(event, events.ScalarEvent):
             is_text = event.tag.endswith(":str") if event.tag else event.style
             node = Node(line, event.value if is_text else _parse_scalar(event.value), event.value, 8 + len(event.value))
+            node.is_merge_key = event.value == "<<" and not is_text
         else:
             children = []
             while not isinstance(child := next(self._stream), events.CollectionEndEvent):
@@ -149,7 +151,7 @@ class _Builder:
             if first := own.get(key.raw_text):
                 raise self._error(key.line, f"'{key.raw_text}' is given twice, first on line {first.line}. Remove one")
             own[key.raw_text] = replace(node, line=key.line)
-        if merge := own.pop("<<", None):
+        if any(key.is_merge_key for key in children[::2]) and (merge := own.pop("<<")):
             for source in merge.value if isinstance(merge.value, list) else [merge]:
                 if not isinstance(source.value, dict):
                     raise self._error(merge.line, "`<<` takes a mapping, or a list of mappings")

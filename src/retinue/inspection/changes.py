@@ -8,6 +8,7 @@ from retinue.inspection.snapshots import SnapshotReader
 from retinue.inspection.views import FileChange, FileChanges
 from retinue.journal.context import RunConfig
 from retinue.storage import queries
+from retinue.storage.queries.views import ShownTask
 from retinue.storage.rows import RunRow
 from retinue.storage.store import Reader
 from retinue.storage.versions import END, START, changes_between, read_version, versions_at
@@ -32,6 +33,12 @@ async def frozen_source(reader: Reader, run: RunRow, root_id: str) -> FrozenSour
     if frozen := (await RunConfig.read(reader, root_id)).options.frozen_source:
         return frozen
     raise RetinueError(f"Run {run.run_id} has no files, since its team has no `workdir`.")
+
+
+async def require_files(reader: Reader, run: RunRow, task: ShownTask) -> None:
+    """Like `frozen_source`, for a task. One of an eval has files of its own, though its run has none."""
+    if run.forgotten_at or not await versions_at(reader, START, [task.task_id]):
+        await frozen_source(reader, run, task.root_id)
 
 
 async def version_left(reader: Reader, root_id: str, task_id: str) -> tuple[str, str | None]:

@@ -78,7 +78,7 @@ async def _differences(a: ExecutionReader, b: ExecutionReader, pair: TaskPair) -
 
     def add(what: DifferenceKind, where: str, left: Json, right: Json) -> None:
         erased = pair.forgotten and what not in ("model", "status")
-        parts = [] if erased else list(islice(_compare(where, left, right), _MAX_DIFFERENCES))
+        parts = [] if erased else list(islice(differing_parts(where, left, right), _MAX_DIFFERENCES))
         hidden = "(forgotten)" if pair.forgotten else "(differs in what is masked, or in the order of keys)"
         differences.extend(Difference(what=what, where=at, a=x, b=y) for at, x, y in parts or [(where, hidden, hidden)])
 
@@ -134,19 +134,19 @@ def _artifact_value(snapshots: SnapshotReader, digest: str | None) -> Json:
     return snapshots.mask(messages.artifact_text(snapshots.raw(digest))) or digest
 
 
-def _compare(where: str, a: Json, b: Json) -> Iterator[tuple[str, str | None, str | None]]:
+def differing_parts(where: str, a: Json, b: Json) -> Iterator[tuple[str, str | None, str | None]]:
     """Yields the smallest parts that differ: where each is, and an excerpt from either side."""
     if a == b and as_text(a) == as_text(b):  # in Python, 1 equals True
         return
     if isinstance(a, dict) and isinstance(b, dict):
         for name in a | b:
-            yield from _compare(f"{where}.{name}" if where else name, a.get(name, _ABSENT), b.get(name, _ABSENT))
+            yield from differing_parts(f"{where}.{name}" if where else name, a.get(name, _ABSENT), b.get(name, _ABSENT))
     elif isinstance(a, list) and isinstance(b, list):
         end = 0  # their common ending is left out, so that an inserted item shifts nothing
         while end < min(len(a), len(b)) and a[-1 - end] == b[-1 - end]:
             end += 1
         for index, items in enumerate(zip_longest(a[: len(a) - end], b[: len(b) - end], fillvalue=_ABSENT)):
-            yield from _compare(f"{where}[{index}]", *items)
+            yield from differing_parts(f"{where}[{index}]", *items)
     else:
         texts = [None if value is _ABSENT else as_text(value) for value in (a, b)]
         at = len(os.path.commonprefix([text or "" for text in texts]))  # noqa: RUF071

@@ -25,6 +25,7 @@ async def forget_run(tx: Transaction, run_id: str, actor: Actor) -> Forgotten:
         elif event.task_id == run.root_id:
             seal = event.hash
     await record_erasure(tx, run_id, "forget", seal, trace_id=run.trace_id)
+    evals = await queries.evals.holding_content_of(tx, run_id)
     await queries.effects.erase(tx, run_id)
     await queries.search.reopen(tx, run_id)  # first, since it waits for a worker that is adding to the index
     await queries.search.erase(tx, run_id)
@@ -42,6 +43,6 @@ async def forget_run(tx: Transaction, run_id: str, actor: Actor) -> Forgotten:
         events=erased_events,
         snapshots_removed=0,
         histories=0,
-        shared_with=await queries.erasures.related_runs(tx, run_id),
+        shared_with=[*await queries.erasures.related_runs(tx, run_id), *evals],
         files=list(dict.fromkeys(archives)),
     )

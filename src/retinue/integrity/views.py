@@ -100,6 +100,6 @@ class Forgotten(View):
     histories: int
     """How many histories Temporal was asked to delete. It does so in the background."""
     shared_with: list[str]
-    """Forks, the run it was forked from, and later runs of its thread, which may hold some of the same content."""
+    """Forks, the run it was forked from, later runs of its thread, and evals, which may hold some of its content."""
     files: list[str]
     """Archives that were made of it earlier. They are not touched."""

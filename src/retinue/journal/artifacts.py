@@ -4,6 +4,7 @@ from retinue.journal.journal import CallRecord, Journal
 from retinue.journal.tool_calls import CALL_REASON
 from retinue.storage import queries
 from retinue.storage.hidden_names import stored_forms
+from retinue.storage.rows import ArtifactRow
 from retinue.storage.runs import publish_artifact
 from retinue.storage.store import Reader, Transaction
 from retinue.types.errors import ToolError, suggest
@@ -18,6 +19,8 @@ class Artifacts:
 
     def __init__(self, reader: Reader, root_id: str, journal: Journal) -> None:
         self._reader, self._root_id, self._journal = reader, root_id, journal
+        self._folder = ""
+        """What its names begin with in the workspace."""
 
     async def read(self, name: str, version: int | None = None) -> str | bytes:
         """An artifact as it was written, by default its latest version. Raises `ToolError` if there is none."""
@@ -32,8 +35,7 @@ class Artifacts:
         key = f"read:{name}@{version or ''}.{self._journal.next_occurrence('read', name, str(version))}"
 
         async def read(record: CallRecord) -> None:
-            names, reason = stored_forms(self._reader.keyring, name), CALL_REASON.get()
-            artifact = await queries.artifacts.get(self._reader, self._root_id, names, version)
+            artifact, reason = await self._get(name, version), CALL_REASON.get()
             record.row.reusable = False
             record.set_arguments({"name": name, "asked": version, "version": artifact and artifact.version})
             record.set_reasoning(reason)
@@ -75,9 +77,13 @@ class Artifacts:
             record.row.reusable = False
             record.set_arguments({"name": name, "content": record.change.store_bytes(body), "format": format})
             record.set_reasoning(reason)
-            record.set_result(await publish_artifact(tx, record.change, name, snapshot, format, reason))
+            record.set_result(await publish_artifact(tx, record.change, self._folder + name, snapshot, format, reason))
 
         return int((await self._journal.run_in_transaction(key, snapshot, write, kind="write", name=name)).value)
+
+    async def _get(self, name: str, version: int | None) -> ArtifactRow | None:
+        names = stored_forms(self._reader.keyring, self._folder + name)
+        return await queries.artifacts.get(self._reader, self._root_id, names, version)
 
     async def _current_names(self) -> list[str]:
         return sorted(artifact.name for artifact in await queries.artifacts.latest(self._reader, self._root_id))

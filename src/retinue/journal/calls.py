@@ -18,9 +18,11 @@ from retinue.journal.journal import Journal
 from retinue.journal.mailbox import Mailbox
 from retinue.journal.model_calls import ModelCalls
 from retinue.journal.past import Checkpoint, Past
+from retinue.journal.playback import Playback
 from retinue.journal.reviews import Reviews
 from retinue.journal.tool_calls import ToolCalls
 from retinue.journal.tracker import CallTracker
+from retinue.journal.trial_artifacts import TrialArtifacts
 from retinue.storage.versions import START
 from retinue.types.values import Json
 
@@ -36,6 +38,7 @@ class Calls:
         past: Past,
         *,
         input: Json = None,
+        playback: Playback | None = None,
         waiting_requests: WaitingRequests,
         drafts: Drafts,
         diagnose: Diagnose,
@@ -44,19 +47,22 @@ class Calls:
     ) -> None:
         self.tracker = tracker
         self.past = past
+        self.playback = playback
+        """Is set in an eval."""
         self.journal = Journal(fence, tracker, past.entries, past.result_snapshots)
         self.reviews = Reviews(fence.store, tracker, past.reviews)
         self.budgets = Budgets(context, fence, tracker, waiting_requests)
-        self.models = ModelCalls(context, self.journal, self.budgets, fence.store, diagnose, fence, drafts)
+        self.models = ModelCalls(context, self.journal, self.budgets, fence.store, diagnose, fence, drafts, playback)
         self.ledger = Ledger(fence.store, context, input, change_since)
-        self.tools = ToolCalls(context, self.journal, fence, tracker, self.reviews, self.ledger, diagnose)
-        self.artifacts = Artifacts(fence.store, context.task.root_id, self.journal)
+        self.tools = ToolCalls(context, self.journal, fence, tracker, self.reviews, self.ledger, diagnose, playback)
+        workspace = (fence.store, context.task.root_id, self.journal)
+        self.artifacts = TrialArtifacts(*workspace, playback) if playback else Artifacts(*workspace)
         start = (entry := past.entries.get(START)) and entry.row.result
         self.files = TaskFiles(fence.store, context.task.run_id, start, self.tools) if start else None
         """Is set if the task has a working directory."""
         self.delegations = Delegations(self.journal, fence, tracker, past, self.ledger, self.files, check_subagent)
         self.decisions = Decisions(self.journal)
-        self.mailbox = Mailbox(self.journal, fence, tracker, self.reviews)
+        self.mailbox = Mailbox(self.journal, fence, tracker, self.reviews, playback)
         self.hints = Hints(self.journal, fence)
 
     def save_checkpoint(self, state: object) -> None:

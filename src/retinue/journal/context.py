@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from retinue.storage import queries
+from retinue.storage import queries, threads
 from retinue.storage.labels import read_labels
 from retinue.storage.rows import TaskRow
 from retinue.storage.runs import existing_run
 from retinue.storage.store import Reader
 from retinue.types.config import ProjectConfig
-from retinue.types.messages import RunOptions
+from retinue.types.evals import EvalPlan
+from retinue.types.messages import FrozenSource, RunOptions
 from retinue.types.options import Budget
 from retinue.types.specs import SubagentSpec, TeamSpec
+from retinue.types.trials import Trial
 from retinue.types.values import Json
 
 
@@ -29,6 +31,9 @@ class RunConfig:
     forked_from: str | None
     thread: str | None = None
     labels: dict[str, str] = field(default_factory=dict)
+    evaluation: EvalPlan | None = None
+    """Set if the run is an eval. No call of such a run may act."""
+    trial: Trial | None = None
 
     @classmethod
     async def read(cls, reader: Reader, root_id: str) -> "RunConfig":
@@ -37,13 +42,35 @@ class RunConfig:
         run = await existing_run(reader, root.run_id)
         values = await reader.snapshot_values([root.definition, root.options])
         team, options = TeamSpec(**values[root.definition]), RunOptions(**values[root.options])
-        return cls(
-            root, team, options, run.lineage, run.forked_from, run.thread, read_labels(reader.keyring, run.labels)
-        )
+        evaluation = EvalPlan(**await reader.snapshot_value(team.evaluation)) if team.evaluation else None
+        labels = read_labels(reader.keyring, run.labels)
+        return cls(root, team, options, run.lineage, run.forked_from, run.thread, labels, evaluation)
+
+    def for_trial(self, trial: Trial) -> "RunConfig":
+        """The configuration as the tasks of an eval's trial see it: the candidate's team and models."""
+        assert self.evaluation
+        if trial.candidate is None:
+            return replace(self, trial=trial)
+        candidate = self.evaluation.candidates[trial.candidate]
+        source = FrozenSource(folder="", version=trial.source) if trial.source else None
+        options = candidate.options.model_copy(update={"frozen_source": source})
+        return replace(self, team=candidate.team, options=options, labels=trial.run.get("labels", {}), trial=trial)
+
+    @property
+    def sandbox_only(self) -> bool:
+        """See `Candidate.sandbox_only`."""
+        index = self.trial.candidate if self.trial else None
+        return bool(self.evaluation and index is not None and self.evaluation.candidates[index].sandbox_only)
 
     def within(self, sub_team: str) -> "RunConfig":
         """The configuration as the tasks of that sub-team see it. With no name, this one."""
         return replace(self, team=self.team.sub_team(sub_team)) if sub_team else self
+
+    async def previous_output(self, reader: Reader) -> Json:
+        """The value of `run.previous`. In an eval it is what the recorded run had."""
+        if self.trial:
+            return await reader.snapshot_value(self.trial.previous)
+        return await threads.previous_output(reader, self.root)
 
     @property
     def has_predecessors(self) -> bool:

@@ -10,6 +10,7 @@ from retinue.journal.fence import Fence
 from retinue.journal.files import TaskFiles
 from retinue.journal.journal import Journal
 from retinue.journal.past import Past
+from retinue.journal.playback import Diverged
 from retinue.journal.tracker import CallTracker
 from retinue.storage.change import check_size
 from retinue.storage.rows import TaskRow
@@ -17,6 +18,7 @@ from retinue.types.attachments import with_attachments
 from retinue.types.errors import TaskFailed, ToolError
 from retinue.types.messages import TaskRequest, TaskResult
 from retinue.types.status import OPEN
+from retinue.types.trials import DIVERGED
 from retinue.types.values import Json, decode, encode
 
 
@@ -65,6 +67,9 @@ class Delegations:
             self.awaited.append(child)
             await self._tracker.suspend()
         result = TaskResult(**decode(self._results[child.task_id]))
+        if result.error_type == DIVERGED:  # the trial is over, so its parent need not spend more
+            self._tracker.abort(Diverged(f"Its child {child.key} has left the record."))
+            await self._tracker.suspend()
         if result.status != "succeeded":
             raise TaskFailed(child.key, result.status, result.error_type or result.status, result.error or "")
         if self._files and result.files:

@@ -102,4 +102,6 @@ class TaskFiles:
 
         async with self.in_turn():
             arguments = {"child": child, "files": child_end}
-            await self.call(ToolCall(name=MERGE_TOOL, arguments=arguments, effect="idempotent"), invoke)
+            await self.call(
+                ToolCall(name=MERGE_TOOL, arguments=arguments, effect="idempotent", is_confined=True), invoke
+            )

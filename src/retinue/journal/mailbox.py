@@ -12,6 +12,7 @@ from retinue.definitions.signatures import BadInput
 from retinue.journal.errors import Rejected
 from retinue.journal.fence import Fence
 from retinue.journal.journal import CallRecord, Entry, Journal
+from retinue.journal.playback import Playback
 from retinue.journal.reviews import Reviews
 from retinue.journal.tool_calls import CALL_REASON, ToolResult
 from retinue.journal.tracker import CallTracker, inside_call
@@ -45,7 +46,10 @@ def record_plain_call(record: CallRecord, arguments: Json, result: ToolResult, *
 class Mailbox:
     """One attempt's waits."""
 
-    def __init__(self, journal: Journal, fence: Fence, tracker: CallTracker, reviews: Reviews) -> None:
+    def __init__(
+        self, journal: Journal, fence: Fence, tracker: CallTracker, reviews: Reviews, playback: Playback | None
+    ) -> None:
+        self._playback = playback
         self._journal, self._fence, self._tracker, self._reviews = journal, fence, tracker, reviews
         self._pending: list[tuple[WaitState, float]] = []
         """The waits of suspended calls, each with the time at which it was read."""
@@ -89,7 +93,10 @@ class Mailbox:
             _check_schema(schema)
         arguments: dict[str, Json] = {"question": question} | ({"schema": schema} if schema else {})
         key, request_hash = self._key("ask_person", arguments)
-        if (entry := self._journal.lookup(key, request_hash)) is None:
+        entry: Entry | None
+        if self._playback:
+            entry = await self._play_back(self._playback, "ask_person", arguments, arguments, key, request_hash)
+        elif (entry := self._journal.lookup(key, request_hash)) is None:
             answer = await self._reviews.answer(key) or await self._reviews.ask(
                 Question(
                     position=key,
@@ -120,6 +127,8 @@ class Mailbox:
     ) -> Entry:
         """The call's entry, whose value is the message, or None if the deadline came first."""
         key, request_hash = self._key(tool, subject)
+        if self._playback:
+            return await self._play_back(self._playback, tool, arguments, subject, key, request_hash)
         if entry := self._journal.lookup(key, request_hash):
             return entry
         wait_id = WAIT_ID_PREFIX + fingerprint(self._fence.task.task_id, key)[:19]
@@ -136,6 +145,25 @@ class Mailbox:
             record.row.started_at, record.row.reusable = wait.opened_at, keep_silence or message.value is not None
 
         return await self._journal.run_in_transaction(key, request_hash, close, kind="tool", name=tool)
+
+    async def _play_back(
+        self, playback: Playback, tool: str, arguments: Json, asked: Json, key: str, request_hash: str
+    ) -> Entry:
+        """An eval waits for nothing. A message or an answer is the recorded one, and a sleep is over at once."""
+
+        async def answer(record: CallRecord) -> None:
+            result, occurrence = ToolResult(None), int(key.rpartition(".")[2])
+            if found := await playback.tool_call(tool, arguments, [asked], occurrence, may_repeat=False):
+                result = ToolResult(await self._fence.store.snapshot_value(found.result), found.format)
+            elif tool != "sleep" or playback.is_replay:
+                error = await playback.missing_call(tool, arguments, None)
+                record_plain_call(record, arguments, ToolResult.error(type(error).__name__, str(error)))
+                record.row.replay = False
+                await self._journal.commit(record)
+                await playback.leave(error)
+            record_plain_call(record, arguments, result, from_record=True)
+
+        return await self._journal.run(key, request_hash, answer, kind="tool", name=tool)
 
     async def _open(self, wait_id: str, subject: dict[str, Json], seconds: float | None) -> WaitState:
         """Opens the wait, unless an earlier attempt has, and looks for a message that came before it."""

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractContextManager, asynccontextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 
 from retinue.journal import prices
 from retinue.journal.budgets import Budgets, RequestSize, Reservation
@@ -13,6 +14,7 @@ from retinue.journal.drafts import Draft, Drafts
 from retinue.journal.errors import Diagnose
 from retinue.journal.fence import Fence
 from retinue.journal.journal import CallRecord, Entry, Journal
+from retinue.journal.playback import Playback
 from retinue.journal.prices import TokenUsage
 from retinue.journal.written_text import is_turn
 from retinue.storage.masking import Masker
@@ -35,7 +37,7 @@ class ModelReply:
     reasoning: str | None
     model: str
     """`model` and `usage` are recorded only if no `ModelRequest` has reported the cost."""
-    usage: TokenUsage
+    usage: TokenUsage | None
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,7 @@ class ModelCalls:
     diagnose: Diagnose
     fence: Fence
     drafts: Drafts
+    playback: Playback | None = None
     answered: int = 0
     """How many answers this attempt has had, from the journal or from a model."""
 
@@ -101,9 +104,20 @@ class ModelCalls:
         self.answered += entry is not None
         return entry
 
-    async def call(self, key: str, request_hash: str, ask: Callable[["ModelCall"], Awaitable[ModelReply]]) -> Entry:
-        """Gives the recorded answer, or has `ask` get one. If the task is paused, the caller is suspended."""
+    async def call(
+        self,
+        key: str,
+        request_hash: str,
+        ask: Callable[["ModelCall"], Awaitable[ModelReply]],
+        request: Callable[[], Json] = lambda: None,
+    ) -> Entry:
+        """Gives the recorded answer, or has `ask` get one. If the task is paused, the caller is suspended.
+
+        `request` gives what `ModelReply.request` will be. A replay of an export compares that, and asks no model.
+        """
         call = ModelCall(self, key)
+        if self.playback and self.playback.is_replay:
+            ask = partial(_replayed_reply, self.playback, request_hash, request)
 
         async def work(record: CallRecord) -> None:
             reply, change = await ask(call), record.change.record_even_if_stale()
@@ -127,6 +141,21 @@ class ModelCalls:
         if call.spend and call.spend.reservation:
             self.budgets.notify_settled()
         return entry
+
+
+async def _replayed_reply(
+    playback: Playback, request_hash: str, request: Callable[[], Json], call: "ModelCall"
+) -> ModelReply:
+    row, asked, answer = await playback.model_call(call.key, request_hash, request())
+    return ModelReply(
+        request=asked,
+        response=answer,
+        format=row.format,
+        summary="As recorded.",
+        reasoning=None,
+        model=row.name,
+        usage=None,
+    )
 
 
 @dataclass

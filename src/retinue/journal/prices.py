@@ -40,6 +40,11 @@ def highest_cost(config: ProjectConfig, model: str, input_tokens: int, output_to
     return max(plain, cost(config, model, caching) or 0)
 
 
+def likely_cost(config: ProjectConfig, model: str, input_tokens: int, output_tokens: int) -> float | None:
+    """What such a request costs with no cache."""
+    return cost(config, model, _usage(input_tokens=input_tokens, output_tokens=output_tokens))
+
+
 def require_price(config: ProjectConfig, model: str) -> None:
     """Refuses a model whose price is not known, for a run or a task with a dollar budget."""
     if highest_cost(config, model, 1, 1) is None:

@@ -14,6 +14,7 @@ from retinue.journal.effects import Intent, Ledger
 from retinue.journal.errors import Diagnose, Rejected
 from retinue.journal.fence import Fence
 from retinue.journal.journal import CallRecord, Journal
+from retinue.journal.playback import Playback
 from retinue.journal.reviews import Reviews
 from retinue.journal.tracker import CallTracker, inside_call
 from retinue.storage.change import Change
@@ -64,6 +65,13 @@ class ToolCall:
     """The program's conversations whose calls this one is sure not to repeat."""
     files: str | None = None
     """For a call on a working directory, a digest of the files that it finds. It is part of what the call asks."""
+    is_confined: bool = False
+    """Whether it can change nothing but the task's own files. Only such a call is made in an eval."""
+
+    @property
+    def asked(self) -> list[Json]:
+        """What makes two calls of one tool equal."""
+        return [self.arguments, *filter(None, [self.files])]
 
 
 @dataclass(frozen=True)
@@ -100,6 +108,7 @@ class ToolCalls:
     reviews: Reviews
     ledger: Ledger
     diagnose: Diagnose
+    playback: Playback | None = None
     _slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_TOOLS_AT_ONCE))
 
     async def call(self, call: ToolCall, invoke: Invoke) -> ToolResult:
@@ -107,7 +116,7 @@ class ToolCalls:
         outer_key = IDEMPOTENCY_KEY.get("")
         scope = outer_key or call.conversation
         tool = f"{scope}/{call.name}" if scope else call.name
-        request_hash = self.journal.digester.fingerprint(call.name, call.arguments, *filter(None, [call.files]))
+        request_hash = self.journal.digester.fingerprint(call.name, *call.asked)
         occurrence = self.journal.next_occurrence("tool", tool, request_hash)
         key = fingerprint(self.context.run.lineage, self.context.task.identity, scope, request_hash, occurrence)
         intent = Intent(
@@ -124,7 +133,7 @@ class ToolCalls:
             entry = await self.journal.run(
                 call.key or f"{tool}:{request_hash[:12]}.{occurrence}",
                 request_hash,
-                lambda record: _Invocation(self, call, intent, record, nested=bool(outer_key)).run(invoke),
+                lambda record: _Invocation(self, call, intent, record, nested=bool(outer_key)).run(invoke, occurrence),
                 kind="tool",
                 name=call.name,
                 pausable=top_level,
@@ -176,14 +185,16 @@ class _Invocation:
             arguments=call.arguments,
             reason=self._reason,
             schema=call.schema,
-            needs_approval=call.approval,
+            needs_approval=call.approval and not calls.playback,
         )
 
     @property
     def _this_try(self) -> int:
         return self._clearance.history.tries + 1
 
-    async def run(self, invoke: Invoke) -> None:
+    async def run(self, invoke: Invoke, occurrence: int) -> None:
+        if self._calls.playback and await self._play_back(self._calls.playback, occurrence):
+            return None
         try:
             outcome = await self._start()
         except ToolError as error:
@@ -192,6 +203,29 @@ class _Invocation:
         if outcome and outcome.origin and self._call.by_model:
             await self._note_repeated_act(outcome.origin["arguments"])
         return self._record_outcome(outcome) if outcome else await self._invoke(invoke)
+
+    async def _play_back(self, playback: Playback, occurrence: int) -> bool:
+        """Gives the call its recorded result, or ends the task. Returns False if the call cannot act, and is to run."""
+        call, record = self._call, self._record
+        is_live = playback.runs_live(call.effect, is_confined=call.is_confined)
+        if is_live and call.is_confined:
+            return False
+        arguments = None if call.files else call.arguments  # on other files, equal arguments give another result
+        found = await playback.tool_call(call.name, arguments, call.asked, occurrence, may_repeat=call.effect != "once")
+        if found:
+            record.row.arguments = found.arguments
+            result = ToolResult(await self._calls.fence.store.snapshot_value(found.result), found.format)
+            self._record_result(result, from_record=True)
+            record.row.effect = None  # nothing has acted
+            return True
+        if is_live:
+            return False
+        error = await playback.missing_call(call.name, call.arguments, call.effect)
+        record.set_error(error_ref := record.change.error_ref(type(error).__name__, str(error)))
+        self._finish(None, error=error_ref)
+        record.row.effect, record.row.replay = None, False
+        await self._calls.journal.commit(record)
+        return await playback.leave(error)
 
     async def _note_repeated_act(self, arguments: str | None) -> None:
         """Journals what the earlier act was made with, if that differs, so that every attempt can tell the model."""

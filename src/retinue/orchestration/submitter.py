@@ -122,7 +122,7 @@ class TaskSubmitter:
             return request
 
         def note(index: int, request: TaskRequest, result: TaskResult) -> Out:
-            if result.files:
+            if result.files and not request.trial:  # the trials of an eval each have files of their own
                 left.append(result)
             if stop_on_failure and result.status != "succeeded" and not request.skipped:
                 error = TaskFailed(request.key, result.status, result.error_type or result.status, result.error or "")

@@ -3,6 +3,7 @@
 from retinue.storage import queries
 from retinue.storage.store import Transaction
 from retinue.types.notifications import NotificationType
+from retinue.types.trials import EVAL_PREFIX
 from retinue.types.values import Json, encode
 
 
@@ -15,5 +16,7 @@ async def queue_notification(
     """
     run = await queries.runs.get(tx, run_id)
     assert run
+    if run.team.startswith(EVAL_PREFIX):  # a trial that fails is a finding, and no incident
+        return
     details |= {"team": run.team, "revision": run.revision, "schedule": run.schedule, "labels": run.labels}
     await queries.notifications.add(tx, run_id, run.task_queue, about, encode(details).decode(), review_id)

@@ -84,6 +84,7 @@ class TaskRow:
     input: str
     step: str | None = None
     options: str | None = None
+    """A snapshot: a root's `RunOptions`, or in an eval a task's `Trial`."""
     model: str = ""
     status: Status = "pending"
     output: str | None = None

@@ -31,6 +31,8 @@ class NewExecution:
     task_queue: str
     artifacts: dict[str, bytes] = field(default_factory=dict)
     forked_from: str | None = None
+    replayed: RunRow | None = None
+    """The run that it replays. Its digests must compare with that run's, so they get the same key."""
     schedule: str | None = None
     thread: str | None = None
     labels: dict[str, str] = field(default_factory=dict)
@@ -106,7 +108,7 @@ async def add_execution(tx: Transaction, new: NewExecution, max_open_runs: int) 
     )  # fmt: skip
     row = await queries.exports.run(tx, new.run_id)
     assert row
-    change = tx.change(root, digester_after(tx, source)).create()
+    change = tx.change(root, digester_after(tx, source or new.replayed)).create()
     given = change.snapshot_ref(new.input)
     root.input, root.definition = given["snapshot"], change.store_snapshot(team)
     root.options = change.store_snapshot(new.options.model_dump(mode="json", exclude_defaults=True))

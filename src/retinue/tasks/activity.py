@@ -14,6 +14,7 @@ from retinue.tasks.attempts import Attempt, begin_attempt
 from retinue.tasks.heartbeat import Heartbeat
 from retinue.tasks.runtime import Runtime
 from retinue.tasks.suspension import suspend
+from retinue.types.errors import RetinueError
 from retinue.types.messages import ActivityInput, AttemptOutcome
 from retinue.types.status import OPEN
 
@@ -87,4 +88,6 @@ async def _end(
     aborted_by = attempt.calls.tracker.error
     if isinstance(aborted_by, _WorkerStopping | Superseded):
         return await endings.interrupt(attempt)
+    if attempt.calls.playback and (shortfall := attempt.calls.budgets.shortfall) and shortfall.scope != "run":
+        aborted_by = aborted_by or RetinueError(shortfall.message)  # one trial's own budget must not pause the eval
     return await (endings.fail(attempt, aborted_by, given.may_free_slot) if aborted_by else suspend(attempt))

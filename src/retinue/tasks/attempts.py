@@ -12,6 +12,7 @@ from retinue.journal.calls import Calls
 from retinue.journal.context import TaskContext
 from retinue.journal.fence import Fence
 from retinue.journal.past import Past
+from retinue.journal.playback import Playback, read_recording
 from retinue.journal.tracker import CallTracker
 from retinue.storage import queries
 from retinue.storage.queries.tasks import TaskToStart
@@ -22,6 +23,7 @@ from retinue.tasks.heartbeat import Heartbeat
 from retinue.tasks.outcomes import recorded_outcome, retry_at_once
 from retinue.tasks.runtime import Runtime
 from retinue.types.attachments import split_attachments
+from retinue.types.evals import Recording
 from retinue.types.messages import AttemptOutcome, TaskRequest
 from retinue.types.options import Budget
 from retinue.types.specs import SubagentSpec
@@ -52,7 +54,8 @@ async def begin_attempt(runtime: Runtime, task_id: str, heartbeat: Heartbeat) ->
     if found.last_dispatched_at and found.last_dispatched_at > info.started_time:
         raise retry_at_once("A newer attempt has begun.")
     definition = await runtime.definition(found.definition)
-    run = (await runtime.run_config(found.root_id)).within(definition.team)
+    run = await runtime.in_trial(await runtime.run_config(found.root_id), found.options, store)
+    run = run.within(definition.team)
     if found.last_status == "running":
         await _end_lost_attempt(store, found)
 
@@ -90,7 +93,10 @@ async def begin_attempt(runtime: Runtime, task_id: str, heartbeat: Heartbeat) ->
     past = runtime.pasts.take(found) or Past(size=len(found.input_body))  # an agent's checkpoint holds the input
     if found.attempt > 1 or found.has_calls:
         await past.catch_up(store, found)
-    attempt = _assemble(runtime, context, conditions, input, past, heartbeat)
+    recording = await read_recording(store, run.trial.recording if run.trial else None) if run.evaluation else None
+    attempt = _assemble(runtime, context, conditions, input, past, heartbeat, recording)
+    if attempt.calls.playback:
+        await attempt.calls.playback.add_to(past)
     await attempt.fence.apply_state(state)
     return attempt
 
@@ -114,7 +120,13 @@ def _code_digest(runtime: Runtime, definition: SubagentSpec) -> str | None:
 
 
 def _assemble(
-    runtime: Runtime, context: TaskContext, conditions: Conditions, input: Json, past: Past, heartbeat: Heartbeat
+    runtime: Runtime,
+    context: TaskContext,
+    conditions: Conditions,
+    input: Json,
+    past: Past,
+    heartbeat: Heartbeat,
+    recording: Recording | None,
 ) -> Attempt:
     runner_type, tracker = runner_for(context.definition, runtime.project), CallTracker(context.definition.timeout)
     fence = Fence(
@@ -126,6 +138,7 @@ def _assemble(
         tracker,
         past,
         input=input,
+        playback=Playback(context, runtime.store, tracker, recording) if recording else None,
         waiting_requests=runtime.waiting_requests,
         drafts=runtime.drafts,
         diagnose=diagnose,

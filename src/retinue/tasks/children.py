@@ -15,7 +15,10 @@ async def create_children(tx: Transaction, attempt: Attempt, change: Change) -> 
     """Puts the children on record, and their calls into `change`. Returns all that the task must wait for."""
     task, run, delegations = attempt.context.task, attempt.context.run, attempt.calls.delegations
     limits = run.team.delegation
-    room = limits.max_tasks - await queries.tasks.delegated_count(tx, task.root_id)
+    if run.trial:
+        room = limits.max_tasks - await queries.evals.delegated_count(tx, task.task_id)
+    else:
+        room = limits.max_tasks - await queries.tasks.delegated_count(tx, task.root_id)
     depth = task.depth - (len(await queries.tasks.groups_above(tx, task.task_id)) if task.depth > 1 else 0)
     numbers = Counter(child.agent for child in delegations.children.values())
     accepted: list[TaskRequest] = []

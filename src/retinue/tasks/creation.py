@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from retinue.definitions.project import Project
 from retinue.definitions.schemas import schema_errors
 from retinue.journal.context import RunConfig
-from retinue.storage import attested, queries, threads
+from retinue.storage import attested, queries
 from retinue.storage.change import Change
 from retinue.storage.digests import Digester
 from retinue.storage.results import task_results
@@ -41,6 +41,8 @@ class _Draft:
     request: TaskRequest
     spec: SubagentSpec
     change: Change
+    run: RunConfig
+    """In an eval, that of its trial."""
 
     @property
     def task(self) -> TaskRow:
@@ -57,9 +59,10 @@ class TaskCreator:
     """Creates tasks of one execution, within a transaction."""
 
     def __init__(self, tx: Transaction, project: Project, config: ProjectConfig, run: RunConfig) -> None:
-        self._tx, self._project, self._run = tx, project, run
+        self._tx, self._project, self._config, self._run = tx, project, config, run
         self._validity = Validity(tx, project, config, run)
         self._reuse = Reuse(tx, project, self._validity)
+        self._previous: dict[str | None, Json] = {}
         self._specs: dict[object, tuple[SubagentSpec, str, Json]] = {}
 
     async def create(self, parent: TaskRow, requests: Sequence[TaskRequest]) -> list[CreatedTask]:
@@ -75,10 +78,10 @@ class TaskCreator:
         rows = await queries.tasks.get(self._tx, ids) if to_run < len(drafts) else []
         ended = [task for task in rows if task.status not in OPEN]
         results = dict(zip((task.task_id for task in ended), await task_results(self._tx, ended), strict=True))
-        created = [self._created_task(draft.task, draft.spec, draft.request, draft.shown_input()) for draft in drafts]
+        created = [await self._created_task(one.task, one.spec, one.request, one.shown_input()) for one in drafts]
         for task in created:
             task.result = results.get(task.job.task_id)
-        return await self._with_previous(created)
+        return created
 
     async def describe(self, tasks: Sequence[TaskRow]) -> list[CreatedTask]:
         """What a workflow needs to run open tasks that are already on record."""
@@ -90,24 +93,24 @@ class TaskCreator:
             spec = SubagentSpec(**values[task.definition])
             request = TaskRequest(key=task.key, agent=task.agent, input=values.get(task.input))
             request.files = starts.get(task.task_id)
-            created.append(self._created_task(task, spec, request, {"snapshot": task.input}))
-        return await self._with_previous(created)
+            created.append(await self._created_task(task, spec, request, {"snapshot": task.input}))
+        return created
 
-    async def _with_previous(self, tasks: list[CreatedTask]) -> list[CreatedTask]:
-        """Gives the sub-teams in Python their `run.previous` and `run.labels`."""
-        plans = [task.plan for task in tasks if task.plan and task.plan.function]
-        for plan in plans:
-            plan.labels = self._run.labels
-        if plans and (self._run.thread or self._run.forked_from):
-            previous = await threads.previous_output(self._tx, self._run.root)
-            for plan in plans:
-                plan.previous = previous
-        return tasks
+    def _run_of(self, request: TaskRequest) -> RunConfig:
+        return self._run.for_trial(request.trial) if request.trial else self._run
 
-    def _created_task(self, task: TaskRow, spec: SubagentSpec, request: TaskRequest, shown_input: Json) -> CreatedTask:
+    async def _created_task(
+        self, task: TaskRow, spec: SubagentSpec, request: TaskRequest, shown_input: Json
+    ) -> CreatedTask:
         job = ActivityInput(key=task.key, input=shown_input, task_id=task.task_id)
         if spec.kind in GROUP_KINDS:
-            plan = group_plan(self._run.team, task, request)
+            run = self._run_of(request)
+            plan = group_plan(run.team, task, request)
+            plan.labels = run.labels if plan.function else {}
+            if plan.function and (run.thread or run.forked_from or run.trial):
+                if (which := run.trial.previous if run.trial else None) not in self._previous:
+                    self._previous[which] = await run.previous_output(self._tx)
+                plan.previous = self._previous[which]
             return CreatedTask(
                 job=job.model_copy(update={"input": None}), agent=task.agent, plan=plan, size=UNKNOWN_SIZE
             )
@@ -126,27 +129,31 @@ class TaskCreator:
         for draft in drafts:
             change, task, before = draft.change, draft.task, predecessors.get(draft.task.identity)
             changes.append(change)
+            validity, reuse = self._validity, self._reuse
+            if before and draft.request.trial:
+                validity = Validity(self._tx, self._project, self._config, draft.run)
+                reuse = Reuse(self._tx, self._project, validity)
             if draft.request.skipped:
                 change.fail("skipped", change.error_ref("skipped", "Its `when` does not hold."))
             elif task.key in self._run.options.outputs:
                 self._supply_output(change, draft.spec)
             elif draft.spec.kind in GROUP_KINDS:  # its body always runs, and the tasks within are reused one by one
-                if refusal := refusal_of(self._project, self._run, task, draft.request.input, nesting):
+                if refusal := refusal_of(self._project, draft.run, task, draft.request.input, nesting):
                     change.fail("failed", change.error_ref(*refusal))
                 else:
                     to_run += 1
             elif before and is_left(focus, task.key, before.task):
-                inherited = await self._reuse.inherit(change, draft.spec, before)  # for the rerun that takes it up
+                inherited = await reuse.inherit(change, draft.spec, before)  # for the rerun that takes it up
                 await leave_as_it_was(self._tx, change, before.task, inherited.store(change))
-            elif before and isinstance(verdict := await self._validity.check(task, draft.spec, before), TaskTree):
+            elif before and isinstance(verdict := await validity.check(task, draft.spec, before), TaskTree):
                 await self._tx.apply(*changes)  # its artifacts refer to it, and the next task may read them
                 changes = []
-                await self._reuse.copy(task, verdict)
+                await reuse.copy(task, verdict)
             else:
                 about: dict[str, Json] = {"max_retries": draft.spec.max_retries, "timeout": draft.spec.timeout}
                 if before:
                     is_new = is_afresh(focus, task.key)
-                    inheritance = Inheritance() if is_new else await self._reuse.inherit(change, draft.spec, before)
+                    inheritance = Inheritance() if is_new else await reuse.inherit(change, draft.spec, before)
                     about |= {"not_reused": change.summary(verdict), "inherited": inheritance.store(change)}
                 change.event("subagent_dispatched", **about)
                 to_run += 1
@@ -154,15 +161,19 @@ class TaskCreator:
         return to_run
 
     def _draft(self, parent: TaskRow, request: TaskRequest) -> _Draft:
-        which = (request.agent, request.kind, request.review, *(request.scope.groups if request.scope else ()))
+        run, groups = self._run_of(request), request.scope.groups if request.scope else ()
+        which = (request.agent, request.kind, request.review, run.trial and run.trial.candidate, *groups)
         if which not in self._specs:
-            spec = self._project.resolve(self._run.team, request)
+            spec = self._project.resolve(run.team, request)
             self._specs[which] = (spec, spec.digest, spec.model_dump(mode="json", exclude_defaults=True))
         spec, version, definition = self._specs[which]
-        workdir, frozen = self._run.team.workdir, self._run.options.frozen_source
+        workdir, frozen = run.team.workdir, run.options.frozen_source
+        has_files = spec.kind in GROUP_KINDS or (
+            workdir and (spec.kind == "gateway" if run.sandbox_only else spec.can_use_files)
+        )
+        start = request.trial.files if request.trial else request.files
+        files = (start or frozen.version) if frozen and has_files and not request.skipped else None
         digester = self._tx.keyring.digester_of(parent.definition)
-        has_files = spec.kind in GROUP_KINDS or (workdir and spec.can_use_files)
-        files = (request.files or frozen.version) if frozen and has_files and not request.skipped else None
         if spec.kind in GROUP_KINDS:  # other files or an edit of its body leave it, and so its unaffected tasks
             identity = identity_of(digester, parent.identity, "", request)
         else:
@@ -188,7 +199,7 @@ class TaskCreator:
             definition="",
             version=version,
             input="",
-            model=self._project.model_for(spec, self._run.team, self._run.options),
+            model=self._project.model_for(spec, run.team, run.options),
             max_retries=spec.max_retries,
             pause_requested=parent.pause_requested,
             budget_tokens=spec.budget.tokens if spec.budget else None,
@@ -198,12 +209,15 @@ class TaskCreator:
         input_ref = change.snapshot_ref(request.input)
         task.input, task.definition = input_ref["snapshot"], change.store_snapshot(definition)
         about = {"definition": {"snapshot": task.definition}, "model": task.model or None}
+        if run.trial:
+            task.options = change.store_snapshot(run.trial.model_dump(exclude_defaults=True))
+            about["options"] = {"snapshot": task.options}
         change.event(
             "task_created", reasoning=request.reason, input=input_ref, ceiling=attested.ceiling(vars(task)), **about
         )
         if files:
             change.call(version_row(START, files))
-        return _Draft(request, spec, change)
+        return _Draft(request, spec, change, run)
 
     def _supply_output(self, change: Change, spec: SubagentSpec) -> None:
         """Ends the task with the output that a fork was given for it."""

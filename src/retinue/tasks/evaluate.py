@@ -2,7 +2,6 @@
 
 from retinue.definitions.expressions import holds, render, variables
 from retinue.journal.context import RunConfig
-from retinue.storage import threads
 from retinue.storage.runs import existing_run
 from retinue.storage.store import Reader
 from retinue.tasks.groups import exhaustion
@@ -11,6 +10,7 @@ from retinue.tools.threads import in_thread
 from retinue.types.attachments import with_attachments
 from retinue.types.errors import RetinueError
 from retinue.types.messages import UNKNOWN_SIZE, EvaluatedStep, EvaluateStep, GroupScope, StepResult, TaskRequest
+from retinue.types.options import SAMPLE_QUESTION
 from retinue.types.specs import StepSpec, TeamSpec
 from retinue.types.values import Json, as_text, encode, fingerprint
 from retinue.types.waits import about_digest
@@ -85,12 +85,9 @@ class _Evaluation:
     async def _run_variable(self, reader: Reader) -> Json:
         """Of the run, not the execution, so that a rerun gives its tasks the same."""
         run = await existing_run(reader, self._config.root.run_id)
-        return {
-            "id": run.run_id,
-            "started_at": run.created_at.isoformat(timespec="seconds"),
-            "previous": await threads.previous_output(reader, self._config.root),
-            "labels": self._config.labels,
-        }
+        own = {"id": run.run_id, "started_at": run.created_at.isoformat(timespec="seconds")}
+        recorded = self._config.trial.run if self._config.trial else {}
+        return own | recorded | {"previous": await self._config.previous_output(reader), "labels": self._config.labels}
 
     def _tasks(self, results: dict[str, StepResult | list[StepResult]]) -> dict[str, Json]:
         tasks: dict[str, Json] = {}
@@ -182,8 +179,16 @@ class _Evaluation:
         output = render(group.output, scope, where=where)
         policy, has_item = group.review, self._scope.index is not None
         reviewed = {"output": output, "input": scope["item"] if has_item else scope["input"], "confidence": None}
-        if policy and (policy.when is None or holds(policy.when, reviewed, where=where)):
+        question = None
+        if policy and (policy.is_always or (policy.when and holds(policy.when, reviewed, where=where))):
             question = "Is this right?" + (f" It meets the condition {policy.when}" if policy.when else "")
+        elif (
+            policy
+            and not self._config.trial
+            and policy.samples(self._config.lineage, self._scope.model_dump(exclude_none=True), output)
+        ):
+            question, policy = SAMPLE_QUESTION, policy.model_copy(update={"otherwise": "approve"})
+        if question:
             given = {"question": question, "value": output, "schema": None}
             ending.requests = [TaskRequest(key="review", agent="review", kind="review", input=given, review=policy)]
         else:

@@ -25,7 +25,7 @@ TOO_DEEP = "too_deep"
 
 def group_plan(team: TeamSpec, task: TaskRow, request: TaskRequest) -> Plan:
     """What a workflow needs to run the body of that task, which `team` has asked for."""
-    scope = request.scope or GroupScope()
+    scope = (request.scope or GroupScope()).model_copy(update={"trial": task.options})
     if group := team.group_at(scope.groups):
         return Plan(
             root_id=task.root_id,

@@ -73,6 +73,8 @@ async def prepare(reader: Reader, project: Project, settings: Settings, launch: 
                 f"Run {source.run_id} is of a command that runs only where it was wrapped. To go on with it, repeat "
                 f"its line there: retinue wrap --id {source.run_id} -- COMMAND"
             )
+        if team.evaluation:
+            _check_eval_rerun(source, launch)
         if run:
             _check_rerun(run, team, values[run.input], launch)
         if launch.wrapped:
@@ -101,10 +103,10 @@ async def prepare(reader: Reader, project: Project, settings: Settings, launch: 
         workdir=given.workdir or options.workdir,
         budget=given.budget or (team.budget if run is None or launch.latest else None),
     )
-    team = _with_instructions(team, launch.instructions)
+    team = with_instructions(team, launch.instructions)
     project.check_input(team, launch.input)
     labels = labels_of(team, launch.input, options.labels)
-    _check_models(project, settings, team, options)
+    check_models(project, settings, team, options)
     if given.workdir and not team.workdir:
         raise RetinueError("The run began without a working directory. Add --latest, to take its team anew with one.")
     if team.workdir:
@@ -155,7 +157,17 @@ def _check_rerun(run: RunRow, team: TeamSpec, given: Json, launch: Launch) -> No
         raise Conflict(f"Run {name} is still open. Follow it with `retinue wait {name}`, or cancel it.")
 
 
-def _with_instructions(team: TeamSpec, instructions: dict[str, str]) -> TeamSpec:
+def _check_eval_rerun(source: RunRow, launch: Launch) -> None:
+    changes = launch.options.model_dump(exclude_defaults=True, exclude={"budget"})
+    if launch.forked_from or launch.latest or launch.instructions or changes:
+        raise Conflict(
+            f"Run {source.run_id} is an eval, whose candidates are fixed. A plain rerun does what failed in it. "
+            "For other candidates, start another with `retinue eval`."
+        )
+
+
+def with_instructions(team: TeamSpec, instructions: dict[str, str]) -> TeamSpec:
+    """The team with other instructions for those of its declared agents, in its sub-teams too."""
     teams = [team, *team.teams.values()]
     declared = {name for one in teams for name, agent in one.agents.items() if agent.kind == "declared"}
     for name in instructions:
@@ -175,7 +187,8 @@ def _with_instructions(team: TeamSpec, instructions: dict[str, str]) -> TeamSpec
     return instructed(team)
 
 
-def _check_models(project: Project, settings: Settings, team: TeamSpec, options: RunOptions) -> None:
+def check_models(project: Project, settings: Settings, team: TeamSpec, options: RunOptions) -> None:
+    """Refuses a model for an unknown subagent, and one with no known price under a dollar budget."""
     teams = [team, *map(team.sub_team, team.teams)]
     known = {*(name for one in teams for name in one.agents), *project.subagents}
     for name in options.agent_models.keys() - known:

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
+from retinue.evals.steps import eval_step
 from retinue.journal.context import RunConfig
 from retinue.storage import queries, threads
 from retinue.storage.change import TooLarge
@@ -103,7 +104,8 @@ class LocalActivities:
             if (await tx.task(request.root_id)).status not in OPEN:
                 raise RetinueError("The run has ended.")
             parent = await start_group(tx, request.parent_id) if request.parent_id else run.root
-            creator = TaskCreator(tx, self._runtime.project, self._runtime.settings.config, run.within(request.team))
+            config = (await self._runtime.in_trial(run, request.parent_id and parent.options, tx)).within(request.team)
+            creator = TaskCreator(tx, self._runtime.project, self._runtime.settings.config, config)
             return m.CreatedTasks(tickets=await creator.create(parent, request.requests))
 
         return await self._store.transact(run.root.run_id, create)
@@ -112,7 +114,11 @@ class LocalActivities:
     async def evaluate_step(self, request: m.EvaluateStep) -> m.EvaluatedStep:
         """Evaluates the expressions of a step, or of the team's output."""
         run = await self._run_config(request.root_id)
-        step = await evaluate(self._store, run, request, self._runtime.shared_values)
+        if run.evaluation and request.scope is None:
+            step = await eval_step(self._store, run, request)
+        else:
+            run = await self._runtime.in_trial(run, request.scope.trial if request.scope else None, self._store)
+            step = await evaluate(self._store, run, request, self._runtime.shared_values)
         await store_inputs(self._store, run.root, step)
         return step
 
@@ -138,6 +144,8 @@ class LocalActivities:
     async def end_group(self, request: m.EndGroup) -> m.TaskResult:
         """Ends a sub-team, a group or a loop."""
         run = await self._run_config(request.root_id)
+        if run.evaluation:
+            run = await self._runtime.in_trial(run, (await self._store.task(request.task_id)).options, self._store)
         return await self._store.transact(run.root.run_id, lambda tx: end_group(tx, run, request))
 
     @_local_activity("retinue.batch")

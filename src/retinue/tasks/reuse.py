@@ -45,6 +45,7 @@ class Reuse:
             created = tx.change(new).create()
             created.retain_snapshots(old.input, old.definition)
             given = {"input": {"snapshot": old.input}, "definition": {"snapshot": old.definition}}
+            given |= {"options": {"snapshot": old.options}} if old.options else {}
             await tx.apply(created.event("task_created", reasoning=None, ceiling=attested.ceiling(vars(new)), **given))
             changes[old.task_id] = tx.change(new)
         for work, _ in tree.tasks:

@@ -12,10 +12,11 @@ from retinue.journal.past import Pasts
 from retinue.journal.tracker import CallTracker
 from retinue.settings import Settings
 from retinue.storage import queries
-from retinue.storage.store import Store
+from retinue.storage.store import Reader, Store
 from retinue.tasks.shared_values import SharedValues
 from retinue.tools.terminal import Terminal
 from retinue.types.specs import SubagentSpec
+from retinue.types.trials import Trial
 
 T = TypeVar("T")
 
@@ -59,6 +60,10 @@ class Runtime:
         """Gives a subagent's definition, for the digest of its snapshot."""
         self.first_temporal_run = _Cache(self._read_first_temporal_run)
         """Gives the Temporal run id that took an execution up, for the id of its root."""
+
+    async def in_trial(self, run: RunConfig, trial: str | None, reader: Reader) -> RunConfig:
+        """The configuration for a task whose `options` are that snapshot. Outside an eval's trials, `run` itself."""
+        return run.for_trial(Trial(**await reader.snapshot_value(trial))) if trial and run.evaluation else run
 
     async def _read_definition(self, snapshot: str) -> SubagentSpec:
         return SubagentSpec(**await self.store.snapshot_value(snapshot))

@@ -104,6 +104,17 @@ class Harness:
         """Starts a run as `start` does, and returns it once it has ended."""
         return self.wait(self.start(team, input, **options))
 
+    def replay(self, export: str | os.PathLike[str], timeout: float = 90) -> None:
+        """Replays an exported run on today's code, with no model and no tool. The path starts at the project.
+
+        Raises `AssertionError` at the first request that differs from the record, and shows the difference.
+        """
+        __tracebackhide__ = True
+        run = self.call(self.client.import_run(self.project / export)).run_id
+        replay = self.wait(self.call(self.client.start_replay(run, model=MODEL)), timeout).run_id
+        if difference := self.call(self.client.replay_difference(replay)):
+            raise AssertionError(f"Run {run} no longer goes as recorded. {difference}")
+
 
 async def _create_database(server: str, name: str) -> None:
     connection = await asyncpg.connect(server)

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from retinue.types.options import Backoff, Budget, ReviewPolicy
 from retinue.types.status import Status
+from retinue.types.trials import Trial
 from retinue.types.values import Json, fingerprint
 
 NOTICE_SIGNAL = "retinue.notice"
@@ -134,6 +135,8 @@ class GroupScope(WorkflowMessage):
     item: str | None = None
     index: int | None = None
     """With `item`, set if the group is for one item of a list."""
+    trial: str | None = None
+    """In an eval, the `Trial` that the steps belong to."""
 
 
 class Plan(WorkflowMessage):
@@ -201,9 +204,13 @@ class TaskRequest(WorkflowMessage):
     """
     size: int = 1
     """About how many tasks it adds to the workflow that runs it."""
+    trial: Trial | None = None
+    """Set for an eval's own tasks. Those below them inherit it."""
 
     def digest(self) -> str:
         """Returns a digest that is equal for requests whose tasks could stand in for each other."""
+        if self.trial:
+            return fingerprint(self.trial.model_dump(exclude_defaults=True))
         if self.place:
             return self.place
         if self.stored_input:

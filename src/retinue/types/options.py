@@ -11,9 +11,12 @@ from retinue.types.errors import RetinueError
 from retinue.types.labels import MAX_LABELS, label_name
 from retinue.types.model_settings import ModelSettings
 from retinue.types.status import Effect
+from retinue.types.values import Json, fingerprint
 
 DEFAULT_MAX_OUTAGE = 900
 MAX_ROUNDS = 1000
+SAMPLE_QUESTION = "Is this right? It was picked at random."
+"""It is stored with each review that `sample` opens, and `calibrate` knows those reviews by it."""
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _PART = r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d) ?"
@@ -94,12 +97,14 @@ class Budget(Strict):
 
 
 class ReviewPolicy(Strict):
-    """When a person must see a task's output. With neither `below` nor `when`, always."""
+    """When a person must see a task's output. With none of `below`, `when` and `sample`, always."""
 
     below: float | None = Field(default=None, ge=0, le=1)
     """Ask when the confidence is under this, or missing."""
     when: str | None = None
     """Ask when this `${{ }}` expression over `output`, `input` and `confidence` holds."""
+    sample: float | None = Field(default=None, ge=0, le=1)
+    """Ask about this share of the other outputs too, picked at random. At the deadline such an output passes."""
     deadline: Seconds | None = None
     otherwise: Literal["approve", "reject"] = "reject"
     """The decision taken at the deadline."""
@@ -108,8 +113,17 @@ class ReviewPolicy(Strict):
     @classmethod
     def _from_always(cls, value: Any) -> Any:
         if isinstance(value, str) and value.lower() != "always":
-            raise ValueError("write `always`, or a mapping with below, when, deadline or otherwise")
+            raise ValueError("write `always`, or a mapping with below, when, sample, deadline or otherwise")
         return {} if isinstance(value, str) else value
+
+    @property
+    def is_always(self) -> bool:
+        """Whether it asks about every output."""
+        return self.below is None and self.when is None and self.sample is None
+
+    def samples(self, *place: Json) -> bool:
+        """Whether `sample` picks the output at that place. The draw is the same in every attempt and every rerun."""
+        return bool(self.sample and int(fingerprint("sample", *place)[:13], 16) / 16**13 < self.sample)
 
 
 class Repeat(Strict):

@@ -19,9 +19,13 @@ FALLBACK_MARK = " | "
 """Separates a task's model from its fallbacks, where they are stored as one string."""
 
 SubagentKind = Literal[
-    "declared", "command", "gateway", "function", "agent", "tool", "review", "wait", "sleep", "team", "group", "loop"
-]
-"""`function` and `agent` are Python's; `tool` is a tool step; `review` is a Python team's `run.review`."""
+    "declared", "command", "gateway", "function", "agent", "tool", "review", "wait", "sleep", "team", "group", "loop",
+    "scorer",
+]  # fmt: skip
+"""`function` and `agent` are Python's; `tool` is a tool step; `review` is a Python team's `run.review`.
+
+`scorer` is a function that scores the outputs of an eval.
+"""
 AGENT_KINDS = ("declared", "agent")
 """Retinue runs the loop of these, with a model that it chooses."""
 MODEL_LED_KINDS = (*AGENT_KINDS, "gateway")
@@ -152,6 +156,8 @@ class TeamSpec(TeamOptions):
     """Every team that it may call, directly or through others, by name. They are frozen with it."""
     is_called: bool = False
     """Whether it is one of another's `teams`."""
+    evaluation: str | None = None
+    """If it is the team of an eval, the snapshot of that eval's `EvalPlan`."""
 
     @property
     def has_groups(self) -> bool:

@@ -77,6 +77,8 @@ class Handouts:
         """How many conversations this attempt has begun or resumed."""
         self._calls, self._turns, self._options, self._schemas = calls, turns, options, schemas
         self._files = files
+        workdir = calls.models.context.run.team.workdir  # an eval takes the network away even where the team has it
+        self._acts_on_files_alone = bool(files and files.is_sealed and workdir and workdir.network is not True)
         self._opened_as: dict[str, int] = {}
         """What `openings` was when each conversation began."""
         self._of_turn: dict[Turn, list[Handout]] = {}
@@ -99,7 +101,7 @@ class Handouts:
         patterns: dict[str, Effect] = self._options.effects
         effect = patterns.get(part.tool) or next((e for p, e in patterns.items() if fnmatchcase(part.tool, p)), None)
         effect = effect or ("read" if _matches(part.tool, _ANSWER_TOOLS) else "once")
-        if effect == "once" and self._files and self._files.is_sealed:  # it is undone with the files
+        if effect == "once" and self._acts_on_files_alone:  # it is undone with the files
             effect = "idempotent"
         handout = Handout(f"{turn.key}.{index}", turn.origin.conversation, part, effect, self.openings)
         call = ToolCall(
@@ -112,6 +114,7 @@ class Handouts:
             schema=lambda: self._schemas.get(part.tool),
             conversation=turn.origin.conversation,
             beside=self._turns.beside(turn.origin.conversation),
+            is_confined=handout.is_answer or self._acts_on_files_alone,
         )
 
         async def journaled() -> ToolResult:

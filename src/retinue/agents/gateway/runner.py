@@ -33,10 +33,12 @@ class GatewayRunner(Runner):
     async def run(self, context: TaskContext, input: Json) -> Output:
         """Gives the program's stdout, as a plain command does."""
         settings, terminal = self.resources.settings, self.resources.terminal
-        if context.definition.effect == "once":
+        if context.definition.effect == "once" and not self.calls.playback:
             await self._ask_before_restart(context)
         warnings = Warnings(self.calls.journal, terminal.warn if terminal else lambda message: None)
         workdir = self.resources.workdir(context, self.calls)
+        if self.calls.playback and not (workdir and await workdir.directory.is_sealed()):
+            raise RetinueError("An eval runs a program only in the sandbox, which needs bubblewrap and a `workdir`.")
         async with (
             aiohttp.ClientSession(
                 timeout=aiohttp.ClientTimeout(sock_connect=30),  # the attempt has its own timeout

@@ -186,12 +186,14 @@ class Session:
             )
 
         try:
-            await self._calls.models.call(key, digester.fingerprint(digests.words, results), ask)
+            entry = await self._calls.models.call(
+                key, digester.fingerprint(digests.words, results), ask, lambda: record
+            )
         except BaseException:
             self.turns.give_back(key)
             raise
         self._instructions[conversation] = instructions
-        turn = self.turns.add(key, origin, reply)
+        turn = self.turns.add(key, origin, reply or entry.value["reply"])
         turn.is_claimed = True
         return turn
 

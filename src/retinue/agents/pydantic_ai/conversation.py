@@ -195,10 +195,12 @@ class Conversation:
         hints, request_hash = await self._take_hints(key, self._digester.fingerprint(self._history_hash, said))
         messages = transcript.with_hints(messages, self._hints, self._turns + 1)
 
+        request = partial(self._request_record, instructions, parts, digests, parameters, hints)
+
         async def ask(fitting: list[ModelMessage], call: ModelCall) -> ModelReply:
             nonlocal result
             MODEL_CALL.set(call)  # each call runs in a context of its own
-            record = self._request_record(instructions, parts, digests, parameters, hints)
+            record = request()
             call.prompt = None if self._turns else record
             result = await send(fitting)
             response = _response(result)
@@ -216,7 +218,7 @@ class Conversation:
             )
 
         turn = NextTurn(self._turns + 1, key, request_hash, messages, settings, self._remembered_turns)
-        entry = await self._fit_and_ask(turn, ask)
+        entry = await self._fit_and_ask(turn, ask, request)
         result = codec.load(entry.value) if result is None else result
         response = _response(result)
         self._turns += 1
@@ -325,12 +327,15 @@ class Conversation:
         return texts, request_hash
 
     async def _fit_and_ask(
-        self, turn: NextTurn, ask: Callable[[list[ModelMessage], ModelCall], Awaitable[ModelReply]]
+        self,
+        turn: NextTurn,
+        ask: Callable[[list[ModelMessage], ModelCall], Awaitable[ModelReply]],
+        request: Callable[[], Json],
     ) -> Entry:
         models = self.calls.models
 
         async def ask_model(fitting: list[ModelMessage]) -> Entry:
-            return await models.call(turn.key, turn.request_hash, partial(ask, fitting))
+            return await models.call(turn.key, turn.request_hash, partial(ask, fitting), request)
 
         if not self.summarizer:
             return await ask_model(turn.messages)

@@ -19,6 +19,7 @@ from retinue.journal.tool_calls import ToolResult
 from retinue.storage import queries
 from retinue.storage.store import Reader
 from retinue.storage.threads import place_of
+from retinue.types.evals import REMEMBERED
 from retinue.types.values import Json, as_text, encode, fingerprint, well_formed
 
 _CODEC = TypeCodec(list[ModelMessage])
@@ -36,7 +37,7 @@ async def recall(context: TaskContext, conversation: Conversation) -> list[Model
     async def look_up(record: CallRecord) -> None:
         record.set_result(await _find(conversation.calls.models.store, context), LIBRARY_FORMAT)
 
-    found = (await journal.run("remembered", "", look_up, kind="library", name="remembered")).value
+    found = (await journal.run(REMEMBERED, "", look_up, kind="library", name=REMEMBERED)).value
     if not found:
         return []
     messages: list[ModelMessage] = _CODEC.load(found["messages"])

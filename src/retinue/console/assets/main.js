@@ -3,7 +3,9 @@
 import { get, session } from "./lib/api.js";
 import { watchConnection } from "./lib/connection.js";
 import { startRouter } from "./lib/router.js";
+import { calibratePage } from "./pages/calibrate.js";
 import { diffPage } from "./pages/diff.js";
+import { evalsPage } from "./pages/evals.js";
 import { reviewsPage } from "./pages/reviews.js";
 import { runPage } from "./pages/run.js";
 import { runsPage } from "./pages/runs.js";
@@ -16,6 +18,8 @@ const pages = {
   reviews: reviewsPage,
   diff: diffPage,
   stats: statsPage,
+  evals: evalsPage,
+  calibrate: calibratePage,
 };
 
 const main = document.getElementById("main");

@@ -80,7 +80,9 @@ class WorkdirCalls:
                 raise ToolError(f"{error} {_UNDONE}") from None
 
         async with self.files.in_turn():
-            return str(await self.call(ToolCall(name=name, arguments=arguments, effect="idempotent"), work))
+            return str(
+                await self.call(ToolCall(name=name, arguments=arguments, effect="idempotent", is_confined=True), work)
+            )
 
     async def look(self, name: str, arguments: dict[str, Json], read: Callable[..., Json]) -> Json:
         """A call that changes nothing, within `in_turn`. `read` gets the directory's path and the arguments."""
@@ -88,7 +90,7 @@ class WorkdirCalls:
         async def work(given: dict[str, Json]) -> ToolResult:
             return ToolResult(await in_thread(partial(read, self.directory.path, **given)))
 
-        return await self.call(ToolCall(name=name, arguments=arguments, effect="read"), work)
+        return await self.call(ToolCall(name=name, arguments=arguments, effect="read", is_confined=True), work)
 
     async def read_text(self, path: str) -> str:
         """For code, which needs all of a file, where a model gets it a page at a time."""
@@ -110,8 +112,9 @@ class WorkdirCalls:
         is_default = not timeout_ms or timeout_ms < 0 or timeout_ms == DEFAULT_TIMEOUT_MS
         arguments: dict[str, Json] = {"command": command} | ({} if is_default else {"timeout": timeout_ms})
         async with self.files.in_turn():
+            effect, is_sealed = await self.command_effect(), await self.directory.is_sealed()
             given = await self.call(
-                ToolCall(name="bash", arguments=arguments, effect=await self.command_effect()), work
+                ToolCall(name="bash", arguments=arguments, effect=effect, is_confined=is_sealed), work
             )
         if isinstance(given, dict) and given.keys() == {"exit_code", "output"}:
             return BashResult(**given)

@@ -40,6 +40,8 @@ class Workdirs:
         """The task's directory. It stays while the task waits, with what `setup` has built in it."""
         task_id, options, frozen = context.task.task_id, context.run.team.workdir, context.run.options.frozen_source
         assert options and frozen
+        if context.run.evaluation and context.definition.kind == "gateway" and options.network is True:
+            options = options.model_copy(update={"network": "setup"})  # the program's own code could act
         if not self._lock.is_locked:
             self._parent.mkdir(parents=True, exist_ok=True, mode=0o700)
             self._lock.acquire()

@@ -12,6 +12,7 @@ const SECTIONS = [
   ["reviews", "inbox", "Reviews"],
   ["diff", "diff", "Compare"],
   ["stats", "stats", "Stats"],
+  ["evals", "shield", "Evals"],
 ];
 const MAX_COUNTED = 20;
 

@@ -1,0 +1,116 @@
+// Where to set `review: {below: ...}`: a plot and a table of what each threshold would have done.
+
+import { notesView } from "../evals/report.js";
+import { get, withQuery } from "../lib/api.js";
+import { fill, h, svg } from "../lib/dom.js";
+import { number, percent, pluralize } from "../lib/format.js";
+import { navigate, query, setTitle } from "../lib/router.js";
+import { roundStep } from "../parts/chart.js";
+import { field, table } from "../parts/controls.js";
+import { emptyState, errorState, loading } from "../parts/states.js";
+
+const HEIGHT = 170;
+const MARGIN = { top: 8, right: 14, bottom: 22, left: 46 };
+
+function plot(width, title, series, { thresholds, current }) {
+  const highest = Math.max(...series.flatMap(({ of }) => thresholds.map((one) => of(one) ?? 0)), 0.01);
+  const step = roundStep(highest / 4);
+  const lines = Math.ceil(highest / step);
+  const x = (below) => MARGIN.left + below * (width - MARGIN.left - MARGIN.right);
+  const y = (share) => HEIGHT - MARGIN.bottom - (share / (lines * step)) * (HEIGHT - MARGIN.top - MARGIN.bottom);
+  const grid = Array.from({ length: lines + 1 }, (_, index) => [
+    svg("line", { x1: x(0), x2: x(1), y1: y(index * step), y2: y(index * step) }),
+    svg("text", { x: x(0) - 8, y: y(index * step) + 4, "text-anchor": "end" }, percent(index * step)),
+  ]);
+  const ticks = [0, 0.2, 0.4, 0.6, 0.8, 1].map((below) =>
+    svg("text", { x: x(below), y: HEIGHT - 4, "text-anchor": "middle" }, below),
+  );
+  const curve = ({ name, tone, of }) => {
+    const known = thresholds.filter((one) => of(one) !== null);
+    const dot = (one) =>
+      svg(
+        "circle.mark",
+        { cx: x(one.below), cy: y(of(one)), r: 3 },
+        svg("title", `Below ${one.below}. ${name}: ${percent(of(one))}`),
+      );
+    const points = known.map((one) => `${x(one.below)},${y(of(one))}`).join(" ");
+    return svg("g", { "data-status": tone }, svg("polyline.curve", { points }), known.map(dot));
+  };
+  const now = current !== null && [
+    svg("line.now", { x1: x(current), x2: x(current), y1: 0, y2: y(0) }),
+    svg("text", { x: x(current) - 5, y: 10, "text-anchor": "end" }, "now"),
+  ];
+  const label = `${title}, by threshold. The table below has the figures.`;
+  return svg("svg", { width, height: HEIGHT, role: "img", "aria-label": label }, grid, ticks, now, series.map(curve));
+}
+
+function chart(title, series, found) {
+  const area = h(".plot");
+  new ResizeObserver(() => area.clientWidth && fill(area, plot(area.clientWidth, title, series, found))).observe(area);
+  const legend = series.map(({ name, tone }) => h("li", h("i", { "data-status": tone }), name));
+  return h("figure.card.chart", h("figcaption.row.wrap", h("h3.grow", title), h("ul.legend", legend)), area);
+}
+
+function calibration(found) {
+  const { outputs, right, wrong, unknown, thresholds, current } = found;
+  const shareOf = (name) => (one) => (one[name] === null ? null : one[name] / outputs);
+  const work = [
+    { name: "To people", tone: "needs_review", of: shareOf("reviewed") },
+    { name: "Pass as unknown", tone: "faint", of: shareOf("unknown_passed") },
+  ];
+  const errors = [
+    { name: "Likely", tone: "retrying", of: shareOf("estimated_errors_passed") },
+    { name: "Known", tone: "failed", of: shareOf("errors_passed") },
+  ];
+  const row = (one) => [
+    [String(one.below), " ", one.below === current && h("span.tag", "now")],
+    percent(one.share_reviewed),
+    ...[one.errors_caught, one.errors_passed, one.unknown_passed].map(number),
+    one.estimated_errors_passed === null ? "Unknown" : number(Math.round(one.estimated_errors_passed)),
+  ];
+  const columns = [
+    "Below",
+    ">To people",
+    ">Errors caught",
+    ">Known errors pass",
+    ">Unknown pass",
+    ">Likely errors pass",
+  ];
+  const known = `${number(right)} right and ${number(wrong)} wrong by people's word, ${number(unknown)} unknown`;
+  return [
+    h("p", `${pluralize(outputs, "output")}: ${known}`),
+    notesView(found.notes),
+    outputs > 0 && [
+      h(".charts", chart("Share of outputs", work, found), chart("Errors that pass", errors, found)),
+      h(".card", table("Thresholds", columns, thresholds.map(row))),
+    ],
+  ];
+}
+
+/** Draws `/calibrate?team=TEAM&agent=NAME`. */
+export async function calibratePage({ root }) {
+  setTitle("Calibrate");
+  const { team, agent, since } = query();
+  const result = h(".stack", loading());
+  const input = (name, value, more) => h("input", { name, value, autocomplete: "off", ...more });
+  function onsubmit(event) {
+    event.preventDefault();
+    navigate(withQuery("/calibrate", Object.fromEntries(new FormData(event.target))));
+  }
+  const form = h(
+    "form.row.inline",
+    { onsubmit },
+    field("Team", input("team", team, { required: true })),
+    field("Agent", input("agent", agent, { required: true })),
+    field("Since", input("since", since, { placeholder: "30d" })),
+    h("button.button.primary", "Calibrate"),
+  );
+  fill(root, h("header.heading", h("h1", "Calibrate reviews")), form, result);
+  try {
+    const advice = "See what each threshold of `review: {below: ...}` sends to people, and which errors it lets pass.";
+    if (team && agent) fill(result, calibration(await get("/calibration", { team, agent, since })));
+    else fill(result, h(".card", emptyState("stats", "Choose an agent", advice)));
+  } catch (error) {
+    fill(result, h(".card", errorState(error)));
+  }
+}

@@ -1,0 +1,80 @@
+// The list of evals, and each one's report.
+
+import { caseView } from "../evals/case.js";
+import { evalPath, reportView } from "../evals/report.js";
+import { get, hasRole, MaskedReader, runPath } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { dollars, NONE, number } from "../lib/format.js";
+import { poll } from "../lib/live.js";
+import { query, setTitle } from "../lib/router.js";
+import { button, pageNumber, pager, table } from "../parts/controls.js";
+import { relativeTime, statusPill } from "../parts/labels.js";
+import { emptyState } from "../parts/states.js";
+
+const PAGE = 50;
+const ENDED = ["succeeded", "failed", "timed_out", "cancelled"];
+const offset = () => (pageNumber() - 1) * PAGE;
+
+async function listPage({ root }) {
+  setTitle("Evals");
+  const evals = await get("/evals", { limit: PAGE + 1, offset: offset() });
+  const row = (one) => [
+    h("a", { href: evalPath(one.run_id) }, one.run_id),
+    one.team,
+    one.agent ?? "Whole runs",
+    statusPill(one.status),
+    number(one.cases),
+    one.usage.usd ? dollars(one.usage.usd) : NONE,
+    relativeTime(one.created_at),
+  ];
+  const columns = ["Eval", "Team", "Agent", "Status", ">Cases", ">Cost", "Started"];
+  const advice = "`retinue eval TEAM --agent NAME --model MODEL` tries another model on recorded work.";
+  fill(
+    root,
+    h("header.heading", h("h1.grow", "Evals"), h("a.button", { href: "/calibrate" }, "Calibrate reviews")),
+    h(
+      ".card",
+      evals.length ? table("Evals", columns, evals.slice(0, PAGE).map(row)) : emptyState("shield", "No evals", advice),
+    ),
+    pager(evals.length > PAGE),
+  );
+}
+
+async function reportPage({ root, name, signal }) {
+  setTitle(name, "Evals");
+  root.classList.add("eval");
+  const reader = new MaskedReader();
+  let [isOpen, drawn, newest] = [true, null, 0];
+  function toggleReveal() {
+    reader.revealed = !reader.revealed;
+    return draw();
+  }
+  async function draw() {
+    const [asked, caseNumber] = [++newest, query().case];
+    const found = await (caseNumber
+      ? reader.get(`${evalPath(name)}/cases/${encodeURIComponent(caseNumber)}`)
+      : reader.get(evalPath(name), { limit: PAGE, offset: offset() }));
+    const signature = JSON.stringify([found, reader.revealed]);
+    if (asked !== newest || signature === drawn) return;
+    drawn = signature;
+    isOpen = caseNumber ? found.trials.some(({ outcome }) => outcome === "unfinished") : !ENDED.includes(found.status);
+    const heading = h(
+      "header.heading",
+      h("h1.clip", caseNumber ? h("a", { href: evalPath(found.run_id) }, found.run_id) : found.run_id),
+      h("span.grow", found.status && statusPill(found.status)),
+      hasRole("operator") && button("eye", reader.revealed ? "Mask again" : "Reveal masked text", toggleReveal),
+      h("a.button", { href: runPath(found.run_id) }, "Open the run"),
+    );
+    const more = () => pager(offset() + PAGE < found.notable_count);
+    fill(root, heading, caseNumber ? caseView(found) : [reportView(found), more()]);
+  }
+  await draw();
+  poll(
+    signal,
+    () => 2000,
+    () => isOpen && draw(),
+  );
+}
+
+/** Draws `/evals`, `/evals/RUN` and `/evals/RUN?case=NUMBER`. */
+export const evalsPage = (page) => (page.name ? reportPage(page) : listPage(page));
