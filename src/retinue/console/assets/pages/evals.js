@@ -3,21 +3,21 @@
 import { caseView } from "../evals/case.js";
 import { evalPath, reportView } from "../evals/report.js";
 import { get, hasRole, MaskedReader, runPath } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
-import { dollars, NONE, number } from "../lib/format.js";
-import { poll } from "../lib/live.js";
+import { fill, h, patch } from "../lib/dom.js";
+import { ago, dollars, NONE, number } from "../lib/format.js";
+import { keepCurrent, poll } from "../lib/live.js";
 import { query, setTitle } from "../lib/router.js";
 import { button, pageNumber, pager, table } from "../parts/controls.js";
 import { relativeTime, statusPill } from "../parts/labels.js";
-import { emptyState } from "../parts/states.js";
+import { emptyState, errorState, loading } from "../parts/states.js";
 
 const PAGE = 50;
 const ENDED = ["succeeded", "failed", "timed_out", "cancelled"];
 const offset = () => (pageNumber() - 1) * PAGE;
 
-async function listPage({ root }) {
+async function listPage({ root, signal }) {
   setTitle("Evals");
-  const evals = await get("/evals", { limit: PAGE + 1, offset: offset() });
+  const results = h(".stack", loading());
   const row = (one) => [
     h("a", { href: evalPath(one.run_id) }, one.run_id),
     one.team,
@@ -29,15 +29,23 @@ async function listPage({ root }) {
   ];
   const columns = ["Eval", "Team", "Agent", "Status", ">Cases", ">Cost", "Started"];
   const advice = "`retinue eval TEAM --agent NAME --model MODEL` tries another model on recorded work.";
-  fill(
-    root,
-    h("header.heading", h("h1.grow", "Evals"), h("a.button", { href: "/calibrate" }, "Calibrate reviews")),
+  const list = (evals) =>
     h(
       ".card",
       evals.length ? table("Evals", columns, evals.slice(0, PAGE).map(row)) : emptyState("shield", "No evals", advice),
-    ),
-    pager(evals.length > PAGE),
-  );
+    );
+  const calibrate = h("a.button", { href: "/calibrate" }, "Calibrate reviews");
+  fill(root, h("header.heading", h("h1.grow", "Evals"), calibrate), results);
+  await keepCurrent(signal, {
+    load: () => get("/evals", { limit: PAGE + 1, offset: offset() }),
+    show: (evals) =>
+      patch(results, [
+        ["list", [evals, evals.map((one) => ago(one.created_at))], () => list(evals)],
+        ["pages", evals.length > PAGE, pager],
+      ]),
+    fail: (error, retry) => fill(results, h(".card", errorState(error, retry))),
+    interval: () => 5000,
+  })();
 }
 
 async function reportPage({ root, name, signal }) {
