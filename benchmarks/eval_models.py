@@ -39,7 +39,7 @@ def rated_sentences(folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sample", default="50")
+    parser.add_argument("--sample", default="40")
     sample = parser.parse_args().sample
     with project_of({"workflows/reviews.yaml": TEAM}) as harness:
         with (harness.project / "reviews.csv").open("w", newline="") as file:

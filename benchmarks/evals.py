@@ -1,5 +1,6 @@
 """An eval of 5,000 recorded tasks beside the ordinary run that recorded them: time a task, and memory."""
 
+import argparse
 import os
 import subprocess
 import sys
@@ -8,8 +9,6 @@ import time
 from rig import result, servers, serving, start_serving
 from scale import clocks, peak_memory
 from workload import new_prompts
-
-COUNTS = (1000, 5000)
 
 
 def measured(stack, worker, count, work):
@@ -61,6 +60,9 @@ def command_peak(harness, words):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("counts", nargs="*", type=int, default=[1000, 5000])
+    counts = parser.parse_args().counts
     with servers() as stack:
-        for count in COUNTS:
+        for count in counts:
             compare(stack, count)
