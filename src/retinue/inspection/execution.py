@@ -51,14 +51,19 @@ class ExecutionReader:
         return self.snapshots.unmasked(digest)
 
     async def load(self, tasks: Iterable[TaskOutline]) -> None:
-        """Loads the content and the journals of those tasks, in one batch."""
+        """Loads the content and the journals of those tasks, in one batch, and notes which had no review."""
         new = {task.task_id: task for task in tasks if task.task_id not in self._journals}
+        if not new:
+            return
         journals: dict[str, dict[str, NumberedCall]] = {task_id: {} for task_id in new}
-        for call in await queries.questions.journals(self.reader, list(new)) if new else ():
+        for call in await queries.questions.journals(self.reader, list(new)):
             journals[call.task_id].pop(call.position, None)  # of two calls at one position, the later counts
             journals[call.task_id][call.position] = call
         content = [name for t in new.values() for name in (t.input, t.output, t.reasoning, t.review, t.definition)]
         await load_calls(self.snapshots, [call for calls in journals.values() for call in calls.values()], content)
+        doers = {task.task_id: task.reused_from or task.task_id for task in new.values()}
+        reviewed = set(await queries.questions.reviewed_tasks(self.reader, list(doers.values())))
+        self._reviews |= {task_id: [] for task_id, doer in doers.items() if doer not in reviewed}
         self._journals |= {task_id: list(calls.values()) for task_id, calls in journals.items()}
 
     async def journal(self, task: TaskOutline) -> list[NumberedCall]:

@@ -60,6 +60,11 @@ async def outline(db: Executor, root_id: str) -> list[TaskOutline]:
 
 
 @query
+async def reviewed_tasks(db: Executor, task_ids: Sequence[str]) -> list[str]:
+    """Those of the tasks that have had a review."""
+
+
+@query
 async def journals(db: Executor, task_ids: Sequence[str]) -> list[NumberedCall]:
     """The journaled calls of those tasks, in order, without the agent framework's own."""
 

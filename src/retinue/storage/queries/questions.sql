@@ -4,6 +4,9 @@ SELECT task_id, parent_id, depth, key, agent, kind, step, identity, definition, 
        out_of_budget, reused_from, input_tokens, cached_tokens, output_tokens, usd, created_at, started_at, ended_at
 FROM retinue.tasks WHERE root_id = $root_id ORDER BY n;
 
+-- name: reviewed_tasks
+SELECT DISTINCT task_id FROM retinue.reviews WHERE task_id = ANY ($task_ids::text[]);
+
 -- name: journals
 SELECT * FROM retinue.calls WHERE task_id = ANY ($task_ids::text[]) AND replay AND kind NOT IN ('library', 'files')
 ORDER BY n;
