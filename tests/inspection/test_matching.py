@@ -1,7 +1,7 @@
 import pytest
 
 from retinue import RetinueError
-from retinue.inspection.matching import FigureIndex, Needle, figures_in
+from retinue.inspection.matching import FigureIndex, Needle, digit_key, digit_keys, figures_in
 
 FOUND = [
     ("1,234.50", "it cost 1234.5 in all"),
@@ -167,3 +167,19 @@ def test_markdown_marks_hide_no_difference():
 def test_the_digits_of_a_label_are_no_figure():
     text = "In 2024-Q1 and FY25 (INV-1042, v2.3), USD300 bought 12 of 5k-7k, in 2023."
     assert figures_in(text) == ["300", "12", "5k", "7k", "2023"]
+
+
+@pytest.mark.parametrize(
+    ("figure", "value"),
+    [
+        ("48.6 million", "48,600,000"),
+        ("1234.5", {"tons": ["1.234,50"]}),
+        ("120,000,000", "1亿2000万"),
+        ("234", "a,1,234,b"),
+        ("0", 0.0),
+        ("1'000", "\uff11\uff10\uff10\uff10"),
+    ],
+)
+def test_a_value_that_holds_a_figure_has_its_digit_key(figure, value):
+    needle = Needle(figure)
+    assert needle.find(value) and digit_key(needle.figure.digits) in digit_keys(value)

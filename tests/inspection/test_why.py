@@ -171,3 +171,18 @@ def test_a_value_that_was_dropped_is_found_where_it_was_last(lab):
     lab.model.script = turns(Call("repeat", text="3", times=3), "nothing found")
     lost = lab.do.why(lab.run(lab.team(ONE % "")).run_id, "333")
     assert (lost.in_output, lost.origin, hops(lost)) == (False, "tool", [("solo", "tool")])
+
+
+@pytest.mark.slow
+def test_a_figure_has_a_source_although_its_first_match_has_none_or_comes_late(lab):
+    lab.model.script = lambda ask: "It was 7731 or 5519."
+    team = """
+    agents: [{name: guesser}, same]
+    steps:
+      - {id: guess, agent: guesser, prompt: Guess}
+      - {id: each, agent: same, for_each: "${{ input }}", after: guess}
+    output: ["${{ steps.guess }}", "${{ steps.each[-2:] }}"]
+    """
+    run = lab.run(lab.team(team), [*["nothing"] * 200, "7731", "8842"]).run_id
+    answer = lab.do.why(run)
+    assert (answer.figures, [figure.text for figure in answer.unsourced]) == (3, ["5519"])

@@ -23,6 +23,7 @@ from retinue.types.values import Json, as_text
 Row = TypeVar("Row")
 
 _ARGUMENT_CHARS = 1000
+_EARLY_CHILDREN = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +83,7 @@ class PlaceFinder:
         # These two are keyed by `id`, so each entry also holds its object, to keep that id in use.
         self._value_indexes: dict[int, tuple[Json, Needle, FigureIndex | None]] = {}
         self._row_indexes: dict[int, tuple[object, dict[str, list[int]]]] = {}
+        self._early_children: dict[str, list[TaskOutline]] = {}
         self._pages: dict[str, list[tuple[str | None, str | None]]] = {}
         self._artifacts: list[ArtifactRow] | None = None
         self._effect_calls: list[EffectCall] | None = None
@@ -124,9 +126,18 @@ class PlaceFinder:
         calls = await self._candidates(needle, self._effect_calls, "arguments")
         return [(call, hit) for call in calls if (hit := self.find(needle, self._snapshots.unmasked(call.arguments)))]
 
-    async def likely_children(self, needle: Needle, parent: TaskOutline) -> list[TaskOutline]:
-        """A task's children whose output may hold the needle, the latest first. `in_tasks` tells which of them do."""
-        return (await self._candidates(needle, self._execution.children[parent.task_id], "output"))[::-1]
+    async def likely_children(self, needle: Needle, parent: TaskOutline, *, early: bool = False) -> list[TaskOutline]:
+        """A task's children whose output may hold the needle, the latest first. `in_tasks` tells which of them do.
+
+        With `early` it reads only the first few hundred, and any whose output is also the parent's.
+        """
+        children = self._execution.children[parent.task_id]
+        if early and len(children) > _EARLY_CHILDREN:
+            if parent.task_id not in self._early_children:
+                passed_on = [child for child in children[_EARLY_CHILDREN:] if child.output == parent.output]
+                self._early_children[parent.task_id] = children[:_EARLY_CHILDREN] + passed_on
+            children = self._early_children[parent.task_id]
+        return (await self._candidates(needle, children, "output"))[::-1]
 
     def in_artifact(self, needle: Needle, digest: str | None) -> Hit | None:
         """The first match in an artifact's text, with its page if the artifact is a PDF."""

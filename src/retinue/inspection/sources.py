@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from retinue.inspection import messages
-from retinue.inspection.bodies import body_of
+from retinue.inspection.bodies import BodyAtWork, body_of
 from retinue.inspection.execution import ExecutionReader
 from retinue.inspection.matching import Hit, Needle
 from retinue.inspection.places import PlaceFinder, ValueLocation
@@ -130,7 +130,8 @@ class SourceFinder:
         body = await body_of(self._execution, task if is_output else self._execution.by_id[task.parent_id or ""])
         owner, template = body.tasks[-1], body.template(None if is_output else task)
         await self._snapshots.load(above.input for above in body.tasks)
-        earlier = [
+        earlier = await self._early_sources(task, body) if is_output and self._quick else []
+        earlier = earlier or [
             child
             for above in body.tasks
             for child in await self._likely_children(above)
@@ -161,6 +162,14 @@ class SourceFinder:
             sources.append(ValueLocation("definition", owner, Hit(hit.excerpt), "a default of the team's input"))
         by_code = ValueLocation("code", owner, place.hit, "put in by the team's own code")
         return sources or team_input or list(self._in_outputs(earlier)) or [by_code]
+
+    async def _early_sources(self, task: TaskOutline, body: BodyAtWork) -> list[TaskOutline]:
+        """The first of a team's tasks, if they can explain its output. That spares reading all of a wide run's."""
+        if len(body.tasks) > 1:  # a group may also take from the steps around it
+            return []
+        children = await self._finder.likely_children(self._needle, task, early=True)
+        usable = [child for child in children if body.may_use(None, child)]
+        return usable if any(self._in_outputs(reversed(usable))) else []
 
     async def _in_previous_run(self) -> list[ValueLocation]:
         root = self._execution.root
