@@ -3,6 +3,7 @@
 import re
 import shlex
 
+import pytest
 from lab import ROOT, Hold, until
 
 from retinue.testing import Answer, Call, Reply
@@ -102,6 +103,15 @@ def test_an_unsure_answer_and_a_failed_tool_are_doubts(lab):
     answer = lab.do.explain(lab.run(lab.team(SOLO % "")).run_id)
     assert (answer.cause, [found.topic for found in answer.findings]) == (None, ["input", "tool", "output"])
     assert "2 times, first in first" in answer.findings[1].message
+
+
+@pytest.mark.slow
+def test_an_empty_value_is_noticed_under_a_key(new_lab):
+    lab = new_lab(env={"RETINUE_KEY": "k" * 32})
+    lab.start_ready_worker()
+    lab.model.script = lambda ask: Answer("")
+    findings = lab.do.explain(lab.run(lab.team("agents: [{name: a}]"), "go").run_id).findings
+    assert [found.message for found in findings] == ["The output of a is empty."]
 
 
 def waits(lab, run):

@@ -16,7 +16,7 @@ from retinue.storage import queries
 from retinue.storage.queries.views import TaskOutline
 from retinue.storage.rows import CallRow
 from retinue.types.specs import GROUP_KINDS
-from retinue.types.values import Json, digest
+from retinue.types.values import Json
 
 _LOW_CONFIDENCE = 0.5
 _MAX_TASKS = 200
@@ -25,7 +25,7 @@ _MAX_FIGURES = 100
 _MAX_MESSAGES = 200
 _MAX_PER_TOPIC = 10
 """Without a limit, a thousand tasks with one fault would bury the other findings."""
-_EMPTY = set(map(digest, (b"null", b'""', b"[]", b"{}")))
+_EMPTY = (b"null", b'""', b"[]", b"{}")
 
 # The marks that the built-in tools leave in the text that they give a model.
 _PAGE = re.compile(r"\[page (\d{1,6}) of (\d{1,6})\]")
@@ -56,6 +56,11 @@ async def find_warnings(execution: ExecutionReader, failed: list[TaskOutline]) -
     warnings = [warning for check in checks async for warning in check]
     by_topic = groupby(sorted(warnings, key=lambda warning: warning.topic), key=lambda warning: warning.topic)
     return [warning for _, group in by_topic for warning in list(group)[:_MAX_PER_TOPIC]]
+
+
+def _empty_digests(execution: ExecutionReader) -> set[str]:
+    """What the empty values are called in that execution, whose digests may be keyed."""
+    return set(map(execution.reader.keyring.digester_of(execution.root.definition).digest, _EMPTY))
 
 
 def _page_ranges(numbers: Iterable[int]) -> str:
@@ -111,12 +116,13 @@ async def _partial_inputs(execution: ExecutionReader, tasks: list[TaskOutline]) 
 
 async def _suspect_inputs(execution: ExecutionReader, tasks: list[TaskOutline]) -> AsyncIterator[Finding]:
     """The inputs that may explain why those tasks failed or were unsure."""
+    nothing = _empty_digests(execution)
     for task in tasks[:_MAX_TASKS]:
         value = await execution.unmasked(task.input)
         if task.kind in ("group", "loop"):  # they have no input of their own
             continue
-        if task.key and (task.input in _EMPTY or (isinstance(value, list) and None in value)):
-            fault = "is empty" if task.input in _EMPTY else "has null items, as a task that failed leaves them"
+        if task.key and (task.input in nothing or (isinstance(value, list) and None in value)):
+            fault = "is empty" if task.input in nothing else "has null items, as a task that failed leaves them"
             message = f"The input of {task.key} {fault}."
             yield finding(execution, "input", task, message, value, ["fork {run} -i FIELD=VALUE"])
         elif task.status == "succeeded" and task.key:
@@ -126,11 +132,11 @@ async def _suspect_inputs(execution: ExecutionReader, tasks: list[TaskOutline]) 
 async def _doubtful_outputs(
     execution: ExecutionReader, succeeded: list[TaskOutline], unsure: list[TaskOutline]
 ) -> AsyncIterator[Finding]:
-    redo = ["fail {run} {key}", "rerun {run}"]
+    redo, nothing = ["fail {run} {key}", "rerun {run}"], _empty_digests(execution)
     if unsure:
         message = f"{name_tasks(unsure)} had a confidence under {_LOW_CONFIDENCE:g}, and nobody reviewed that."
         yield finding(execution, "output", unsure[0], message, await execution.unmasked(unsure[0].reasoning), redo)
-    if empty := [task for task in succeeded if task.output in _EMPTY and task.model and task.kind != "function"]:
+    if empty := [task for task in succeeded if task.output in nothing and task.model and task.kind != "function"]:
         yield finding(execution, "output", empty[0], f"The output of {name_tasks(empty)} is empty.", None, redo)
     *_, figures = await ValueTracer(execution).unsourced(execution.root, _MAX_FIGURES)
     by_task: dict[str, list[str]] = defaultdict(list)
@@ -162,12 +168,13 @@ async def _failed_calls(execution: ExecutionReader) -> AsyncIterator[Finding]:
 
 async def _empty_results(execution: ExecutionReader, tasks: list[TaskOutline]) -> AsyncIterator[Finding]:
     by_message: dict[str, list[tuple[TaskOutline, CallRow]]] = defaultdict(list)
+    nothing = _empty_digests(execution)
     for task in tasks:
         journal = await execution.journal(task)
         # The built-in `read` looks among the artifacts before it reads a file, so a miss there means nothing.
         reads_files = any(call.kind == "tool" and call.name == "read" for call in journal)
         for call in journal:
-            if call.effect == "read" and call.result in _EMPTY:
+            if call.effect == "read" and call.result in nothing:
                 by_message[f"The tool {call.name} found nothing"].append((task, call))
             elif call.kind == "read" and not call.result and not reads_files:
                 by_message["An artifact did not exist"].append((task, call))
