@@ -109,9 +109,10 @@ def test_an_unsure_answer_and_a_failed_tool_are_doubts(lab):
 def test_an_empty_value_is_noticed_under_a_key(new_lab):
     lab = new_lab(env={"RETINUE_KEY": "k" * 32})
     lab.start_ready_worker()
-    lab.model.script = lambda ask: Answer("")
-    findings = lab.do.explain(lab.run(lab.team("agents: [{name: a}]"), "go").run_id).findings
-    assert [found.message for found in findings] == ["The output of a is empty."]
+    lab.model.script = lambda ask: Reply(400)
+    team = lab.team("agents: [{name: a, max_retries: 0}]\nsteps: [{id: ask, agent: a, input: '${{ input.rows }}'}]")
+    findings = lab.do.explain(lab.run(team, {"rows": []}).run_id).findings
+    assert "The input of ask is empty." in [found.message for found in findings]
 
 
 def waits(lab, run):

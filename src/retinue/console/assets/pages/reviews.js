@@ -8,7 +8,7 @@ import { keepCurrent } from "../lib/live.js";
 import { currentUrlWith, navigate, query, setTitle } from "../lib/router.js";
 import { refreshReviewCount } from "../parts/bar.js";
 import { button, pageNumber, pager } from "../parts/controls.js";
-import { Filters } from "../parts/filters.js";
+import { Filters, LABEL } from "../parts/filters.js";
 import { relativeTime } from "../parts/labels.js";
 import { emptyState, errorState, toast } from "../parts/states.js";
 import { approvable, approveSeveral } from "../reviews/bulk.js";
@@ -68,7 +68,7 @@ export async function reviewsPage({ root, name, signal }) {
     h("nav.card.inbox", { "aria-label": "Open reviews" }),
     h(".contents"),
     h(".contents"),
-    new Filters([{ name: "run", label: "Run" }]),
+    new Filters([{ name: "run", label: "Run" }, LABEL]),
   ];
   const [split, tools] = [h(".split", list, detail), h(".row.wrap.grow")];
   let [reviews, shownId, reader] = [[], null, new MaskedReader()];

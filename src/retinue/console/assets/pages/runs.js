@@ -6,22 +6,27 @@ import { ago, dollars, elapsed, humanize, tokens } from "../lib/format.js";
 import { keepCurrent } from "../lib/live.js";
 import { setTitle } from "../lib/router.js";
 import { pageNumber, pager } from "../parts/controls.js";
-import { Filters, offerTeams, PERIOD, TEAM } from "../parts/filters.js";
-import { relativeTime, STATUSES, statusPill } from "../parts/labels.js";
+import { Filters, LABEL, offerTeams, PERIOD, TEAM } from "../parts/filters.js";
+import { failedTasks, labelLinks, relativeTime, STATUSES, statusPill } from "../parts/labels.js";
 import { startButton } from "../parts/start.js";
 import { emptyState, errorState, loading } from "../parts/states.js";
 
 const PAGE = 50;
 const COLUMNS = ["Run", "Status", "Team", "Started", "Time", "Tokens", "Cost"];
 const FILTERS = [
-  { name: "text", label: "Text", search: "Search ids, inputs, outputs and errors" },
+  { name: "text", label: "Text", search: "Search ids, labels, inputs, outputs and errors" },
   {
     name: "status",
     label: "Status",
-    choices: [["", "Any status"], ...STATUSES.filter((one) => one !== "skipped").map((one) => [one, humanize(one)])],
+    choices: [
+      ["", "Any status"],
+      ...STATUSES.filter((one) => one !== "skipped").map((one) => [one, humanize(one)]),
+      ["partial", "Partial"],
+    ],
   },
   TEAM,
   ...PERIOD,
+  LABEL,
   { name: "agent", label: "Agent" },
   { name: "thread", label: "Thread" },
   { name: "forked_from", label: "Forks of" },
@@ -35,8 +40,9 @@ function row(run) {
       "td",
       h("a.whole-row", { href: runPath(run.run_id) }, run.run_id),
       tags.map((tag) => tag && h("span.tag", tag)),
+      labelLinks(run),
     ),
-    h("td", statusPill(run.status)),
+    h("td", statusPill(run.status), failedTasks(run)),
     h("td", run.team),
     h("td", relativeTime(run.created_at)),
     [elapsed(run), tokens(run.usage), dollars(run.usage.usd)].map((text) => h("td.figure", text)),

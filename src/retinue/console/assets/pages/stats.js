@@ -7,11 +7,12 @@ import { keepCurrent } from "../lib/live.js";
 import { setTitle } from "../lib/router.js";
 import { bars, columns } from "../parts/chart.js";
 import { table } from "../parts/controls.js";
-import { Filters, offerTeams, PERIOD, TEAM } from "../parts/filters.js";
+import { Filters, LABEL, offerTeams, PERIOD, TEAM } from "../parts/filters.js";
 import { emptyState, errorState, loading } from "../parts/states.js";
 
 const MAX_BARS = 8;
-const FILTERS = [TEAM, ...PERIOD, { name: "agent", label: "Agent" }];
+const GROUPING = { name: "by", label: "Grouping" };
+const FILTERS = [TEAM, ...PERIOD, LABEL, { name: "agent", label: "Agent" }, GROUPING];
 const sum = (rows, of) => rows.reduce((total, row) => total + of(row), 0);
 
 /** What the spending charts measure: cost if any price is known, and otherwise tokens. */
@@ -21,16 +22,17 @@ function spending(series) {
   return { name: "Cost", of: ({ usage }) => usage.usd, format: (usd) => `$${+usd.toPrecision(3)}`, minStep: 0.0001 };
 }
 
-function tiles({ series }) {
+function tiles({ series, teams }) {
   const [runs, failed, tasks, retries] = ["runs", "failed_runs", "tasks", "retries"].map((name) =>
     sum(series, (one) => one[name]),
   );
+  const partial = sum(teams, (one) => one.partial);
   const total = (name) => sum(series, ({ usage }) => usage[name]);
   const cached = cachedShare({ cached_tokens: total("cached_tokens"), input_tokens: total("input_tokens") });
   const tile = (name, value, note) => h(".card", h("dt", name), h("dd", value, note && h("small.muted", note)));
   return h(
     "dl.tiles",
-    tile("Runs", number(runs), `${number(failed)} failed`),
+    tile("Runs", number(runs), `${number(failed)} failed${partial ? `, ${number(partial)} partial` : ""}`),
     tile(
       "Tasks",
       number(tasks),
@@ -103,7 +105,10 @@ function listing(what, unit, rows, link) {
   const share = (count, base, note = "") =>
     count ? [number(count), h("span.muted", `${note} (${percent(count / base)})`)] : NONE;
   const cells = (row) => [
-    [link ? h("a", { href: link(row) }, row.name) : row.name, row.team && h("span.muted", ` ${row.team}`)],
+    [
+      link?.(row) ? h("a", { href: link(row) }, row.name) : row.name || "(none)",
+      row.team && h("span.muted", ` ${row.team}`),
+    ],
     number(row.count),
     share(row.failed, row.ended, row.ended === row.count ? "" : ` of ${number(row.ended)} finished`),
     share(row.retried, row.count),
@@ -127,12 +132,15 @@ function listing(what, unit, rows, link) {
   return rows.length > 0 && h(".card.listing", table(`By ${what.toLowerCase()}`, headings, rows.map(cells)));
 }
 
-function report(stats, filters) {
+function report(stats, { by, ...filters }) {
   const runsUrl = (more) => withQuery("/runs", { ...filters, ...more });
   const agentUrl = ({ name, team }) => runsUrl({ agent: name, team });
+  const otherLabels = (filters.label ?? []).filter((one) => !one.startsWith(`${by}=`));
+  const groupUrl = ({ name }) => name && runsUrl({ label: [...otherLabels, `${by}=${name}`] });
   if (!stats.teams.length) return h(".card", emptyState("stats", "Nothing to count", "No run matches."));
   return [
     tiles(stats),
+    by && listing(by, "Runs", stats.groups, groupUrl),
     h("h2", "Over time"),
     overTime(stats, runsUrl),
     h("h2", "By agent"),
@@ -151,14 +159,17 @@ export async function statsPage({ root, signal }) {
   const [result, filters] = [h("", loading()), new Filters(FILTERS)];
   const update = keepCurrent(signal, {
     load: () => Promise.all([get("/stats", filters.values()), offerTeams(filters)]),
-    show: ([stats]) =>
+    show([stats]) {
+      const groupings = stats.label_names.map((name) => [name, `By ${name}`]);
+      filters.setChoices(GROUPING.name, groupings.length ? [["", "Not by a label"], ...groupings] : null);
       patch(result, [
         [
           "report",
-          [stats.teams, stats.agents, location.search],
+          [stats.teams, stats.agents, stats.groups, location.search],
           () => h(".stack.stats", report(stats, filters.values())),
         ],
-      ]),
+      ]);
+    },
     fail: (error, retry) => fill(result, errorState(error, retry)),
     interval: () => 10_000,
     restFactor: 20,

@@ -126,6 +126,9 @@ export const PERIOD = [
   { name: "until", label: "Before", show: showMoment },
 ];
 
+/** The filter by a run's labels, each as `NAME=VALUE`. */
+export const LABEL = { name: "label", label: "Label", many: true };
+
 /** The filter by team. `offerTeams` gives it its choices. */
 export const TEAM = { name: "team", label: "Team", choices: [["", "All teams"]] };
 

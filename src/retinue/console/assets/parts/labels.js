@@ -1,7 +1,8 @@
 // Statuses, times and short facts.
 
+import { withQuery } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { ago, dateTime, humanize } from "../lib/format.js";
+import { ago, dateTime, humanize, number } from "../lib/format.js";
 import { icon } from "./icons.js";
 
 /** The statuses of runs and tasks, in the order in which they are listed. */
@@ -31,6 +32,18 @@ export const statusIcon = (status) =>
 /** A status as an icon with its name. */
 export const statusPill = (status) =>
   h("span.pill", { "data-status": status }, icon(ICONS[status] ?? status), humanize(status));
+
+/** For a run that has succeeded although tasks of it failed: how many did. */
+export const failedTasks = ({ status, failed_tasks: count }) =>
+  status === "succeeded" &&
+  count > 0 &&
+  h("span.tag.partial", `${number(count)} ${count === 1 ? "task" : "tasks"} failed`);
+
+/** A run's labels, each a link to the runs that have it. */
+export const labelLinks = ({ labels }) =>
+  Object.entries(labels).map((pair) =>
+    h("a.tag.run-label", { href: withQuery("/runs", { label: pair.join("=") }) }, pair.join("=")),
+  );
 
 /** `5 min. ago`, with the exact time as a tooltip. */
 export const relativeTime = (time) => h("time", { datetime: time, title: dateTime(time) }, ago(time));

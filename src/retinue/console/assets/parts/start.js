@@ -38,6 +38,16 @@ async function refuseUsedId(id) {
   }
 }
 
+function labelsIn(text) {
+  const pair = (line) => {
+    const found = /^([^=]+)=(.*)$/.exec(line);
+    if (!found) throw new Error(`"${line}" is not a label. Write it like customer=acme.`);
+    return [found[1].trim(), found[2]];
+  };
+  const lines = text.split("\n").filter((line) => line.trim());
+  return Object.fromEntries(lines.map(pair));
+}
+
 function openTeamForm(teams) {
   const teamDetails = h(".stack");
   let input;
@@ -58,7 +68,8 @@ function openTeamForm(teams) {
     teams.map(({ name }) => [name, name]),
   );
   const thread = field("Thread", h("input", { name: "thread", placeholder: "Runs of one name follow one another" }));
-  const options = runOptions({ id: true });
+  const labels = h("textarea", { rows: 2, placeholder: "One on each line, like customer=acme" });
+  const options = runOptions({ id: true }, field("Labels", labels));
   choose();
   formDialog("Start a run", {
     content: [field("Team", picker), teamDetails, options],
@@ -67,7 +78,8 @@ function openTeamForm(teams) {
       const value = input.read();
       const files = uploads.filesOf(value);
       if (values.id) await refuseUsedId(values.id);
-      navigate(runPath((await post("/runs", { ...values, input: value, files, stream: true })).run_id));
+      const request = { ...values, input: value, files, labels: labelsIn(labels.value), stream: true };
+      navigate(runPath((await post("/runs", request)).run_id));
     },
   });
 }

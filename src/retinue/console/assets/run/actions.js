@@ -75,20 +75,17 @@ export const raiseBudget = (view) =>
     submit: (values) => controlRun(view, "resume", values),
   });
 
-/** Shows what a rerun would reuse and why, and asks before it starts one. */
-export function rerun(view) {
+/** Shows what a rerun would reuse and why, and asks before it starts one. With a key, it is of that task alone. */
+export function rerun(view, key) {
   const [path, options] = [`${view.path}/rerun`, rerunOptions(view.run, false)];
-  const forecast = new Forecast(path, () => options.read(filledFields(form)));
-  const form = formDialog("Rerun", {
-    content: [
-      h("p.muted", "Runs what failed, was never reached, or now has a different input."),
-      forecast.node,
-      options.node,
-    ],
+  const forecast = new Forecast(path, () => ({ ...options.read(filledFields(form)), key }));
+  const what = key ? "this task, and whatever" : "what failed, was never reached, or";
+  const form = formDialog(key ? `Rerun only ${key}` : "Rerun", {
+    content: [h("p.muted", `Runs ${what} now has a different input.`), forecast.node, options.node],
     verb: "Rerun",
     async submit(values) {
       await forecast.confirm();
-      await post(path, { ...options.read(values), stream: true });
+      await post(path, { ...options.read(values), key, stream: true });
       await view.refresh(true);
     },
   });

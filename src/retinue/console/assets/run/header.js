@@ -5,7 +5,7 @@ import { h } from "../lib/dom.js";
 import { ago, cachedShare, dollars, elapsed, humanize, number, tokens } from "../lib/format.js";
 import { button, menu } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
-import { facts, relativeTime, STATUSES, statusIcon, statusPill } from "../parts/labels.js";
+import { facts, failedTasks, labelLinks, relativeTime, STATUSES, statusIcon, statusPill } from "../parts/labels.js";
 import { cancel, controlRun, fork, rerun } from "./actions.js";
 import { sendMessage } from "./messages.js";
 import { verify } from "./verify.js";
@@ -70,6 +70,7 @@ function figures(run) {
     Revision: run.revision > 1 && String(run.revision),
     "Forked from": run.forked_from && h("a", { href: runPath(run.forked_from) }, run.forked_from),
     Forks: forkLinks(run),
+    Labels: Object.keys(run.labels).length > 0 && h(".labels", labelLinks(run)),
     Schedule: run.schedule,
     Thread: run.thread && h("a", { href: withQuery("/runs", { thread: run.thread }) }, run.thread),
   });
@@ -78,9 +79,9 @@ function figures(run) {
 /** The header, as entries for `patch`. */
 export function header(view) {
   const { run, reader } = view;
-  const title = () => h(".title", h("h1", run.run_id), statusPill(run.status));
+  const title = () => h(".title", h("h1", run.run_id), statusPill(run.status), failedTasks(run));
   return [
-    ["title", run.status, title],
+    ["title", [run.status, run.failed_tasks], title],
     ["actions", [!run.ended_at, ["paused", "succeeded"].indexOf(run.status), reader.revealed], () => actions(view)],
     ["figures", [run, elapsed(run), ago(run.created_at)], () => figures(run)],
   ];

@@ -19,6 +19,7 @@ function actions(view, task) {
     !ended_at && pause_requested && button("play", "Resume", () => controlRun(view, "resume", { key })),
     !ended_at && button("cancelled", "Cancel", () => cancel(view, key)),
     ["succeeded", "failed"].includes(status) && button("failed", "Mark as wrong", () => markWrong(view, key)),
+    mayRunAgain && view.run.ended_at && button("again", "Rerun only this task", () => rerun(view, key)),
     mayRunAgain && ended_at && button("fork", "Fork with another output", () => forkOutput(view, task)),
     task.kind === "declared" &&
       task.definition &&
