@@ -8,6 +8,7 @@ so its start-up is part of the time. The heartbeat timeout is the default 30 s t
 
 import argparse
 import queue
+import random
 import statistics
 import threading
 import time
@@ -36,7 +37,7 @@ def measure(harness: Harness, another_is_alive: bool) -> tuple[float, float]:
     run = harness.start("clerks", "go")
     asked.get(timeout=60)
     heir = start_serving(harness) if another_is_alive else None
-    time.sleep(1)
+    time.sleep(2 + random.random())  # so that the kill falls anywhere between two heartbeats
     victim.kill()
     killed_at = time.time()
     killed.set()
@@ -54,10 +55,11 @@ def main() -> None:
     rounds = parser.parse_args().rounds
     with project_of({"workflows/clerks.yaml": _TEAM}) as harness:
         time.sleep(_POSTGRES_SETTLES)
-        print(f"{'the other worker':18}{'next attempt: median':>22}{'worst':>8}{'model asked: median':>22}")
+        print(f"{'the other worker':18}{'next attempt: median':>22}{'worst':>8}{'model asked: median':>22}{'worst':>8}")
         for name in ("alive", "just started"):
             began, asked = zip(*(measure(harness, name == "alive") for _ in range(rounds)), strict=True)
-            print(f"{name:18}{statistics.median(began):22.2f}{max(began):8.2f}{statistics.median(asked):22.2f}")
+            attempt = f"{statistics.median(began):22.2f}{max(began):8.2f}"
+            print(f"{name:18}{attempt}{statistics.median(asked):22.2f}{max(asked):8.2f}")
 
 
 if __name__ == "__main__":

@@ -53,7 +53,7 @@ class Maintenance:
     async def run(self) -> None:
         """Does all jobs until it is cancelled."""
         jobs = [
-            (0.5, self._send_heartbeat),
+            (0.25, self._send_heartbeat),
             (0.25, self._recover_dead_workers),
             (1, self._send_notices),
             (3, self._close_stopped_runs),

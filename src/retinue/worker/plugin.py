@@ -35,6 +35,7 @@ from retinue.worker.logs import masked_logs
 from retinue.worker.maintenance import Maintenance, every
 from retinue.worker.notifications.notifier import Notifier
 from retinue.worker.payloads import data_converter
+from retinue.worker.standby import Standby
 
 if TYPE_CHECKING:
     from retinue.worker.tracing import Tracing
@@ -158,6 +159,7 @@ class Plugin(SimplePlugin):
         assert runtime
         log.info("Serving task queue %s: %s", worker.task_queue, ", ".join(runtime.project.team_names()) or "no teams")
         yield Maintenance(runtime, worker.client, worker.task_queue).run()
+        yield every(0.5, Standby(runtime, worker.task_queue).import_libraries)
         if self._tracing:
             yield every(1, self._tracing.send_spans)
         if self._metrics:

@@ -2,12 +2,13 @@
 
 import asyncio
 import copy
+from functools import partial
 
 from pydantic_ai.models import Model
 from pydantic_ai.models.fallback import FallbackModel
 
 from retinue.agents.pydantic_ai.metered import MeteredModel
-from retinue.agents.pydantic_ai.providers import named_model, prepare_client
+from retinue.agents.pydantic_ai.providers import import_provider, named_model, prepare_client
 from retinue.journal.prices import is_local
 from retinue.journal.tracker import CallTracker
 from retinue.settings import Settings
@@ -22,6 +23,7 @@ class Models:
         self._settings = settings
         self._made: dict[tuple[str, int], tuple[Model, Model | None]] = {}
         self._making = asyncio.Lock()
+        self._imported: set[str] = set()
 
     async def get(self, tracker: CallTracker, names: str, own: Model | None = None) -> Model:
         """The model with that name, or with its fallbacks those names.
@@ -42,6 +44,13 @@ class Models:
 
         made = self._made.get((names, id(own)))
         return made[0] if made else await tracker.run_shielded(make())
+
+    async def import_providers(self, names: str) -> None:
+        """Imports the libraries that those models need, ahead of their use."""
+        for prefix in {name.partition(":")[0] for name in names.split(FALLBACK_MARK)} - self._imported:
+            self._imported.add(prefix)
+            async with self._making:  # two threads that import one library can each get half of it
+                await in_thread(partial(import_provider, prefix))
 
     def _named(self, names: str) -> Model:
         models = [self._metered(named_model(name, self._settings), name) for name in names.split(FALLBACK_MARK)]

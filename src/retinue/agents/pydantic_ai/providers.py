@@ -1,5 +1,6 @@
 """Makes a model of its name, with the address and the key that `retinue.yaml` gives it."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any, cast
 
@@ -38,6 +39,12 @@ def named_model(name: str, settings: Settings) -> Model:
         return infer_model(name, partial(_provider, arguments)) if arguments else infer_model(name)
     except (UserError, ValueError, ImportError) as error:
         raise RetinueError(f"The model {name!r} cannot be used: {_what_is_missing(prefix, error)}") from None
+
+
+def import_provider(prefix: str) -> None:
+    """Imports the SDK of the models whose names start so. If that fails, the task that uses one will say why."""
+    with suppress(UserError, ValueError, ImportError):
+        infer_provider_class("ollama" if is_local(prefix) else prefix)
 
 
 def prepare_client(model: Model) -> None:

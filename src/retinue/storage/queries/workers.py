@@ -25,6 +25,14 @@ class Backlog:
     notifications: int
 
 
+@dataclass(kw_only=True)
+class RunningTask:
+    """What a task runs with. `definition` is a snapshot's digest."""
+
+    definition: str
+    model: str
+
+
 @query
 async def heartbeat(
     db: Executor, worker_id: str, task_queue: str, task_ids: Sequence[str], numbers: Sequence[int], pooled: bool
@@ -52,6 +60,11 @@ async def dead(
 @query
 async def orphans(db: Executor, worker_id: str) -> list[bytes]:
     """The task tokens of a dead worker's attempts that Temporal may still take to be running."""
+
+
+@query
+async def running_elsewhere(db: Executor, task_queue: str, worker_id: str) -> list[RunningTask]:
+    """A sample of the tasks that the task queue's other workers are running."""
 
 
 @query

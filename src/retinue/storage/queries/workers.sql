@@ -21,7 +21,7 @@ WHERE task_queue = $task_queue AND seen_at > clock_timestamp() - interval '5 sec
 -- so it is given Temporal's heartbeat timeout.
 SELECT worker_id FROM retinue.workers
 WHERE task_queue = $task_queue AND worker_id <> $worker_id
-  AND seen_at < clock_timestamp() - make_interval(secs => CASE WHEN pooled THEN $heartbeat_timeout::float8 ELSE 1.5 END)
+  AND seen_at < clock_timestamp() - make_interval(secs => CASE WHEN pooled THEN $heartbeat_timeout::float8 ELSE 1 END)
   AND (pooled OR NOT EXISTS (SELECT FROM pg_stat_activity WHERE starts_with(application_name, worker_id)))
   AND (SELECT min(backend_start) FROM pg_stat_activity WHERE starts_with(application_name, $worker_id))
       < clock_timestamp() - make_interval(secs => CASE WHEN server_started_at <> pg_postmaster_start_time() THEN 30
@@ -30,6 +30,13 @@ WHERE task_queue = $task_queue AND worker_id <> $worker_id
 -- name: orphans
 SELECT a.task_token FROM retinue.attempts a JOIN retinue.workers w USING (worker_id)
 WHERE worker_id = $worker_id AND (a.ended_at IS NULL OR a.ended_at > w.seen_at - interval '2 seconds');
+
+-- name: running_elsewhere
+SELECT DISTINCT t.definition, t.model
+FROM retinue.workers w,
+     LATERAL (SELECT task_id FROM retinue.attempts a WHERE a.worker_id = w.worker_id AND a.ended_at IS NULL LIMIT 10) a
+JOIN retinue.tasks t USING (task_id)
+WHERE w.task_queue = $task_queue AND w.worker_id <> $worker_id LIMIT 50;
 
 -- name: backlog
 SELECT (SELECT count(*) FROM retinue.tasks t JOIN retinue.runs r USING (run_id)
