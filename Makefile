@@ -19,10 +19,27 @@ comma = ,
 install = $(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt -e '$(1)' \
 	|| $(BIN)/python -m pip install -c constraints.txt -e '$(1)'
 
-.PHONY: run test test-full lint types pytest constraints
+.PHONY: run services test test-full lint types pytest constraints
 
 run: .venv/installed
+	@$(MAKE) --no-print-directory -s -j2 services .venv/compiled
 	@$(BIN)/retinue run report -i folder="$$FOLDER" -i question="$$QUESTION"
+	@printf '%s\n' '' 'Three things to try:' '' \
+		'  Ask where the figures of this report came from, or add one of them to trace it:' \
+		'    $(BIN)/retinue why last' '' \
+		'  Kill a run in mid-flight, and go on. No finished call is made again:' \
+		'    $(BIN)/retinue run report & sleep 8; kill -9 $$!; $(BIN)/retinue wait last --serve' '' \
+		'  See every task and call in the console:' \
+		'    $(BIN)/retinue console' >&2
+
+services:
+	@$(BIN)/retinue up --with-model >/dev/null
+
+# Python compiles a library at its first import. This does that while the services are being fetched.
+.venv/compiled: .venv/installed
+	@$(BIN)/python -c 'import retinue.worker.worker, retinue.agents.pydantic_ai.existing, \
+		retinue.agents.pydantic_ai.local_model, retinue.cli.follow, openai.resources.chat, onnxruntime, pypdf'
+	@touch $@
 
 # All but the tests that are marked slow: the real model, installs, soaks and scale.
 test: SELECT = -m 'not slow'

@@ -1,6 +1,7 @@
 """The commands `worker` and `migrate`, and `up`, `down` and `status` for the embedded services."""
 
 from dataclasses import asdict
+from collections.abc import Callable
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -34,14 +35,24 @@ def worker(
     return run_worker(WorkerOptions(processes, slots, host, health_port, log_json, until_idle))
 
 
-async def up(*, json: AsJson = False) -> None:
+async def up(
+    *,
+    with_model: Annotated[bool, Parameter(help="Also the local model, unless RETINUE_MODEL names another.")] = False,
+    json: AsJson = False,
+) -> None:
     """Start the embedded services that have no address set."""
     import asyncio
 
-    from retinue.settings import temporal_options
+    from retinue.journal.prices import is_local
+    from retinue.settings import Settings
+    from retinue.tools.threads import in_thread
 
+    settings = Settings()
+    starts: list[Callable[[], object]] = [settings.temporal_options]
+    if with_model and is_local(model := settings.model or "local"):
+        starts.append(lambda: settings.stack.local_model(model.partition(":")[2] or None))
     async with open_client() as client:
-        await asyncio.gather(client.ping(), asyncio.to_thread(temporal_options))  # each starts its server
+        await asyncio.gather(client.ping(), *map(in_thread, starts))  # each starts its server
     status(json=json)
 
 
