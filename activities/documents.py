@@ -60,10 +60,16 @@ def reread(file: str, place: str) -> str:
     return next((passage.text for passage in _passages(path) if passage.place == place), "") if path.is_file() else ""
 
 
+def _search_terms(text: str) -> list[str]:
+    """A question that asks why shares one more term with a passage that gives a cause."""
+    return terms(text) + ["(cause)"] * bool(re.search(r"(?i)\b(why|because|due to)\b", text))
+
+
 def _bm25(query: str, passages: list[Passage]) -> list[float]:
     """Each passage's BM25, as a share of the most that the query could score."""
-    bags = [Counter(terms(f"{Path(passage.file).stem} {passage.text}")) for passage in passages]
-    rarity = {term: math.log(1 + len(bags) / (0.5 + sum(term in bag for bag in bags))) for term in set(terms(query))}
+    bags = [Counter(_search_terms(f"{Path(passage.file).stem} {passage.text}")) for passage in passages]
+    wanted = set(_search_terms(query))
+    rarity = {term: math.log(1 + len(bags) / (0.5 + sum(term in bag for bag in bags))) for term in wanted}
     typical = sum(bag.total() for bag in bags) / max(len(bags), 1) or 1
 
     def score(bag: Counter[str]) -> float:

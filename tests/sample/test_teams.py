@@ -39,6 +39,7 @@ def test_the_collector_finds_an_answer_in_other_words_or_says_why_not(new_lab, r
     [decision] = lab.events(run.run_id, "decision")
     assert (run.status, ["employed 318" in text for text in found]) == ("succeeded", [True] * has_model)
     assert ("could not be downloaded" in decision.reasoning) != has_model
+    assert "Revenue rose in 2023 because" in str(lab.do.task(lab.run("report").run_id, "collector").output)
 
 
 @pytest.mark.slow
