@@ -1,7 +1,7 @@
 """The commands `worker` and `migrate`, and `up`, `down` and `status` for the embedded services."""
 
-from dataclasses import asdict
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import Annotated
 
 from cyclopts import Parameter
