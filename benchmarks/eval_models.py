@@ -1,6 +1,6 @@
 """Compares two local models on sentences from product reviews, and prints the eval's report.
 
-The sentences are from Hu and Liu (2004). Hutto and Gilbert (2014) had 20 people rate each, and publish the ratings in
+The sentences are from Hu and Liu (2004). Hutto and Gilbert (2014) had 20 or more people rate each. The ratings are in
 the source package of vaderSentiment, under the MIT licence. This fetches that package with pip.
 """
 

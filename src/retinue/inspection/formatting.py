@@ -8,7 +8,7 @@ NOT_TAKEN_UP = "If that lasts, read the workers' logs: they need your RETINUE_KE
 _LIBRARY = re.compile(
     r"/(?:site-packages|python3[.\d]*|retinue/(?:"
     # The last four are in tracebacks that 0.1.0 stored.
-    r"tasks|agents|tools|journal|orchestration|definitions|formats|types|storage|execution|teams|model|audit))/"
+    r"tasks|evals|agents|tools|journal|orchestration|definitions|formats|types|storage|execution|teams|model|audit))/"
 )
 
 
