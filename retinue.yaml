@@ -8,6 +8,8 @@ models:
   #   api_key_env: IN_HOUSE_KEY
   #   usd_per_million: {input: 0.2, output: 0.8}
 
+trust_imports: false  # an imported run starts the commands and MCP servers of its file only with --trust
+
 # mask: {patterns: ['EMP-\d{6}'], fields: [salary], before_model: false}
 # archive: {to: s3://my-bucket/runs, older_than: 30d}
 # notifications:

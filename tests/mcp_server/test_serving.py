@@ -130,6 +130,18 @@ async def test_what_a_client_may_do_and_see(lab):
 
 
 @pytest.mark.slow
+async def test_a_token_that_is_limited_to_teams_gets_only_those(lab):
+    other = lab.run("summed", {"names": []}).run_id
+    with http_server(lab, "summed", "one") as url:
+        async with connected(url, lab.do.create_token("only one", "operator", teams=["one"])) as client:
+            assert [tool.name for tool in (await client.list_tools()).tools] == ["one", "status", "result", "why"]
+            assert "have no run" in await refusal(client, "result", run_id=other)
+            assert other not in str(await answer(client, "status"))
+            with pytest.raises(MCPError, match="There is no tool"):
+                await client.call_tool("summed", {"names": []})
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "problem"),
     [([], "This project has: "), (["sumed"], "'summed'"), (["one", "--wait", "soon"], "--wait: 'soon'")],

@@ -30,19 +30,22 @@ async def console(
     from retinue.console.server import serve
     from retinue.settings import Settings
 
+    settings = Settings()
+
     def ready(address: str, secret: str | None) -> None:
-        how = (
-            f"Sign in: {address}/sign-in#{secret}"
-            if secret
-            else "To sign in: retinue token create NAME --role operator"
-        )
+        if secret:
+            how = f"Sign in: {address}/sign-in#{secret}"
+        elif proxy := settings.config.sign_in_proxy:
+            how = f"Its sign-in proxy names the user in {proxy.user_header}. Tokens work too."
+        else:
+            how = "To sign in: retinue token create NAME --role operator"
         print(f"The console is at {address}\n{how}", flush=True)
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("retinue").setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # uvicorn raises it again once it has stopped
     async with open_client("console") as client:
-        await serve(client, Settings(), host, port, allow_host or (), ready)
+        await serve(client, settings, host, port, allow_host or (), ready)
 
 
 @token.command
@@ -58,6 +61,10 @@ async def create(
             show_default=True,
         ),
     ] = "viewer",
+    team: Annotated[
+        list[str] | None, Parameter(json_list=False, help="Reach only the runs of this team. Repeat it for more.")
+    ] = None,
+    expires: Annotated[str | None, Parameter(help="How long it lasts, like 12h or 30d. By default for good.")] = None,
 ) -> None:
     """Make a token and print it, this once."""
     from retinue.cli.output import print_stderr
@@ -65,7 +72,7 @@ async def create(
     from retinue.settings import Settings
 
     async with open_client() as client:
-        secret = await client.create_token(name, role)
+        secret = await client.create_token(name, role, teams=team, expires=expires)
     address = console_address(Settings())
     print(secret, flush=True)
     if role == "sender":
@@ -85,8 +92,17 @@ async def list_all(*, json: AsJson = False) -> None:
     if json:
         output.print_json(tokens)
     elif tokens:
-        cells = [[entry.name, entry.role, output.moment(entry.created_at)] for entry in tokens]
-        output.show(output.out, output.table(("name", "role", "created"), cells))
+        cells = [
+            [
+                entry.name,
+                entry.role,
+                ", ".join(entry.teams or ["(all)"]),
+                output.moment(entry.created_at),
+                "expired" if entry.expired else output.moment(entry.expires_at) if entry.expires_at else "never",
+            ]
+            for entry in tokens
+        ]
+        output.show(output.out, output.table(("name", "role", "teams", "created", "expires"), cells))
     else:
         output.print_stderr("There are no tokens. `retinue token create NAME` makes one.")
 

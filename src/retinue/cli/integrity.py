@@ -129,22 +129,28 @@ def _print_file(written: "RunFile") -> None:
 async def import_(
     *files: Annotated[str, Parameter(help="Paths or URLs of files that `export` or `archive` wrote.")],
     seal: Seal = None,
+    trust: Annotated[bool, Parameter(help="Let reruns and forks start the file's commands and MCP servers.")] = False,
     json: AsJson = False,
 ) -> None:
     """Add exported runs to the database. A file that does not verify is refused."""
-    from retinue.cli.output import print_json, safe
+    from retinue.cli.output import print_json, print_stderr, safe
+    from retinue.settings import Settings
 
     if not files or (seal and len(files) > 1):
         raise user_error("--seal goes with one file." if files else "Name the files to import.")
     imported = []
     async with open_client() as client:
         for file in files:
-            imported.append(result := await client.import_run(file, seal))
+            imported.append(result := await client.import_run(file, seal, trust=trust))
             if not json:
                 print(
                     safe(f"Imported {result.run_id}." if result.added else f"{result.run_id} is already here."),
                     flush=True,
                 )
+            if result.needs_trust:
+                print_stderr("\n  ".join(["A rerun or a fork would have workers use:", *result.needs_trust]), "yellow")
+                if not Settings().config.trust_imports:
+                    print_stderr("That is refused until you give --trust, here or there.", "yellow")
     if json:
         print_json(imported)
 

@@ -78,6 +78,9 @@ class RerunFlags(ExecutionFlags):
         bool, Parameter(help="Take the team file and RETINUE_MODEL as they are now. Redo what they or new code change.")
     ] = False
     refresh: Annotated[bool, Parameter(help="Do `read` tools again, in case what they read has changed.")] = False
+    trust: Annotated[
+        bool, Parameter(help="For an imported run: let it start the commands and MCP servers that its file names.")
+    ] = False
 
 
 NO_INPUT_FLAGS, NO_START_FLAGS, NO_RERUN_FLAGS = InputFlags(), StartFlags(), RerunFlags()

@@ -88,7 +88,7 @@ class AnalysisMethods(ReadMethods):
 
         With the name of a label as `group_by`, `groups` has a row for each of its values.
         """
-        filters = ListFilters.parse(team, agent, since=since, until=until, labels=labels)
+        filters = ListFilters.parse(team, agent, since=since, until=until, labels=labels).within(self._only_teams)
         snapshots, name = SnapshotReader(await self._store(), reveal=reveal), label_name(group_by) if group_by else None
         if reveal:
             await self._record_reveal(await runs_with_masked_labels(snapshots, filters, name), "labels", by)

@@ -1,9 +1,10 @@
 """What all of the client's methods share: its settings, and its connections, each made when it is first needed."""
 
 import asyncio
+import copy
 import getpass
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -48,6 +49,24 @@ class BaseClient:
         self._unopened_store = self._settings.new_store()
         self._temporal: TemporalClient | None = None
         self._channel = channel
+        self._only_teams: Sequence[str] | None = None
+        self._unlimited = self
+        """The client that holds the connection to Temporal and the project, for those that `limited_to` makes."""
+
+    def limited_to(self, teams: Sequence[str] | None) -> Self:
+        """This client, for a server that acts on behalf of someone who may reach only those teams.
+
+        It finds, lists, sums up and starts only their runs. It shares this one's connections, so it needs no closing.
+        What looks after the whole database, such as `archive`, schedules and tokens, is not limited.
+        """
+        if teams is None:
+            return self
+        limited = copy.copy(self)
+        limited._only_teams = self._reached([teams] if isinstance(teams, str) else teams)
+        return limited
+
+    def _reached(self, teams: Iterable[str]) -> list[str]:
+        return [team for team in teams if self._only_teams is None or team in self._only_teams]
 
     async def __aenter__(self) -> Self:
         return self
@@ -61,6 +80,8 @@ class BaseClient:
 
     async def temporal(self) -> "TemporalClient":
         """A Temporal client with the codec that reads large and encrypted results."""
+        if self._unlimited is not self:
+            return await self._unlimited.temporal()
         if self._temporal is None:
             from retinue.worker.connecting import connect
             from retinue.worker.payloads import data_converter
@@ -83,11 +104,11 @@ class BaseClient:
     def _project(self) -> "Project":
         from retinue.definitions.project import Project
 
-        return Project(self._settings.root)
+        return Project(self._settings.root) if self._unlimited is self else self._unlimited._project
 
     async def _find_run(self, name: str) -> RunRow:
         """The run that `name` stands for: a run id, `last`, a trace id or a task id."""
-        return await find_run(await self._store(), name)
+        return await find_run(await self._store(), name, self._only_teams)
 
     def _actor(self, by: str | None, reason: str | None = None) -> Actor:
         return Actor(by or user_name(), self._channel, reason)

@@ -61,18 +61,27 @@ class IntegrityMethods(BaseClient):
             await self._store(), (await self._find_run(run)).run_id, locate(to), overwrite=overwrite
         )
 
-    async def import_run(self, path: str | os.PathLike[str], seal: str | None = None) -> Imported:
-        """Adds the run in an export, if the file verifies. Importing it twice is harmless."""
+    async def import_run(
+        self, path: str | os.PathLike[str], seal: str | None = None, *, trust: bool = False
+    ) -> Imported:
+        """Adds the run in an export, if the file verifies. Importing it twice is harmless.
+
+        With `trust`, its reruns and forks may start the file's commands and MCP servers, as if it was made here.
+        """
         from retinue.integrity.importing import RunImport
         from retinue.integrity.locations import locate
         from retinue.integrity.verification import parse_seal
+        from retinue.tasks.trust import needs_trust
 
         location, seal = locate(path), parse_seal(seal)
         with await asyncio.to_thread(location.open) as file:
             run_import = await asyncio.to_thread(RunImport, self._unopened_store, file, str(location), seal)
-            await self._store()
+            store = await self._store()
             with privilege_errors("import"):
-                return await run_import.apply()
+                imported = await run_import.apply(trust=trust)
+        if run := await queries.runs.get(store, imported.run_id):  # a worker may already have archived it again
+            imported.needs_trust = await needs_trust(store, run)
+        return imported
 
     async def archive(
         self,

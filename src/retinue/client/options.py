@@ -53,6 +53,8 @@ class RerunOptions(StartOptions, total=False):
     """Runs only this task and what follows from it. Other failures stay. A task that succeeded is done afresh."""
     refresh: bool
     """Does `read` tools again, and whatever depends on a result that has changed."""
+    trust: bool
+    """Lets an imported run start the commands and MCP servers of its file, where `trust_imports` is false."""
     outputs: Mapping[str, Json]
     """Outputs to put in the place of those of tasks, by task key."""
     instructions: Mapping[str, str]

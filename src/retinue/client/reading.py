@@ -61,7 +61,9 @@ class ReadMethods(BaseClient):
             team, agent, status, since, until, text, limit, offset, labels=labels, thread=thread, of_runs=True
         )
         store = await self._store()
-        rows = await find_runs(store, filters, reveal, storable(forked_from) if forked_from else None)
+        rows = await find_runs(
+            store, filters.within(self._only_teams), reveal, storable(forked_from) if forked_from else None
+        )
         shown, masked = SnapshotReader(store, reveal=reveal), SnapshotReader(store)
         if reveal and filters.search:  # no content is returned, but a match tells what the content holds
             await self._record_reveal([row.run_id for row in rows], "search", by)
@@ -72,7 +74,7 @@ class ReadMethods(BaseClient):
 
     async def team_names(self) -> list[str]:
         """The teams that have a run on record, whether or not the project still has them."""
-        return await queries.views.team_names(await self._store())
+        return self._reached(await queries.views.team_names(await self._store()))
 
     async def tasks(
         self,
@@ -98,7 +100,8 @@ class ReadMethods(BaseClient):
         """
         filters = ListFilters.parse(team, agent, status, since, until, text, limit, offset, labels=labels, step=step)
         run_row = None if run is None else await self._find_run(run)
-        rows = await find_tasks(await self._store(), run_row.root_id if run_row else None, filters, reveal)
+        root_id = run_row.root_id if run_row else None
+        rows = await find_tasks(await self._store(), root_id, filters.within(self._only_teams), reveal)
         run_ids = [run_row.run_id] if run_row else [row.run_id for row in rows]
         return await task_entries(await self._snapshots(run_ids, reveal, "tasks", by), rows, filters, content=content)
 
@@ -195,7 +198,7 @@ class ReadMethods(BaseClient):
         store = await self._store()
         entries = SnapshotReader(store, reveal=reveal).label_filter(ListFilters.parse(labels=labels).labels)
         rows = await queries.views.reviews(
-            store, run_id, decided, limit=limit, offset=offset, labels=entries, past=past
+            store, run_id, decided, limit=limit, offset=offset, labels=entries, past=past, teams=self._only_teams
         )
         return await review_views(await self._snapshots([row.run_id for row in rows], reveal, "reviews", by), rows)
 
@@ -252,7 +255,9 @@ class ReadMethods(BaseClient):
         return run, task
 
     async def _find_review(self, review_id: str) -> ShownReview:
-        rows = await queries.views.reviews(await self._store(), decided=True, review_id=storable(review_id.strip()))
+        rows = await queries.views.reviews(
+            await self._store(), decided=True, review_id=storable(review_id.strip()), teams=self._only_teams
+        )
         if not rows:
             raise NotFound(f"There is no review {review_id!r}. `retinue reviews` lists the open ones.")
         return rows[0]

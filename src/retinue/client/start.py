@@ -12,8 +12,9 @@ from retinue.inspection.edits import restore_masked, restore_masked_instructions
 from retinue.inspection.views import Forecast, RunView
 from retinue.storage import queries
 from retinue.storage.control import find_task
-from retinue.types.errors import RetinueError
-from retinue.types.values import to_json
+from retinue.storage.erasures import whereabouts
+from retinue.types.errors import Conflict, NotFound, RetinueError
+from retinue.types.values import storable, to_json
 
 if TYPE_CHECKING:
     from retinue.tasks.launch import Launch
@@ -33,7 +34,7 @@ class StartMethods(ReadMethods):
         `team` is a name, or the path of a team file or an agent file. Pass `allow_path=False` if it comes from
         someone who may start only the project's own teams.
         """
-        if not allow_path and team not in (names := self._project.team_names()):
+        if not allow_path and team not in (names := self._reached(self._project.team_names())):
             raise self._project.missing("team", team, names)
         launch = _new_launch(team, {} if input is None else input, cast(RerunOptions, options))
         return await self._start(launch, options)
@@ -55,9 +56,14 @@ class StartMethods(ReadMethods):
     ) -> Forecast:
         """What `fork` would reuse, or with `fork=False` what `rerun` would. Changes nothing."""
         from retinue.client.forecast import forecast
+        from retinue.tasks.trust import needs_trust
 
         launch = await self._launch_from(run, input, options, fork=fork)
-        return await forecast(await self._store(), self._project, self._settings, launch)
+        await self._require_reach(launch)
+        store, source = await self._store(), await self._find_run(launch.forked_from or launch.run_id)
+        found = await forecast(store, self._project, self._settings, launch)
+        found.needs_trust = await needs_trust(store, source, latest=launch.latest)
+        return found
 
     async def _launch_from(self, run: str, input: object, options: RerunOptions, *, fork: bool) -> "Launch":
         """Describes a fork or a rerun of `run`."""
@@ -91,6 +97,7 @@ class StartMethods(ReadMethods):
         from retinue.client.launching import start_execution
         from retinue.tasks.launch import prepare
 
+        await self._require_reach(launch)
         store = await self._store()
         execution = await prepare(store, self._project, self._settings, launch)
         actor = self._actor(options.get("by"))
@@ -101,6 +108,19 @@ class StartMethods(ReadMethods):
             await queries.pieces.listen(store, launch.run_id, "", LISTEN_SECONDS)
         await start_execution(store, await self.temporal(), self._settings, execution)
         return launch.run_id
+
+    async def _require_reach(self, launch: "Launch") -> None:
+        """Keeps a client that is limited to teams from other teams, and from the ids and threads of their runs."""
+        if self._only_teams is None:
+            return
+        if launch.team not in self._only_teams:
+            raise NotFound(f"There is no team {launch.team[:200]!r} among yours: {', '.join(self._only_teams)}.")
+        store, run_id = await self._store(), storable(launch.run_id)
+        run = await queries.runs.get(store, run_id)
+        if run.team not in self._only_teams if run else await whereabouts(store, run_id):
+            raise Conflict(f"The id {run_id} is taken. Choose another.")
+        if launch.thread and await queries.threads.has_other_teams(store, storable(launch.thread), self._only_teams):
+            raise Conflict(f"The thread {launch.thread[:200]!r} has runs of other teams. Choose another name.")
 
 
 def _new_launch(team: str, input: object, options: RerunOptions, forked_from: str | None = None) -> "Launch":
@@ -115,5 +135,6 @@ def _new_launch(team: str, input: object, options: RerunOptions, forked_from: st
         forked_from=forked_from,
         thread=options.get("thread"),
         latest=options.get("latest", False),
+        trust=options.get("trust", False),
         instructions=dict(options.get("instructions", {})),
     )

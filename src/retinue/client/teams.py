@@ -20,7 +20,7 @@ class TeamMethods(BaseClient):
         """
         project = await asyncio.to_thread(lambda: self._project)
         views = []
-        for name in project.team_names():
+        for name in self._reached(project.team_names()):
             try:
                 views.append(await self.team(name))
             except RetinueError as error:

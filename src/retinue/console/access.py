@@ -8,9 +8,10 @@ from fastapi import Depends, HTTPException, Query, Request
 from fastapi.security import HTTPBearer
 
 from retinue.client import Client
+from retinue.console.proxy import SignInProxy
 from retinue.settings import Settings
 from retinue.storage.queries.tokens import Role
-from retinue.storage.tokens import token_digest
+from retinue.storage.tokens import TOKEN_PREFIX, token_digest
 
 _BEARER = HTTPBearer(auto_error=False, description="A token from `retinue token create`.")
 SENDERS_ONLY = "This token has the sender role. It may only POST to /api/runs/RUN/messages."
@@ -18,10 +19,13 @@ SENDERS_ONLY = "This token has the sender role. It may only POST to /api/runs/RU
 
 @dataclass(frozen=True)
 class User:
-    """Whoever holds a token."""
+    """Whoever holds a token, or was signed in by the proxy."""
 
     name: str
     role: Role
+    teams: list[str] | None = None
+    """The only teams whose runs they reach. None means all."""
+    by_proxy: bool = False
 
 
 @dataclass
@@ -32,18 +36,19 @@ class ConsoleState:
     settings: Settings
     temporary_users: dict[str, User]
     """The users whose tokens last only as long as this process, by the token's digest."""
+    proxy: SignInProxy | None = None
     project_loaded: bool = False
     is_stopping: Callable[[], bool] = lambda: False
     """Tells streams to end, which the server would otherwise wait for."""
 
     async def authenticate(self, token: str | None) -> User | None:
-        """The user who holds a token, or None if it is missing or unknown."""
+        """The user who holds a token, or None if it is missing, unknown or expired."""
         if not token:
             return None
         if user := self.temporary_users.get(token_digest(token)):
             return user
         stored = await self.client.authenticate(token)
-        return User(stored.name, stored.role) if stored else None
+        return User(stored.name, stored.role, stored.teams) if stored else None
 
 
 class RevealOptions(TypedDict):
@@ -68,8 +73,15 @@ def cookie_name(request: Request) -> str:
 
 
 async def user_of(request: Request) -> User | None:
-    """The user whose token the request has, in its `Authorization` header or else in its cookie."""
-    bearer = await _BEARER(request)
+    """The user whose token is in the `Authorization` header, or else whom the proxy names, or else the cookie's.
+
+    Raises `HTTPException` if the proxy's headers are wrong, or name someone who has no role.
+    """
+    bearer, proxy = await _BEARER(request), console_state(request).proxy
+    has_own_token = bearer and bearer.credentials.startswith(TOKEN_PREFIX)  # a proxy may pass on a token of its own
+    if proxy and not has_own_token and (found := proxy.identify(request.headers)):
+        name, grant = found
+        return User(name, grant.role, grant.teams, by_proxy=True)
     token = bearer.credentials if bearer else request.cookies.get(cookie_name(request))
     return await console_state(request).authenticate(token)
 
@@ -103,6 +115,15 @@ async def _sender(request: Request, _: Annotated[object, Depends(_BEARER)]) -> U
 Sender = Annotated[User, Depends(_sender)]
 
 
+async def _operator_of_all(user: Operator) -> User:
+    if user.teams is not None:
+        raise HTTPException(403, f"This needs an operator of all teams, and {user.name} is limited to some.")
+    return user
+
+
+OperatorOfAll = Annotated[User, Depends(_operator_of_all)]
+
+
 async def _reveal_options(
     user: Viewer, reveal: Annotated[bool, Query(description="Unmasked, for an operator. It is recorded.")] = False
 ) -> RevealOptions:
@@ -111,8 +132,13 @@ async def _reveal_options(
     return RevealOptions(reveal=reveal, by=user.name)
 
 
+def client_for(request: Request) -> Client:
+    """The client, limited to the teams of the request's user."""
+    return console_state(request).client.limited_to(request.state.user.teams)
+
+
 async def _client(request: Request, _: Viewer) -> Client:
-    return console_state(request).client
+    return client_for(request)
 
 
 async def _client_with_project(request: Request, _: Operator) -> Client:
@@ -120,7 +146,7 @@ async def _client_with_project(request: Request, _: Operator) -> Client:
     if not state.project_loaded:
         await state.client.teams()  # imports the project in a thread, so that other requests are served meanwhile
         state.project_loaded = True
-    return state.client
+    return client_for(request)
 
 
 Reveal = Annotated[RevealOptions, Depends(_reveal_options)]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from urllib.parse import urlsplit
 
 from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -62,6 +63,8 @@ class Guard:
                 or self._refuse_site(request, headers)
                 or await _refuse_unauthenticated(request)
             )
+        except HTTPException as error:
+            early_response = error_response(error.status_code, error.detail)
         except RetinueError as error:
             early_response = error_response(503, str(error))
         await (early_response or self._app)(scope, receive, send_with_headers)

@@ -16,6 +16,7 @@ from retinue.console.access import ConsoleState, User
 from retinue.console.api import actions, analysis, codec, evals, messages, reviews, runs, session, stream, uploads
 from retinue.console.guard import Guard
 from retinue.console.listening import address_of, host_names, listen
+from retinue.console.proxy import SignInProxy
 from retinue.console.responses import JsonResponse, add_error_handlers
 from retinue.inspection.links import publish_address
 from retinue.settings import Settings
@@ -72,12 +73,13 @@ async def serve(
     gets no token, because the output there tends to be a log that many can read.
     """
     public = _public_address(settings.variable("RETINUE_CONSOLE_URL"))
+    proxy = SignInProxy.of(settings)
     with listen(host, port, "The console") as listener:
         bound, local = listener.getsockname()[0], address_of(listener, host)
         address = public or local
-        token = new_token() if ipaddress.ip_address(bound).is_loopback and not (public or allowed) else None
+        token = new_token() if ipaddress.ip_address(bound).is_loopback and not (public or allowed or proxy) else None
         users = {token_digest(token): User(user_name() or "operator", "operator")} if token else {}
-        state = ConsoleState(client, settings, users)
+        state = ConsoleState(client, settings, users, proxy)
         app = build(state, host_names(local, address, *allowed))
         await client.ping()
         settings.web_link("")  # reads Temporal's settings now, and not during the first request

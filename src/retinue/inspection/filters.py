@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, Self, TypeAlias, get_args
 
@@ -69,7 +69,7 @@ def check_page(limit: int, offset: int = 0) -> None:
 class ListFilters:
     """Checked filters, and the page to return. A filter that is None lets everything through."""
 
-    team: str | None
+    teams: Sequence[str] | None
     agent: str | None
     statuses: list[str] | None
     since: datetime | None
@@ -85,7 +85,13 @@ class ListFilters:
 
     def columns(self) -> dict[str, Any]:
         """The filters that the queries for both runs and tasks take as they are."""
-        return {name: getattr(self, name) for name in ("team", "agent", "version", "statuses", "since", "until")}
+        return {name: getattr(self, name) for name in ("teams", "agent", "version", "statuses", "since", "until")}
+
+    def within(self, teams: Sequence[str] | None) -> Self:
+        """These filters, letting no other teams through than those. None stands for all."""
+        if teams is None:
+            return self
+        return replace(self, teams=[team for team in teams if self.teams is None or team in self.teams])
 
     @classmethod
     def parse(
@@ -118,7 +124,7 @@ class ListFilters:
         if versioned := _VERSIONED_AGENT.fullmatch(agent or ""):
             agent, version = versioned[1], versioned[2].lower()
         team, agent, thread, step = (storable(name) if name else None for name in (team, agent, thread, step))
-        statuses = _statuses(status, of_runs=of_runs)
+        teams, statuses = [team] if team else None, _statuses(status, of_runs=of_runs)
         return cls(
-            team, agent, statuses, start, end, search, limit, offset, version, _labels(labels or {}), thread, step
+            teams, agent, statuses, start, end, search, limit, offset, version, _labels(labels or {}), thread, step
         )

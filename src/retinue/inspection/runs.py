@@ -49,11 +49,21 @@ def copied_fields(view: type[View], row: object, /, **derived: object) -> dict[s
     return {name: getattr(row, name) for name in view.model_fields if name not in derived} | derived
 
 
-async def find_run(reader: Reader, name: str) -> RunRow:
-    """The run that `name` stands for: a run id, `last`, a trace id or a task id. Raises `NotFound`."""
-    run = await (queries.views.last_run(reader) if name == "last" else queries.views.find_run(reader, storable(name)))
+async def find_run(reader: Reader, name: str, teams: Sequence[str] | None = None) -> RunRow:
+    """The run that `name` stands for: a run id, `last`, a trace id or a task id. Raises `NotFound`.
+
+    With `teams`, a run of another team gets the same answer as none at all.
+    """
+    if name == "last":
+        run = await queries.views.last_run(reader, teams)
+    else:
+        run = await queries.views.find_run(reader, storable(name))
+    if run and teams is not None and run.team not in teams:
+        run = None
     if run is None and name != name.strip():  # as a copied id often has
-        return await find_run(reader, name.strip())
+        return await find_run(reader, name.strip(), teams)
+    if run is None and teams is not None:
+        raise NotFound(f"Your teams have no run {name!r}.")
     if run is None:
         unknown = await whereabouts(reader, storable(name)) or (
             f"There is no run {name!r}. `retinue runs` lists them. "

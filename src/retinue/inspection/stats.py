@@ -82,7 +82,7 @@ async def runs_with_masked_labels(snapshots: SnapshotReader, filters: ListFilter
 def _scope(snapshots: SnapshotReader, filters: ListFilters) -> dict[str, Any]:
     """The arguments by which each query chooses its runs."""
     labels = snapshots.label_filter(filters.labels)
-    return {"team": filters.team, "since": filters.since, "until": filters.until, "labels": labels}
+    return {"teams": filters.teams, "since": filters.since, "until": filters.until, "labels": labels}
 
 
 async def _grouping(snapshots: SnapshotReader, scope: dict[str, Any], name: str | None) -> dict[str, Any]:

@@ -58,12 +58,19 @@ class RunImport:
         check_run_id(verification.run_id)
         self._run, self._seal = verifier.run, verification.seal
 
-    async def apply(self) -> Imported:
-        """Adds all of the run's rows in one transaction. It changes nothing if the database already has the run."""
+    async def apply(self, *, trust: bool) -> Imported:
+        """Adds all of the run's rows in one transaction. If the database already has the run, only `trust` counts."""
         path = self._file.path
+
+        async def add(tx: Transaction) -> bool:
+            added = await self._add(tx)
+            if trust:
+                await queries.exports.trust(tx, self._run.root_id)
+            return added
+
         try:
             with row_errors():
-                added = await self._store.transact(self._run.run_id, self._add)
+                added = await self._store.transact(self._run.run_id, add)
         except DuplicateRow as error:
             raise Conflict(f"{path} was not imported: it has an id that is taken. {error}") from None
         except (RowRejected, DamagedExport) as error:
@@ -85,6 +92,8 @@ class RunImport:
                 "or import into another database."
             )
         await self._copy(tx)
+        if not any(erasure.action == "archive" and erasure.seal == self._seal for erasure in erasures):
+            await queries.exports.distrust(tx, run.root_id)
         return True
 
     async def _copy(self, tx: Transaction) -> None:

@@ -76,6 +76,8 @@ class Imported(View):
     seal: str
     added: bool
     """False if the database already had this run."""
+    needs_trust: list[str] = []
+    """The commands, MCP servers, folders and hosts that a rerun or a fork would use on the file's word."""
 
 
 class Archived(View):

@@ -45,7 +45,7 @@ class TeamTools:
         user = context.request.state.user if context.request else None
         return Caller(
             name=user.name if user else user_name(),
-            teams=self._teams,
+            teams=[team for team in self._teams if not user or user.teams is None or team in user.teams],
             is_operator=user is None or user.role == "operator",
             report_progress=context.session.report_progress,
         )

@@ -24,6 +24,7 @@ class Erasure:
 
     action: ErasureAction
     erased_at: datetime
+    seal: str
     trace_id: str
     """Tells the run apart from others that have had its id."""
     path: str | None
@@ -42,7 +43,7 @@ async def erasures_of(reader: Reader, run_id: str) -> list[Erasure]:
     erasures = []
     for row in await queries.erasures.of_run(reader, storable(run_id)):
         detail = decode(row.detail or "{}")
-        erasures.append(Erasure(row.action, row.erased_at, detail.get("trace_id", ""), detail.get("path")))
+        erasures.append(Erasure(row.action, row.erased_at, row.seal, detail.get("trace_id", ""), detail.get("path")))
     return erasures
 
 

@@ -1,9 +1,9 @@
 """The contents of `retinue.yaml`: the settings that all teams of a project share."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from retinue.types.notifications import ReceiverConfig
 from retinue.types.options import Seconds, Strict
@@ -29,6 +29,12 @@ def _is_address(address: str) -> str:
 def _is_variable(name: str) -> str:
     if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):  # it may be the key itself, so the message does not repeat it
         raise ValueError("should be the name of an environment variable, in capitals and with no $, such as MY_API_KEY")
+    return name
+
+
+def _is_header(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
+        raise ValueError("should be the name of a header, such as X-Forwarded-Email")
     return name
 
 
@@ -110,6 +116,30 @@ class ArchiveConfig(Strict):
     every: Seconds = 3600
 
 
+class Grant(Strict):
+    """What a user of the console may do. A text stands for `role`."""
+
+    role: Literal["viewer", "reviewer", "operator"]
+    teams: Annotated[list[str], Field(min_length=1)] | None = None
+    """The only teams whose runs they reach. By default all."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: Any) -> Any:
+        return {"role": value} if isinstance(value, str) else value
+
+
+class SignInProxyConfig(Strict):
+    """Has the console take its user from a proxy in front of it, which signs people in."""
+
+    user_header: Annotated[str, AfterValidator(_is_header)]
+    """The header in which the proxy names the user, such as X-Forwarded-Email."""
+    secret_env: Annotated[str, AfterValidator(_is_variable)] = "RETINUE_PROXY_SECRET"
+    """The environment variable that holds the secret which the proxy sends with each request."""
+    users: dict[str, Grant] = Field(min_length=1)
+    """By name, or by a pattern such as `*@example.org`. The first that fits counts."""
+
+
 class ProjectConfig(Strict):
     """The whole of `retinue.yaml`."""
 
@@ -119,6 +149,9 @@ class ProjectConfig(Strict):
     archive: ArchiveConfig | None = None
     notifications: dict[str, ReceiverConfig] = {}
     """The receivers, by name."""
+    trust_imports: bool = True
+    """With `false`, an imported run starts the commands and MCP servers of its file only with `--trust`."""
+    sign_in_proxy: SignInProxyConfig | None = None
     review_webhook: str | None = None
     """Short for a receiver of that name, which gets new reviews unsigned."""
     max_open_runs: int = Field(default=10_000, ge=1)

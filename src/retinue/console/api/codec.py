@@ -6,7 +6,7 @@ from typing import Any, Literal
 from fastapi import APIRouter
 
 from retinue.client import Client
-from retinue.console.access import ApiClient, Operator
+from retinue.console.access import ApiClient, OperatorOfAll
 from retinue.types.errors import RetinueError
 
 router = APIRouter(prefix="/codec", tags=["codec"])
@@ -14,7 +14,7 @@ log = logging.getLogger("retinue")
 
 
 @router.post("/decode")
-async def decode(payloads: dict[str, Any], client: ApiClient, user: Operator) -> dict[str, Any]:
+async def decode(payloads: dict[str, Any], client: ApiClient, user: OperatorOfAll) -> dict[str, Any]:
     """Decrypts payloads, and fetches large ones from their snapshots. Nothing is masked."""
     decoded = await _apply(client, "decode", payloads)
     log.info("%s had %d payloads decoded", user.name, len(decoded.get("payloads", ())))
@@ -22,7 +22,7 @@ async def decode(payloads: dict[str, Any], client: ApiClient, user: Operator) ->
 
 
 @router.post("/encode")
-async def encode(payloads: dict[str, Any], client: ApiClient, _: Operator) -> dict[str, Any]:
+async def encode(payloads: dict[str, Any], client: ApiClient, _: OperatorOfAll) -> dict[str, Any]:
     """Encrypts payloads, if `RETINUE_KEY` is set."""
     return await _apply(client, "encode", payloads)
 

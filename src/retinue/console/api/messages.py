@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, HTTPException, Request
 
-from retinue.console.access import Sender, console_state
+from retinue.console.access import Sender, client_for
 from retinue.console.api import Body, RunName
 from retinue.inspection.views import SentMessage
 from retinue.types.errors import NotFound
@@ -28,6 +28,6 @@ async def send_message(run: RunName, body: MessageBody, request: Request, user: 
         raise HTTPException(403, "A sender must name the run by its id.")
     message_id = None if body.id is None else str(body.id)
     try:
-        return await console_state(request).client.send(run, body.name, body.value, id=message_id, by=user.name)
+        return await client_for(request).send(run, body.name, body.value, id=message_id, by=user.name)
     except NotFound:  # the client's own message may say where a run was archived to
         raise HTTPException(404, f"There is no run {run[:200]!r}.") from None

@@ -40,3 +40,7 @@ class TokenView(View):
     name: str
     role: Role
     created_at: datetime
+    teams: list[str] | None = None
+    """The only teams whose runs it reaches. None means all."""
+    expires_at: datetime | None = None
+    expired: bool = False

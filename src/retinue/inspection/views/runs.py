@@ -99,3 +99,5 @@ class Forecast(View):
     """Why, for each key in those lists."""
     unseen: list[str] = []
     """What could make the forecast or a reused result wrong, and cannot be told from the record."""
+    needs_trust: list[str] = []
+    """For an imported run: the commands, MCP servers, folders and hosts that it would use on its file's word."""

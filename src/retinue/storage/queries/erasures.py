@@ -17,6 +17,7 @@ class ErasureRow:
 
     action: ErasureAction
     erased_at: datetime
+    seal: str
     detail: str
 
 

@@ -106,3 +106,18 @@ async def next_numbers(db: Executor, table: str, count: int) -> list[int]:
 @query
 async def lock_import(db: Executor, run_id: str) -> None:
     """Makes imports of one run id take turns. The run's own lock cannot do that, since it has no row yet."""
+
+
+@query
+async def is_untrusted(db: Executor, root_id: str) -> bool:
+    """Whether the execution came from an export, and nobody has said to trust its team."""
+
+
+@query
+async def distrust(db: Executor, root_id: str) -> None:
+    """Notes that the execution came from an export."""
+
+
+@query
+async def trust(db: Executor, root_id: str) -> None:
+    """Has the execution count as one that was made here."""

@@ -56,3 +56,12 @@ SELECT nextval(pg_get_serial_sequence('retinue.' || $table, 'n')) FROM generate_
 
 -- name: lock_import
 SELECT pg_advisory_xact_lock(hashtext('retinue.imports'), hashtext($run_id));
+
+-- name: is_untrusted
+SELECT EXISTS (SELECT FROM retinue.untrusted WHERE root_id = $root_id);
+
+-- name: distrust
+INSERT INTO retinue.untrusted VALUES ($root_id) ON CONFLICT DO NOTHING;
+
+-- name: trust
+DELETE FROM retinue.untrusted WHERE root_id = $root_id;

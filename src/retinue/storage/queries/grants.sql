@@ -21,7 +21,7 @@ SELECT format($script$
     GRANT CONNECT ON DATABASE %2$I TO %1$I;
     GRANT USAGE ON SCHEMA retinue TO %1$I;
     GRANT SELECT ON retinue.migrations, retinue.transitions, retinue.run_states, retinue.erasures, retinue.tokens,
-        retinue.tallies, retinue.failed_tasks, retinue.register TO %1$I;
+        retinue.tallies, retinue.failed_tasks, retinue.register, retinue.untrusted TO %1$I;
     GRANT SELECT, INSERT ON retinue.events, retinue.snapshots, retinue.run_snapshots, retinue.executions,
         retinue.artifacts, retinue.calls TO %1$I;
     GRANT UPDATE (replay) ON retinue.calls TO %1$I;

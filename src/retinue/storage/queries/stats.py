@@ -66,7 +66,7 @@ class LabelledRuns:
 @query
 async def labelled(
     db: Executor,
-    team: str | None,
+    teams: Sequence[str] | None,
     since: datetime | None,
     until: datetime | None,
     labels: Sequence[str] | None,
@@ -77,14 +77,22 @@ async def labelled(
 
 @query
 async def label_names(
-    db: Executor, team: str | None, since: datetime | None, until: datetime | None, labels: Sequence[str] | None
+    db: Executor,
+    teams: Sequence[str] | None,
+    since: datetime | None,
+    until: datetime | None,
+    labels: Sequence[str] | None,
 ) -> list[str]:
     """The names of the runs' labels, in order."""
 
 
 @query
 async def first_run_at(
-    db: Executor, team: str | None, since: datetime | None, until: datetime | None, labels: Sequence[str] | None
+    db: Executor,
+    teams: Sequence[str] | None,
+    since: datetime | None,
+    until: datetime | None,
+    labels: Sequence[str] | None,
 ) -> datetime | None:
     """When the first of the runs was created."""
 
@@ -92,7 +100,7 @@ async def first_run_at(
 @query
 async def groups(
     db: Executor,
-    team: str | None,
+    teams: Sequence[str] | None,
     agent: str | None,
     since: datetime | None,
     until: datetime | None,
@@ -111,7 +119,7 @@ async def groups(
 @query
 async def causes(
     db: Executor,
-    team: str | None,
+    teams: Sequence[str] | None,
     agent: str | None,
     since: datetime | None,
     until: datetime | None,
@@ -125,7 +133,7 @@ async def causes(
 @query
 async def call_errors(
     db: Executor,
-    team: str | None,
+    teams: Sequence[str] | None,
     agent: str | None,
     since: datetime | None,
     until: datetime | None,

@@ -1,18 +1,18 @@
 -- name: first_run_at
-SELECT min(created_at) FROM retinue.runs_in($team, $since, $until, $labels);
+SELECT min(created_at) FROM retinue.runs_in($teams, $since, $until, $labels);
 
 -- name: labelled
 SELECT entry, array_agg(run_id) AS run_ids
-FROM retinue.runs_in($team, $since, $until, $labels), unnest(labels) entry
+FROM retinue.runs_in($teams, $since, $until, $labels), unnest(labels) entry
 WHERE retinue.label_name(entry) = ANY ($names::text[]) GROUP BY entry ORDER BY min(created_at);
 
 -- name: label_names
 SELECT DISTINCT retinue.label_name(entry) AS name
-FROM (SELECT DISTINCT unnest(labels) AS entry FROM retinue.runs_in($team, $since, $until, $labels)) entries ORDER BY name;
+FROM (SELECT DISTINCT unnest(labels) AS entry FROM retinue.runs_in($teams, $since, $until, $labels)) entries ORDER BY name;
 
 -- name: groups
 WITH chosen AS MATERIALIZED (
-    SELECT * FROM retinue.runs_in($team, $since, $until, $labels)
+    SELECT * FROM retinue.runs_in($teams, $since, $until, $labels)
 ), tallied AS MATERIALIZED (
     SELECT r.run_id, r.team, r.created_at, x.*
     FROM chosen r JOIN retinue.tasks root ON root.run_id = r.run_id AND root.parent_id IS NULL
@@ -67,7 +67,7 @@ LEFT JOIN times USING (scope, name, team, version) ORDER BY team, name, first_at
 
 -- name: causes
 SELECT g.*, '' AS team, '' AS version, t.error_type AS cause, count(*)
-FROM retinue.runs_in($team, $since, $until, $labels) r JOIN retinue.tasks t ON t.task_id = r.root_id
+FROM retinue.runs_in($teams, $since, $until, $labels) r JOIN retinue.tasks t ON t.task_id = r.root_id
 LEFT JOIN unnest($label_runs::text[], $label_values::text[]) labelled (run_id, name) ON labelled.run_id = r.run_id
 CROSS JOIN LATERAL (VALUES ('team', r.team), ('label', coalesce(labelled.name, ''))) g (scope, name)
 WHERE t.status IN ('failed', 'timed_out') AND ($agent::text IS NULL OR EXISTS (
@@ -79,13 +79,13 @@ SELECT 'version', t.agent, r.team, t.version, t.cause, count(*) FROM (
     WHERE a.status IN ('failed', 'timed_out', 'interrupted')
     UNION ALL
     SELECT run_id, agent, version, error_type FROM retinue.tasks WHERE error_type = 'marked_wrong' AND attempt > 0) t
-JOIN retinue.runs_in($team, $since, $until, $labels) r USING (run_id) WHERE $agent IS NULL OR t.agent = $agent
+JOIN retinue.runs_in($teams, $since, $until, $labels) r USING (run_id) WHERE $agent IS NULL OR t.agent = $agent
 GROUP BY t.agent, r.team, t.version, t.cause;
 
 -- name: call_errors
 SELECT c.kind AS scope, c.name, c.result AS error, count(*)
 FROM retinue.calls c JOIN retinue.tasks t USING (task_id)
-JOIN retinue.runs_in($team, $since, $until, $labels) r USING (run_id)
+JOIN retinue.runs_in($teams, $since, $until, $labels) r USING (run_id)
 WHERE c.format = 'error' AND c.attempt > 0 AND c.kind IN ('tool', 'model') AND r.forgotten_at IS NULL
   AND ($agent::text IS NULL OR t.agent = $agent)
 GROUP BY c.kind, c.name, c.result ORDER BY count(*) DESC LIMIT 1000;

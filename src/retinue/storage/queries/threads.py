@@ -1,5 +1,6 @@
 """Threads: runs that follow one another."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -39,3 +40,8 @@ async def wake(db: Executor, run_id: str, body: str) -> None:
 @query
 async def last_conversation(db: Executor, thread: str, until: datetime, key: str, agent: str) -> ConversationRow | None:
     """The latest conversation of the task with that key, in the thread's good runs that were created by `until`."""
+
+
+@query
+async def has_other_teams(db: Executor, thread: str, teams: Sequence[str]) -> bool:
+    """Whether the thread has a run of a team that is not one of those."""

@@ -27,3 +27,6 @@ SELECT r.run_id, found.* FROM retinue.run_states r, LATERAL (
     ORDER BY c.n DESC LIMIT 1) found
 WHERE r.thread = $thread AND r.status = 'succeeded' AND r.created_at <= $until
 ORDER BY r.created_at DESC LIMIT 1;
+
+-- name: has_other_teams
+SELECT EXISTS (SELECT FROM retinue.run_states WHERE thread = $thread AND team <> ALL ($teams::text[]));

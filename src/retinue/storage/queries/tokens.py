@@ -1,5 +1,6 @@
 """The console's named tokens."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, TypeAlias
@@ -16,17 +17,22 @@ class TokenRow:
 
     name: str
     role: Role
+    teams: list[str] | None
     created_at: datetime
+    expires_at: datetime | None
+    expired: bool
 
 
 @query
-async def add(db: Executor, name: str, role: Role, digest: str) -> str | None:
+async def add(
+    db: Executor, name: str, role: Role, digest: str, teams: Sequence[str] | None, seconds: float | None
+) -> str | None:
     """Adds a token and returns its name, or None if another token has that name."""
 
 
 @query
 async def find(db: Executor, digest: str) -> TokenRow | None:
-    """The token whose secret has that digest."""
+    """The token whose secret has that digest, unless it has expired."""
 
 
 @query

@@ -129,14 +129,14 @@ async def find_run(db: Executor, name: str) -> RunRow | None:
 
 
 @query
-async def last_run(db: Executor) -> RunRow | None:
-    """The run that was started or rerun last."""
+async def last_run(db: Executor, teams: Sequence[str] | None) -> RunRow | None:
+    """The run that was started or rerun last, of those teams or of any."""
 
 
 @query
 async def runs(
     db: Executor,
-    team: str | None,
+    teams: Sequence[str] | None,
     agent: str | None,
     statuses: Sequence[str] | None,
     since: datetime | None,
@@ -171,7 +171,7 @@ async def last_runs(db: Executor, schedules: Sequence[str]) -> list[RunRow]:
 @query
 async def listed_tasks(
     db: Executor,
-    team: str | None,
+    teams: Sequence[str] | None,
     agent: str | None,
     statuses: Sequence[str] | None,
     since: datetime | None,
@@ -279,6 +279,7 @@ async def reviews(
     run_id: str | None = None,
     decided: bool = False,
     review_id: str | None = None,
+    teams: Sequence[str] | None = None,
     limit: int | None = None,
     offset: int = 0,
     labels: Sequence[str] | None = None,

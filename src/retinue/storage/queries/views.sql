@@ -9,11 +9,14 @@ SELECT * FROM retinue.run_states WHERE run_id = coalesce(
 
 -- name: last_run
 SELECT * FROM retinue.run_states WHERE run_id = (
-    SELECT run_id FROM retinue.tasks WHERE parent_id IS NULL ORDER BY n DESC LIMIT 1);
+    SELECT run_id FROM retinue.tasks t
+    WHERE parent_id IS NULL
+      AND ($teams::text[] IS NULL OR (SELECT team FROM retinue.runs WHERE run_id = t.run_id) = ANY ($teams))
+    ORDER BY n DESC LIMIT 1);
 
 -- name: runs
 SELECT * FROM retinue.run_states r
-WHERE ($team::text IS NULL OR team = $team) AND ($thread::text IS NULL OR thread = $thread)
+WHERE ($teams::text[] IS NULL OR team = ANY ($teams)) AND ($thread::text IS NULL OR thread = $thread)
   AND ($forked_from::text IS NULL OR forked_from = $forked_from)
   AND ($agent::text IS NULL OR EXISTS (
       SELECT FROM retinue.tasks t
@@ -48,7 +51,7 @@ JOIN retinue.runs r ON CASE WHEN $search::text IS NULL THEN r.run_id = t.run_id 
 WHERE t.parent_id IS NOT NULL
   AND CASE WHEN $root_id::text IS NULL THEN CASE WHEN t.root_id = r.root_id THEN true END ELSE t.root_id = $root_id END
   AND ($search::text IS NULL OR t.n = ANY (ARRAY(SELECT * FROM retinue.tasks_to_search($search::tsquery))))
-  AND ($team::text IS NULL OR r.team = $team) AND ($agent::text IS NULL OR t.agent = $agent)
+  AND ($teams::text[] IS NULL OR r.team = ANY ($teams)) AND ($agent::text IS NULL OR t.agent = $agent)
   AND ($version::text IS NULL OR starts_with(t.version, $version)) AND ($step::text IS NULL OR t.step = $step)
   AND retinue.has_labels(r.labels, $labels)
   AND ($statuses::text[] IS NULL OR t.status = ANY ($statuses))
@@ -126,7 +129,8 @@ ORDER BY seq DESC LIMIT 1;
 -- name: reviews
 SELECT v.*, t.key AS task_key, t.kind AS task_kind, t.agent, t.input, r.team
 FROM retinue.reviews v JOIN retinue.tasks t USING (task_id) JOIN retinue.runs r ON r.run_id = v.run_id
-WHERE ($run_id::text IS NULL OR v.run_id = $run_id) AND ($decided OR $past OR v.decision IS NULL)
+WHERE ($teams::text[] IS NULL OR r.team = ANY ($teams))
+  AND ($run_id::text IS NULL OR v.run_id = $run_id) AND ($decided OR $past OR v.decision IS NULL)
   AND ($review_id::text IS NULL OR v.review_id = $review_id) AND retinue.has_labels(r.labels, $labels)
   AND (NOT $past OR v.decision <> 'cancelled')
 ORDER BY CASE WHEN $past THEN v.decided_at END DESC, v.opened_at, v.review_id LIMIT $limit OFFSET $offset;

@@ -51,9 +51,10 @@ export function drawTopBar(bar) {
       `Signed in as ${session.name}`,
       [h("span.avatar", [...session.name][0].toUpperCase()), h("span.clip", session.name)],
       h("p.muted.small", `${humanize(session.role)} role`),
+      session.teams && h("p.muted.small", `Only ${session.teams.join(", ")}`),
       button("theme", "Switch theme", switchTheme),
       h("a.button", { href: "/api/openapi.json", target: "_blank" }, icon("code"), "OpenAPI description"),
-      button("leave", "Sign out", () => post("/sign-out").then(() => location.assign("/sign-in"))),
+      !session.by_proxy && button("leave", "Sign out", () => post("/sign-out").then(() => location.assign("/sign-in"))),
     ),
   );
   refreshReviewCount();

@@ -25,13 +25,15 @@ function summary({ reused, replaced, to_run, undecided, reusable }) {
 
 /** Tasks with the same reason share a line. `open` unfolds them. */
 function forecastParts(forecast, open) {
-  const { reused, replaced, to_run, undecided, reasons, unseen } = forecast;
+  const { reused, replaced, to_run, undecided, reasons, unseen, needs_trust } = forecast;
   const lines = (verb, keys) =>
     [...Map.groupBy(keys, (key) => reasons[key])].map(([reason, alike]) =>
       h("p", h("strong", `${verb} ${named(alike)}`), `: ${reason}.`),
     );
   return [
     h("p", summary(forecast)),
+    needs_trust.length > 0 && h("p", h("strong", "This run was imported, and its file has workers use:")),
+    needs_trust.map((line) => h("p", h("code", line))),
     h(
       "details.fold",
       { open },

@@ -59,3 +59,19 @@ WHERE t.parent_id IS NULL AND e.event_type = 'run_finished' ORDER BY t.n;
 
 CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON retinue.register
 EXECUTE FUNCTION retinue.refuse_change();
+
+-- The executions that came from an export, and whose team nobody has said to trust. A row outlives its run, so that
+-- archiving a run and importing it again does not make it the database's own.
+CREATE TABLE retinue.untrusted (root_id text PRIMARY KEY);
+
+-- Null means that a token does not expire, and that it holds for all teams.
+ALTER TABLE retinue.tokens ADD COLUMN expires_at timestamptz, ADD COLUMN teams text[];
+
+-- It now takes several teams, for such a token.
+DROP FUNCTION retinue.runs_in;
+CREATE FUNCTION retinue.runs_in(teams text[], since timestamptz, until timestamptz, labels text[] DEFAULT NULL)
+RETURNS SETOF retinue.runs LANGUAGE sql STABLE AS $$
+    SELECT * FROM retinue.runs r
+    WHERE ($1 IS NULL OR r.team = ANY ($1)) AND ($2 IS NULL OR r.created_at >= $2) AND ($3 IS NULL OR r.created_at < $3)
+      AND retinue.has_labels(r.labels, $4)
+$$;
