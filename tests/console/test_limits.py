@@ -77,7 +77,9 @@ def test_every_route_answers_for_another_teams_run_as_for_none(lab, console, hol
             body = bodies.get(path.rpartition("/")[2], {}) if method == "post" else None
             answers = set()
             for run, review in [(other.run, other.review), (other.task.task_id, other.review), ("absent", "absent")]:
-                answer = client.request(method, path.format(run=run, review=review), params={"name": "x"}, json=body)
+                answer = client.request(
+                    method, path.format(run=run, review=review, case=1), params={"name": "x"}, json=body
+                )
                 answers.add((answer.status_code, answer.text.replace(run, "").replace(review, "")))
             assert [status for status, _ in answers] == [404], (path, answers)
             checked += 1
@@ -102,6 +104,9 @@ def test_lists_and_new_runs_keep_to_the_teams(lab, holder, two):
     assert {one["name"] for one in client.get("/api/teams").json()} == {mine.team, third}
     assert [one["name"] for one in client.get("/api/stats").json()["teams"]] == [mine.team]
     assert other.team not in client.get("/api/stats").text
+    assert "among yours" in client.get("/api/calibration", params={"team": other.team, "agent": "drafter"}).text
+    lab.do.start_eval(lab.run("one", {"agent": "same", "input": 1}).team)
+    assert lab.do.evals() and client.get("/api/evals").json() == []
 
     def start(**body):
         return client.post("/api/runs", json={"team": third} | body)

@@ -47,6 +47,7 @@ def test_nothing_of_the_file_starts_until_it_is_trusted(wary, foreign):
     for command in (["fork", "-i", "n=2"], ["rerun"], ["fork", "--dry-run"]):
         said = wary.cli(command[0], foreign.run_id, *command[1:], status=2).stderr
         assert all(line in said for line in NAMED) and "--trust" in said
+    assert NAMED[0] in wary.cli("eval", "outer", status=2).stderr
     assert not (wary.project / "ran.txt").exists()
 
     assert NAMED[0] in wary.cli("fork", foreign.run_id, "-i", "n=2", "--trust", "--id", "mine").stderr

@@ -32,6 +32,7 @@ from retinue.storage.runs import NewExecution, check_run_id
 from retinue.storage.store import Store
 from retinue.tasks.launch import check_models
 from retinue.tasks.run_files import freeze, source_folder
+from retinue.tasks.trust import check_trust
 from retinue.types.errors import Conflict, RetinueError
 from retinue.types.evals import SCORE_STEP, TRIAL_STEP, Candidate, Case, EvalPlan, Scorer
 from retinue.types.messages import RunOptions
@@ -85,6 +86,9 @@ class EvalSetup:
         agent = ListFilters.parse(agent=versioned).agent
         wanted = list(options.get("candidates") or [CandidateOptions()])
         wanted[:0] = [CandidateOptions(name="baseline")] if options.get("run_baseline") else []
+        if newest and (source := await queries.runs.get(store, newest.run_id)):
+            is_latest = all(one.get("latest") for one in wanted)
+            await check_trust(store, source, latest=is_latest, trusted=settings.config.trust_imports)
         candidates = _named_apart([maker.make(one, agent, parse_budget(options.get("budget"))) for one in wanted])
 
         input_schema, output_schema = _schemas(maker, candidates[-1].team, agent)

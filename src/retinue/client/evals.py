@@ -9,7 +9,7 @@ from retinue.client.reading import ReadMethods
 from retinue.inspection.filters import Moment, check_page
 from retinue.inspection.views.evals import Calibration, CaseView, EvalForecast, EvalReport, EvalSummary
 from retinue.storage import queries
-from retinue.types.errors import Conflict
+from retinue.types.errors import Conflict, NotFound
 
 if TYPE_CHECKING:
     from retinue.client.eval_setup import EvalSetup
@@ -48,7 +48,8 @@ class EvalMethods(ReadMethods):
         from retinue.inspection.eval_report import eval_summaries
 
         check_page(limit, offset)
-        return await eval_summaries(store := await self._store(), await queries.evals.runs(store, limit, offset))
+        store = await self._store()
+        return await eval_summaries(store, await queries.evals.runs(store, limit, offset, self._only_teams))
 
     async def eval_report(
         self, run: str, *, limit: int = 50, offset: int = 0, reveal: bool = False, by: str | None = None
@@ -72,6 +73,8 @@ class EvalMethods(ReadMethods):
         from retinue.client.eval_cases import choose_tasks
         from retinue.inspection.calibration import calibrate
 
+        if not self._reached([team]):
+            raise NotFound(f"There is no team {team[:200]!r} among yours.")
         store = await self._store()
         task_ids = await choose_tasks(store, team, agent, {"since": since, "until": until})
         return await calibrate(store, team, agent, task_ids)

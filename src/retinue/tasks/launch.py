@@ -1,7 +1,6 @@
 """Decides what starting a run id means, a new run or a rerun, and checks it. The client and the worker share this."""
 
 import asyncio
-import logging
 from dataclasses import dataclass, field
 
 from retinue.definitions.expressions import render
@@ -17,7 +16,7 @@ from retinue.storage.store import Reader
 from retinue.storage.threads import check_thread_name
 from retinue.tasks.model_overrides import check_model_names, merged_models
 from retinue.tasks.run_files import freeze, source_folder
-from retinue.tasks.trust import needs_trust, notice, refusal
+from retinue.tasks.trust import check_trust
 from retinue.types.errors import Conflict, NotFound, RetinueError, suggest
 from retinue.types.labels import checked_labels
 from retinue.types.messages import Plan, RunOptions, StepOrder, TaskRequest
@@ -25,8 +24,6 @@ from retinue.types.options import Budget
 from retinue.types.specs import AGENT_KINDS, FALLBACK_MARK, StepSpec, TeamSpec
 from retinue.types.status import OPEN
 from retinue.types.values import Json, fingerprint
-
-log = logging.getLogger("retinue")
 
 NOT_STARTED = "not_started"
 """The error type of a run that was refused. Its id stays free."""
@@ -83,10 +80,9 @@ async def prepare(reader: Reader, project: Project, settings: Settings, launch: 
             _check_eval_rerun(source, launch)
         if run:
             _check_rerun(run, team, values[run.input], launch)
-        if not launch.wrapped and (named := await needs_trust(reader, source, latest=launch.latest)):
-            if not (launch.trust or settings.config.trust_imports):
-                raise refusal(source.run_id, named)
-            log.warning("%s", notice(source.run_id, named))
+        if not launch.wrapped:
+            trusted = launch.trust or settings.config.trust_imports
+            await check_trust(reader, source, latest=launch.latest, trusted=trusted)
         if launch.wrapped:
             team = launch.wrapped
         elif team.module or launch.latest:

@@ -1,5 +1,6 @@
 """What an imported run's team would do on a worker. Whoever wrote the export chose that, and not the project."""
 
+import logging
 import os
 import shlex
 from collections.abc import Iterator, Mapping
@@ -11,6 +12,8 @@ from retinue.storage.store import Reader
 from retinue.types.errors import RetinueError
 from retinue.types.messages import RunOptions
 from retinue.types.specs import TeamSpec
+
+log = logging.getLogger("retinue")
 
 
 async def needs_trust(reader: Reader, run: RunRow, *, latest: bool = False) -> list[str]:
@@ -38,20 +41,22 @@ async def needs_trust(reader: Reader, run: RunRow, *, latest: bool = False) -> l
     return list(map(_printable, lines))
 
 
-def refusal(run_id: str, lines: list[str]) -> RetinueError:
-    """The error for a rerun or a fork that `trust_imports: false` stops."""
-    return RetinueError(
-        f"{notice(run_id, lines)}\nIf you trust whoever made the file, give `retinue rerun` or `retinue fork` the "
-        "flag --trust. With --latest they take the project's own team."
-    )
-
-
-def notice(run_id: str, lines: list[str]) -> str:
-    """Names what `needs_trust` has found."""
-    return "\n  ".join([f"Run {run_id} was imported, and its file has workers use:", *lines])
+async def check_trust(reader: Reader, run: RunRow, *, latest: bool, trusted: bool) -> None:
+    """Names what `needs_trust` finds: in a warning if it is `trusted`, and otherwise in a `RetinueError`."""
+    if not (lines := await needs_trust(reader, run, latest=latest)):
+        return
+    notice = "\n  ".join([f"Run {run.run_id} was imported, and its file has workers use:", *lines])
+    if not trusted:
+        raise RetinueError(
+            f"{notice}\nIf you trust whoever made the file, give --trust to `retinue import`, `rerun` or `fork`. "
+            "--latest takes the project's own team instead."
+        )
+    log.warning("%s", notice)
 
 
 def _of_team(team: TeamSpec) -> Iterator[str]:
+    if team.evaluation:
+        yield "the candidates and scorers of an eval, which may have commands of their own"
     if team.module:
         yield f"Python function: {team.module}.{team.function}"
     for name, agent in team.agents.items():

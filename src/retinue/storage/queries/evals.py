@@ -111,7 +111,7 @@ async def delegated_count(db: Executor, task_id: str) -> int:
 
 
 @query
-async def runs(db: Executor, limit: int, offset: int) -> list[RunRow]:
+async def runs(db: Executor, limit: int, offset: int, teams: Sequence[str] | None) -> list[RunRow]:
     """A page of the runs that are evals, the newest first."""
 
 

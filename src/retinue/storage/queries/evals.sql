@@ -81,7 +81,9 @@ WITH RECURSIVE up AS (
 SELECT count(*) FROM down WHERE is_delegated;
 
 -- name: runs
-SELECT * FROM retinue.run_states WHERE starts_with(team, 'eval:') ORDER BY created_at DESC LIMIT $limit OFFSET $offset;
+SELECT * FROM retinue.run_states WHERE starts_with(team, 'eval:')
+  AND ($teams::text[] IS NULL OR team = ANY ($teams))
+ORDER BY created_at DESC LIMIT $limit OFFSET $offset;
 
 -- name: holding_content_of
 SELECT r.run_id FROM retinue.runs r
