@@ -1,10 +1,20 @@
 """Pause, resume and cancel, and what is done to a run in Temporal."""
 
+from dataclasses import replace
+
 import pytest
 from lab import Hold, attempts, statuses, until
+from stores import open_store
+from temporalio.exceptions import ApplicationError
+from temporalio.testing import ActivityEnvironment
 
 from retinue import RetinueError
+from retinue.definitions.project import Project
+from retinue.settings import Settings
+from retinue.tasks.local_activities import LocalActivities
+from retinue.tasks.runtime import Runtime
 from retinue.testing import Call
+from retinue.types.messages import OpenRun, StartArguments
 
 AGENT = "agents: [{name: a, tools: [lookup]}]"
 
@@ -100,3 +110,19 @@ def test_a_reset_run_goes_on_as_a_rerun(lab, point):
     lab.mark("slow")
     ended = until(lambda: (view := lab.do.show(run)).revision == 2 and view.ended_at and view)
     assert (ended.output, lab.marks("work").count("a"), lab.open_rows(run)) == (["A", "SLOW"], 1, [])
+
+
+def test_a_worker_that_froze_while_it_opened_a_run_does_not_end_its_rerun(lab):
+    """The test plays that worker, since a real one that wakes only sometimes gets this far."""
+    run = lab.start("summed", ["slow"])
+    woken = ActivityEnvironment(lab.do.temporal())
+    woken.info = replace(woken.info, workflow_id=run, workflow_run_id="of a workflow that never got to open it")
+    request = OpenRun(team="summed", input=["slow"], start=StartArguments())
+    lab.until_status(run, "running", "work.0")
+    with open_store(lab) as store:
+        activities = LocalActivities(Runtime(Settings(lab.project, lab.env), Project(lab.project), store, "woken"))
+        with pytest.raises(ApplicationError, match="has been replaced"):
+            lab.call(woken.run(activities.open_run, request))
+    lab.mark("slow")
+    ended = lab.wait(run)
+    assert (ended.status, ended.revision) == ("succeeded", 1)

@@ -1,6 +1,7 @@
 """Connects a workflow that has just started with its execution on record, which it creates if no client has."""
 
 from contextlib import suppress
+from datetime import timedelta
 
 from temporalio import activity
 
@@ -29,7 +30,9 @@ async def open_execution(tx: Transaction, runtime: Runtime, run_id: str, request
     else:
         if request.input_snapshot:
             request.input = await tx.snapshot_value(request.input_snapshot)
-        if run:  # Temporal allows one open workflow an id, so the one before has ended
+        if run:
+            await _check_is_current(run_id, temporal_run_id)
+            # Temporal allows one open workflow an id, so the one before has ended.
             reason = "Its workflow was terminated or reset in Temporal."
             await close_execution(tx, CloseRun(root_id=run.root_id, status="cancelled", error=reason))
         try:
@@ -43,6 +46,13 @@ async def open_execution(tx: Transaction, runtime: Runtime, run_id: str, request
         about = {"temporal_run_id": temporal_run_id, "warning": runtime.project.staleness() or None}
         await tx.apply(tx.change(root).set_status("running", "run_started", **about))
     return root
+
+
+async def _check_is_current(run_id: str, temporal_run_id: str) -> None:
+    """A worker that wakes from a freeze may still be opening a workflow whose id has since gone to a rerun."""
+    current = await activity.client().get_workflow_handle(run_id).describe(rpc_timeout=timedelta(seconds=5))
+    if current.run_id != temporal_run_id:
+        raise RetinueError("This workflow has been replaced by another with the same id.")
 
 
 async def _add_execution(tx: Transaction, runtime: Runtime, run_id: str, request: OpenRun) -> TaskRow:
