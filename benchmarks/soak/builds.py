@@ -1,5 +1,6 @@
 """The code that workers run when it is not today's: the last release, or a copy with one part broken."""
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -23,12 +24,15 @@ _BREAKAGES = {
 
 def first_project(folder: Path) -> Path:
     """A copy of the project, without what the last release cannot read."""
-    return shutil.copytree(_PROJECT, folder / "project", ignore=shutil.ignore_patterns(*_NEW_TEAMS))
+    project = shutil.copytree(_PROJECT, folder / "project", ignore=shutil.ignore_patterns(*_NEW_TEAMS))
+    for path in (project / "workflows/orders.yaml", project / "activities/office.py"):
+        # It has no `max_outage`, so its agents need a retry for each second of an outage.
+        path.write_text(re.sub(r"30(,?)\n *max_outage.*", r"300\1", path.read_text()))
+    return project
 
 
-def add_new_teams(project: Path) -> None:
-    for name in _NEW_TEAMS:
-        shutil.copy(_PROJECT / "workflows" / name, project / "workflows")
+def update_project(project: Path) -> None:
+    shutil.copytree(_PROJECT, project, dirs_exist_ok=True)
 
 
 def last_release(folder: Path) -> Path:

@@ -71,7 +71,7 @@ class Soak:
     async def run(self, release: Path | None, code: Path | None) -> None:
         if release:
             await self._begin_on(release)
-        builds.add_new_teams(self.project)
+        builds.update_project(self.project)
         self.world.start_workers(code)
         async with asyncio.TaskGroup() as group:
             reviewer, faults = group.create_task(self._review()), group.create_task(self._inject())

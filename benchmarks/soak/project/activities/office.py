@@ -26,6 +26,7 @@ def mail(name: str, text: str) -> str:
 python_clerk = subagent(
     Agent(name="python_clerk", tools=[price, pay]),
     max_retries=30,
+    max_outage="15m",
     backoff={"initial": "200ms", "max": "1s"},
     timeout="60s",
 )

@@ -6,12 +6,14 @@ agents:
     delegates: [clerk]
     review: always
     max_retries: 30
+    max_outage: 15m
     backoff: {initial: 200ms, max: 1s}
     timeout: 60s
   - name: clerk
     instructions: Look the price up, and pay it.
     tools: [price, pay]
     max_retries: 30
+    max_outage: 15m
     backoff: {initial: 200ms, max: 1s}
     timeout: 60s
 steps:

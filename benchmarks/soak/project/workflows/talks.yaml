@@ -1,7 +1,7 @@
 description: Sub-teams pay, messages and a hint come in, and a loop polishes the result.
 agents:
-  - {name: listener, tools: [receive], max_retries: 30, backoff: {initial: 200ms, max: 1s}, timeout: 60s}
-  - {name: polisher, max_retries: 30, backoff: {initial: 200ms, max: 1s}, timeout: 60s}
+  - {name: listener, tools: [receive], max_retries: 30, max_outage: 15m, backoff: {initial: 200ms, max: 1s}, timeout: 60s}
+  - {name: polisher, max_retries: 30, max_outage: 15m, backoff: {initial: 200ms, max: 1s}, timeout: 60s}
 steps:
   - {id: settle, team: one_part, for_each: [a, b], input: "${{ input.order }}/${{ item }}"}
   - {id: listen, agent: listener, prompt: "${{ input.order }}/listen"}
