@@ -82,7 +82,8 @@ def spare_lab(retinue_servers, tmp_path_factory):
 def empty(spare_lab):
     """A second database on the same Temporal, with no worker."""
     tables = "runs tasks attempts calls reviews artifacts effects executions events erasures snapshots run_snapshots"
-    spare_lab.force("; ".join(f"DELETE FROM {table}" for table in [*tables.split(), "register", "untrusted"]))
+    tables += " register untrusted search_index search_backlog"
+    spare_lab.force("; ".join(f"DELETE FROM {table}" for table in tables.split()))
     return spare_lab
 
 
