@@ -9,12 +9,14 @@ import textwrap
 import threading
 import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 import asyncpg
 from forkserver import ForkedCommand
 
 from retinue.testing import Harness
+from retinue.types.errors import Conflict
 
 ROOT = Path(__file__).parents[1]
 MODELS = {
@@ -97,7 +99,8 @@ class Lab(Harness):
 
     def tidy(self):
         for (run_id,) in self.sql("SELECT run_id FROM retinue.run_states WHERE ended_at IS NULL"):
-            self.do.cancel(run_id)
+            with suppress(Conflict):  # it has ended meanwhile
+                self.do.cancel(run_id)
 
     def spawn(self, *args, **options):
         """Starts a `retinue` command without waiting for it. It is killed with the lab, if it still runs."""

@@ -69,7 +69,7 @@ def test_a_refusal_fails_once_with_its_cause_and_fix(lab, status, message, fix):
 
 @pytest.mark.parametrize(("model", "cause"), [("nowhere:x", "Names are like"), ("deepseek:x", "DEEPSEEK_API_KEY")])
 def test_a_model_that_cannot_be_used_fails_once(lab, model, cause):
-    [task] = lab.run(lab.team(AGENT), "go", model=model).tasks
+    [task] = lab.run(lab.team(f"agents: [{{name: a, model: '{model}'}}]"), "go", model=None).tasks
     assert attempts(task) == ["failed"]
     assert cause in task.error
 

@@ -19,7 +19,7 @@ def test_a_schedule_fires_again_while_a_review_is_open(lab):
     lab.cli("schedule", "create", "signed_off", "--cron", "@every 1s", "--timezone", "Europe/Oslo", "-i", "text=hi")
     until(lambda: [run.status for run in runs_of(lab, "signed_off")][:2] == ["needs_review"] * 2)
     lab.cli("schedule", "pause", "signed_off")
-    [listed] = until(lambda: lab.json("schedule", "list"))
+    [listed] = until(lambda: [one for one in lab.json("schedule", "list") if one["schedule_id"] == "signed_off"])
     assert (listed["cron"], listed["timezone"], listed["paused"]) == ("@every 1s", "Europe/Oslo", True)
     lab.cli("schedule", "remove", "signed_off")
     assert "There is no schedule" in lab.cli("schedule", "resume", "signed_off", status=2).stderr

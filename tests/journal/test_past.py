@@ -415,5 +415,6 @@ def test_a_worker_keeps_only_so_much():
 def test_a_checkpoint_holds_all_that_a_conversation_learns():
     """A new attribute belongs in `_STATE`, unless each attempt or each turn sets it anew."""
     set_anew = {"calls", "explain", "summarizer", "_scope", "_round", "_mark_under_way", "_calls_of_turn"}
-    set_anew |= {"_remembered_turns", "_remembered_hash", "_is_last_round", "_may_reopen"}
-    assert set(vars(Conversation(None))) - set_anew == set(_STATE)
+    set_anew |= {"_remembered_turns", "_remembered_hash", "_is_last_round", "_may_reopen", "_digester"}
+    calls = SimpleNamespace(journal=SimpleNamespace(digester=None))
+    assert set(vars(Conversation(calls))) - set_anew == set(_STATE)

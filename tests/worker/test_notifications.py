@@ -66,6 +66,7 @@ def test_a_scheduled_failure_arrives_signed_after_an_outage_and_a_kill(new_lab):
     lab = new_lab(files={"retinue.yaml": SIGNED}, env=hook.env | {"RETINUE_CONSOLE_URL": "https://retinue.example"})
     first = lab.start_ready_worker()
     run = lab.do.trigger_schedule(lab.do.create_schedule("one", "@yearly", BAD, id="nightly"))
+    lab.do.remove_schedule("nightly")  # all labs share a namespace
     until(lambda: lab.sql("SELECT 1 FROM retinue.notifications WHERE error IS NOT NULL"))
     first.kill()
     first.wait()

@@ -122,7 +122,9 @@ class Needle:
 
     def __init__(self, text: str) -> None:
         self.text = text.strip()
-        source = searchable(_without_markup(self.text) or self.text)
+        source = searchable(_without_markup(self.text))
+        if not source.text.strip():  # it is nothing but marks, so they are what is meant
+            source = searchable(self.text)
         if not (text := source.text.strip()) or len(self.text) > _MAX_NEEDLE_CHARS:
             raise RetinueError(f"The text to look for must have from 1 to {_MAX_NEEDLE_CHARS:,} characters.")
         self.figure = as_figure(source)
