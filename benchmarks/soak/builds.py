@@ -26,8 +26,8 @@ def first_project(folder: Path) -> Path:
     """A copy of the project, without what the last release cannot read."""
     project = shutil.copytree(_PROJECT, folder / "project", ignore=shutil.ignore_patterns(*_NEW_TEAMS))
     for path in (project / "workflows/orders.yaml", project / "activities/office.py"):
-        # It has no `max_outage`, so its agents need a retry for each second of an outage.
-        path.write_text(re.sub(r"30(,?)\n *max_outage.*", r"300\1", path.read_text()))
+        # It has no `max_outage`, so only its most retries, 2 s apart, outlast the provider's outage.
+        path.write_text(re.sub(r"30(,?)\n *max_outage.*", r"100\1", path.read_text()).replace("1s", "2s"))
     return project
 
 
