@@ -66,6 +66,18 @@ def test_of_200_tasks_with_40_corrected_the_12_wrong_ones_are_reported(lab):
 
 
 @pytest.mark.slow
+def test_a_fork_is_no_starting_point_and_the_interval_is_within_what_can_be(lab):
+    team, run = record(lab, 3, doubted={0, 1, 2}, old={1}, new={0, 2})
+    lab.model.script, script = lambda ask: verdict(0), lab.model.script
+    lab.wait(lab.do.fork(run, instructions={"classifier": "An experiment."}))
+    lab.model.script, before = script, len(lab.model.asks)
+    report = evaluate(lab, team, agent="classifier", run=run, candidates=[{"model": NEW}])
+    assert {"Moderate." in ask.instructions for ask in lab.model.asks[before:]} == {True}
+    assert not any("has changed" in note for note in report.notes)
+    assert report.candidates[-1].difference.interval == (-1, 1)
+
+
+@pytest.mark.slow
 def test_the_interval_is_scipys_for_any_number_of_pairs():
     from scipy import stats
 

@@ -38,7 +38,7 @@ def _share(value: float | None) -> str:
 
 
 def _labels(cases: int, labels: dict[str, int]) -> str:
-    words = {"expected": "with an expected output", "avoid": "with one to avoid", "neither": "with neither"}
+    words = {"expected": "with an expected output", "avoid": "with one to avoid", "neither": "with no verdict"}
     return f"{counted(cases, 'case')}: " + ", ".join(f"{labels[n]:,} {text}" for n, text in words.items() if labels[n])
 
 

@@ -154,7 +154,7 @@ def _difference(gains: list[float]) -> views.PairedDifference:
     return views.PairedDifference(
         pairs=len(gains),
         mean=fmean(gains) if gains else None,
-        interval=interval,
+        interval=interval and (max(interval[0], -1), min(interval[1], 1)),  # no two shares are further apart
         better=sum(gain > 0 for gain in gains),
         worse=sum(gain < 0 for gain in gains),
         finding=finding(gains, interval),

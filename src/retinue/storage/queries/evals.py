@@ -72,7 +72,7 @@ async def recorded_tasks(
 
 @query
 async def newest_run(db: Executor, team: str) -> RunRow | None:
-    """The team's run that was created last."""
+    """The team's run that was created last. A fork is an experiment, so it counts only if there is no other run."""
 
 
 @query

@@ -14,7 +14,7 @@ ORDER BY CASE WHEN $seed::text IS NOT NULL THEN sha256(convert_to($seed || task_
 -- name: newest_run
 SELECT * FROM retinue.run_states
 WHERE team = $team AND forgotten_at IS NULL AND error_type IS DISTINCT FROM 'not_started'
-ORDER BY created_at DESC LIMIT 1;
+ORDER BY forked_from IS NOT NULL, created_at DESC LIMIT 1;
 
 -- name: trees
 WITH RECURSIVE tree AS (
