@@ -201,3 +201,12 @@ def test_a_python_teams_files_are_encrypted_exported_verified_and_forgotten(new_
     lab.cli("forget", run.run_id, "--yes")
     assert not lab.sql("SELECT 1 FROM retinue.snapshots WHERE digest = $1", content)
     assert "forgotten" in lab.cli("patch", run.run_id, status=None).stderr
+
+
+@pytest.mark.slow
+def test_why_takes_a_files_path_from_outside_the_folder_too(lab):
+    repo = folder(lab)
+    run = lab.run(lab.team(FIXERS % repo.name), {"commands": [change(2, "second")]}).run_id
+    for path in (f"{repo.name}/poem.txt", f"./{repo.name}/poem.txt", repo / "poem.txt"):
+        assert [hop.task_key for hop in lab.do.why(run, f"{path}:2").path] == ["fix.0"]
+    assert not lab.do.why(run, "elsewhere/poem.txt:2").path

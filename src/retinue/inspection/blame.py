@@ -45,9 +45,10 @@ async def blame(execution: ExecutionReader, task: TaskOutline, text: str) -> Tra
     if (frozen := (await RunConfig.read(reader, root_id)).options.frozen_source) is None:
         return None
     start, end = await version_left(reader, root_id, task.task_id)
-    path, number = relative(named[1]), int(named[2])
     tree = changed_tree(await tree_of(reader, start or frozen.version), await changes_of(reader, root_id, task.task_id))
-    if path not in tree or not tree[path].content:
+    path = next((one for one in _readings(named[1], frozen.folder) if one in tree), None)
+    number = int(named[2])
+    if path is None or not tree[path].content:
         return None
     history = _FileHistory(execution)
     await history.read(task, end or start or frozen.version)
@@ -58,6 +59,13 @@ async def blame(execution: ExecutionReader, task: TaskOutline, text: str) -> Tra
     excerpt = whole[number - 1].strip()[:_SHOWN_CHARS] if len(whole) == len(lines) else "[masked]"
     step, place = await history.writer((path, tree[path].content), number)
     return await _trail(execution, step, excerpt, execution.snapshots.mask(place))
+
+
+def _readings(path: str, folder: str) -> list[str]:
+    """What a path may name in the folder: as a command sees it, or as a person does who stands above the folder."""
+    parts, above = PurePosixPath(path).parts, PurePosixPath(folder).parts
+    inside = ["/".join(parts[count:]) for count in range(1, len(parts)) if parts[:count] == above[-count:]]
+    return [relative(path), *inside]
 
 
 class _FileHistory:
