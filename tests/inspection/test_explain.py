@@ -167,3 +167,9 @@ def test_no_worker_and_then_a_limit(new_lab):
     found = until(lambda: (found := waits(lab, run)) and "limit" in found and found)
     assert {found["limit"].task_key, found["work"].task_key} == {"each.0", "each.1"}
     hold.release()
+
+
+@pytest.mark.slow
+def test_a_command_that_fails_is_not_called_a_tool(lab):
+    team = lab.team("agents: [{name: a, command: [sh, -c, 'exit 3'], effect: read, max_retries: 0}]")
+    assert "Its command failed" in lab.do.explain(lab.run(team).run_id).cause.message

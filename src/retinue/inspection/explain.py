@@ -144,7 +144,8 @@ async def _failure(execution: ExecutionReader, task: TaskOutline, others: int) -
     )
     error = await execution.unmasked(task.error) or {}
     calls = await queries.views.calls(execution.reader, task.task_id)
-    if topic in ("code", "tool") and calls and (calls[-1].kind, calls[-1].format) == ("tool", "error"):
+    ended_in_tool = calls and (calls[-1].kind, calls[-1].format) == ("tool", "error")
+    if topic in ("code", "tool") and ended_in_tool and task.error_type != "CommandFailed":
         topic, remedy, commands = _REMEDIES["ToolError"]
         remedy = remedy.replace("A tool", f"The tool {calls[-1].name}")
     if not task.parent_id:
