@@ -96,8 +96,8 @@ def policy_question(spec: SubagentSpec, input: Json, output: Output) -> str | No
         return f"Is this right? Its confidence is {'missing' if confidence is None else f'under {policy.below:g}'}."
     scope = {"output": output.value, "input": input, "confidence": confidence}
     if policy.when is not None and holds(policy.when, scope, where=f"The review of {spec.name}"):
-        return f"Is this right? It meets the condition {policy.when}"
-    return "Is this right?" if policy.is_always else None
+        return policy.question()
+    return policy.question() if policy.is_always else None
 
 
 def _question(key: str, text: str, spec: SubagentSpec, input: Json, output: Output) -> Question:

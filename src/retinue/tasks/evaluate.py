@@ -181,7 +181,7 @@ class _Evaluation:
         reviewed = {"output": output, "input": scope["item"] if has_item else scope["input"], "confidence": None}
         question = None
         if policy and (policy.is_always or (policy.when and holds(policy.when, reviewed, where=where))):
-            question = "Is this right?" + (f" It meets the condition {policy.when}" if policy.when else "")
+            question = policy.question()
         elif (
             policy
             and not self._config.trial

@@ -121,6 +121,13 @@ class ReviewPolicy(Strict):
         """Whether it asks about every output."""
         return self.below is None and self.when is None and self.sample is None
 
+    def question(self) -> str:
+        """What a person is asked about an output for which `when` holds, or about any if there is no `when`."""
+        if self.when is None:
+            return "Is this right?"
+        condition = " ".join(self.when.strip().removeprefix("${{").removesuffix("}}").split())
+        return f"Is this right? It meets the condition: {condition}"
+
     def samples(self, *place: Json) -> bool:
         """Whether `sample` picks the output at that place. The draw is the same in every attempt and every rerun."""
         return bool(self.sample and int(fingerprint("sample", *place)[:13], 16) / 16**13 < self.sample)
