@@ -43,13 +43,18 @@ def test_labels_and_failed_tasks_lead_from_stats_to_the_rerun_of_one_task(lab, v
 
 def test_a_run_is_started_with_labels(lab, visit):
     team = lab.team("agents: [same]")
-    page = visit("/runs")
+    page = visit("/runs", width=390)
     dialog = open_start(page, team)
     dialog.get_by_text("Options", exact=True).click()
     field(dialog, "Labels").fill("acme")
     press(dialog, "Start")
     expect(dialog).to_contain_text('"acme" is not a label')
+    expect_accessible(page)
     field(dialog, "Labels").fill("customer = acme\n\nplan=a=b")
     press(dialog, "Start")
     expect_status(page, "Succeeded")
+    expect_accessible(page)
+    field(page, "customer=acme", "link").click()
+    expect(field(page, "Remove the filter Label: customer=acme", "link")).to_be_visible()
+    expect_accessible(page)
     assert lab.do.runs(team=team)[0].labels == {"customer": "acme", "plan": "a=b"}

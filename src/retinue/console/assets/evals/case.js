@@ -18,15 +18,18 @@ function divergence({ message, tool, arguments: asked }, calls) {
 function outputView(trial, { expected, trials }) {
   if (trial.output === null) return null;
   if (!trial.changes.length) return valueView(trial.output);
-  const wanted = trial.compared_with === "expected" ? ["Expected", expected] : ["Baseline", trials[0].output];
-  return sideBySide(wanted, ["Output", trial.output]);
+  const output = ["Output", trial.output];
+  // What differs is red on the left and green on the right, so the right answer goes there.
+  return trial.compared_with === "expected"
+    ? sideBySide(output, ["Expected", expected])
+    : sideBySide(["Baseline", trials[0].output], output);
 }
 
 function trialView(trial, found) {
   const [run, task] = trial.task_key
     ? [found.run_id, trial.diverged?.task_key ?? trial.task_key]
     : [trial.outcome !== "unfinished" && found.source_run, found.source_key];
-  const score = ([name, value]) => h("p", h("b", `${name} ${+value.toFixed(2)}`), " ", trial.reasons[name]);
+  const score = ([name, value]) => h("p", h("b", `Score by ${name}: ${+value.toFixed(2)}`), " ", trial.reasons[name]);
   return h(
     "section.card.trial",
     h(

@@ -16,7 +16,7 @@ const TONES = {
   diverged: "retrying",
   "too few cases to tell": "retrying",
 };
-const LABELS = { expected: "with an expected output", avoid: "with one to avoid", neither: "with neither" };
+const LABELS = { expected: "with an expected output", avoid: "with one to avoid", neither: "with no verdict" };
 
 /** An eval's path, both as a page and under `/api`. */
 export const evalPath = (runId) => `/evals/${encodeURIComponent(runId)}`;

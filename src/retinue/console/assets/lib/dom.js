@@ -33,7 +33,7 @@ export function setStyle(node, properties) {
 }
 
 /** Whether the node is scrolled to its end, or nearly. */
-export const isAtEnd = (node) => node.scrollHeight - node.scrollTop - node.clientHeight < 40;
+export const isAtEnd = (node, slack = 0) => node.scrollHeight - node.scrollTop - node.clientHeight < 40 + slack;
 
 /** Replaces the node's children, and returns the node. */
 export function fill(node, ...children) {

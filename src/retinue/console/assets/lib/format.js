@@ -96,11 +96,13 @@ export function sameValue(one, other) {
 }
 
 /** A short preview of any JSON value. */
-export function oneLine(value) {
-  const flat = (one) => (typeof one === "string" ? one : JSON.stringify(one)).slice(0, 300);
-  if (!isObject(value)) return flat(value);
-  return Object.entries(value)
-    .slice(0, 12)
-    .map(([name, item]) => `${name}: ${flat(item)}`)
-    .join(" · ");
+export function oneLine(value, depth = 0) {
+  if (typeof value === "string") return value.slice(0, 300);
+  const entries = value && typeof value === "object" ? Object.entries(value) : [];
+  if (!entries.length) return JSON.stringify(value);
+  if (depth > 2) return "…";
+  const isList = Array.isArray(value);
+  const parts = entries.slice(0, 12).map(([name, item]) => (isList ? "" : `${name}: `) + oneLine(item, depth + 1));
+  const text = [...parts, ...(entries.length > parts.length ? ["…"] : [])].join(isList ? ", " : " · ");
+  return depth ? `(${text.slice(0, 300)})` : text;
 }

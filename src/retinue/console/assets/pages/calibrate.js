@@ -1,14 +1,18 @@
 // Where to set `review: {below: ...}`: a plot and a table of what each threshold would have done.
 
 import { notesView } from "../evals/report.js";
-import { get, withQuery } from "../lib/api.js";
-import { fill, h, svg } from "../lib/dom.js";
+import { get } from "../lib/api.js";
+import { fill, h, patch, svg } from "../lib/dom.js";
 import { number, percent, pluralize } from "../lib/format.js";
-import { navigate, query, setTitle } from "../lib/router.js";
+import { keepCurrent, latestOnly } from "../lib/live.js";
+import { currentUrlWith, navigate, setTitle } from "../lib/router.js";
 import { roundStep } from "../parts/chart.js";
-import { field, table } from "../parts/controls.js";
-import { emptyState, errorState, loading } from "../parts/states.js";
+import { table } from "../parts/controls.js";
+import { Filters, PERIOD } from "../parts/filters.js";
+import { emptyState, errorState, loading, toast } from "../parts/states.js";
 
+const CHOSEN_TEAM = { name: "team", label: "Team", choices: [["", "Choose a team"]] };
+const AGENT = { name: "agent", label: "Agent", choices: [["", "Choose an agent"]] };
 const HEIGHT = 170;
 const MARGIN = { top: 8, right: 14, bottom: 22, left: 46 };
 
@@ -68,6 +72,7 @@ function calibration(found) {
     ...[one.errors_caught, one.errors_passed, one.unknown_passed].map(number),
     one.estimated_errors_passed === null ? "Unknown" : number(Math.round(one.estimated_errors_passed)),
   ];
+  const differs = (one, index) => one.below === current || one.reviewed !== thresholds[index - 1]?.reviewed;
   const columns = [
     "Below",
     ">To people",
@@ -82,35 +87,53 @@ function calibration(found) {
     notesView(found.notes),
     outputs > 0 && [
       h(".charts", chart("Share of outputs", work, found), chart("Errors that pass", errors, found)),
-      h(".card", table("Thresholds", columns, thresholds.map(row))),
+      h(".card", table("Thresholds", columns, thresholds.filter(differs).map(row))),
     ],
   ];
 }
 
+function advice() {
+  const text = "See what each threshold of `review: {below: ...}` sends to people, and which errors it lets pass.";
+  return h(".card", emptyState("stats", "Choose a team and an agent", text));
+}
+
 /** Draws `/calibrate?team=TEAM&agent=NAME`. */
-export async function calibratePage({ root }) {
+export async function calibratePage({ root, signal }) {
   setTitle("Calibrate");
-  const { team, agent, since } = query();
-  const result = h(".stack", loading());
-  const input = (name, value, more) => h("input", { name, value, autocomplete: "off", ...more });
-  function onsubmit(event) {
-    event.preventDefault();
-    navigate(withQuery("/calibrate", Object.fromEntries(new FormData(event.target))));
+  const [filters, result] = [new Filters([CHOSEN_TEAM, AGENT, ...PERIOD]), h(".stack", loading())];
+  let shown = filters.values();
+  async function load() {
+    const { team, agent, ...period } = filters.values();
+    return team && agent ? get("/calibration", { team, agent, ...period }) : null;
   }
-  const form = h(
-    "form.row.inline",
-    { onsubmit },
-    field("Team", input("team", team, { required: true })),
-    field("Agent", input("agent", agent, { required: true })),
-    field("Since", input("since", since, { placeholder: "30d" })),
-    h("button.button.primary", "Calibrate"),
+  const offer = ({ name, choices }, names) => filters.setChoices(name, [...choices, ...names.map((one) => [one, one])]);
+  const offerAgents = latestOnly(
+    async ({ team }) => (team ? (await get("/stats", { team })).agents.map(({ name }) => name) : []),
+    (names) => offer(AGENT, names.sort()),
   );
-  fill(root, h("header.heading", h("h1", "Calibrate reviews")), form, result);
-  try {
-    const advice = "See what each threshold of `review: {below: ...}` sends to people, and which errors it lets pass.";
-    if (team && agent) fill(result, calibration(await get("/calibration", { team, agent, since })));
-    else fill(result, h(".card", emptyState("stats", "Choose an agent", advice)));
-  } catch (error) {
-    fill(result, h(".card", errorState(error)));
-  }
+  const update = keepCurrent(signal, {
+    load,
+    show: (found) => patch(result, [["result", found, () => (found ? h(".stack", calibration(found)) : advice())]]),
+    fail: (error, retry) => patch(result, [["error", error.message, () => h(".card", errorState(error, retry))]]),
+    interval: () => 5000,
+    restFactor: 10,
+  });
+  fill(root, h("header.heading", h("h1", "Calibrate reviews")), filters.node, result);
+  const teams = await get("/team-names");
+  offer(
+    CHOSEN_TEAM,
+    teams.filter((name) => !name.startsWith("eval:")),
+  );
+  await Promise.all([offerAgents(shown), update()]);
+  return () => {
+    const [before, now] = [shown, filters.values()];
+    shown = now;
+    filters.refresh();
+    if (now.team === before.team) return update();
+    offerAgents(now).catch((error) => toast("warning", error.message));
+    // The agent was one of the other team's.
+    return now.agent && now.agent === before.agent
+      ? navigate(currentUrlWith({ agent: null }), { replace: true })
+      : update();
+  };
 }

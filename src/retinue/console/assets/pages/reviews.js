@@ -42,6 +42,7 @@ function inboxItem([review, chosen, draft]) {
   const details = [
     team,
     kindOf(review),
+    kind !== "question" && review.tool,
     confidence != null && `${percent(confidence)} sure`,
     !review.decision && deadline_at && `due ${ago(deadline_at)}`,
   ];

@@ -79,14 +79,14 @@ function byAgent({ agents, series: periods }, link) {
   const label = ({ name, team }) => (agents.filter((one) => one.name === name).length > 1 ? `${name} (${team})` : name);
   function chart(options, ...series) {
     const { of } = series.at(-1);
-    const points = agents.filter((one) => options.fixedMax || of(one)).sort((a, b) => of(b) - of(a));
+    const points = agents.filter((one) => (options.fixedMax ? one.ended : of(one))).sort((a, b) => of(b) - of(a));
     return bars({ ...options, points: points.slice(0, MAX_BARS), series, label, link });
   }
   const { name, of } = spending(periods);
   return h(
     ".charts",
     chart(
-      { title: "Failure rate of finished tasks", format: percent, emptyText: "No task has run.", fixedMax: 1 },
+      { title: "Failure rate of finished tasks", format: percent, emptyText: "No task has finished.", fixedMax: 1 },
       { tone: "failed", of: (one) => one.failure_rate },
     ),
     chart(

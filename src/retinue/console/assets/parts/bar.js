@@ -59,6 +59,7 @@ export function drawTopBar(bar) {
   );
   refreshReviewCount();
   return (section) => {
-    for (const link of links) link.ariaCurrent = link.pathname === `/${section}` ? "page" : null;
+    for (const link of links)
+      link.ariaCurrent = link.pathname === `/${section === "calibrate" ? "evals" : section}` ? "page" : null;
   };
 }

@@ -15,6 +15,7 @@ const MAX_MARKDOWN_LENGTH = 100_000;
 const plain = (text) => text;
 
 const isNested = (value) => (Array.isArray(value) || isObject(value)) && Object.keys(value).length > 0;
+const isMultiline = (value) => typeof value === "string" && value.trim().includes("\n");
 
 /** The start of a text, with a button that shows the rest. */
 export function longText(text, decorate = plain) {
@@ -28,7 +29,8 @@ function rows(value, decorate, depth) {
   const [entries, node] = [Object.entries(value), h(".entries")];
   const unfolded = depth < 2 && entries.length <= 12;
   function entry([name, item]) {
-    if (!isNested(item) || hasImage(item)) return h(".entry", h("span.name", name), valueView(item, decorate));
+    if (!isNested(item) || hasImage(item))
+      return h(isMultiline(item) ? ".entry.multiline" : ".entry", h("span.name", name), valueView(item, decorate));
     const size = pluralize(Object.keys(item).length, Array.isArray(item) ? "item" : "field");
     const unfold = () => fold.children.length === 1 && fold.append(rows(item, decorate, depth + 1));
     const head = h("summary", h("span.name", name), h("span.size", size), h("span.preview", oneLine(item)));

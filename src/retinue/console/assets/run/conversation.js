@@ -34,6 +34,8 @@ const ROLES = {
   thinking: "Thinking",
 };
 const FOLDED_ROLES = ["instructions", "system", "tool", "hint"];
+/** The built-in tools whose arguments and results are code, or what a terminal would show. */
+const CODE_TOOLS = ["bash", "edit", "multi_edit", "write", "grep"];
 const MAX_UNFOLDED = 60;
 
 const isEmpty = (value) => value == null || (typeof value === "object" && !Object.keys(value).length);
@@ -99,7 +101,8 @@ function callView(view, call, unfolded) {
     h("span.muted.small", figures.filter(Boolean).join(" · ")),
   );
   const unfold = () => node.children.length === 1 && node.append(h(".call-body", callBody(view, call)));
-  const node = h("details.call", { open: unfolded, ontoggle: unfold }, head);
+  const isCode = call.kind === "tool" && CODE_TOOLS.includes(call.name?.toLowerCase());
+  const node = h(isCode ? "details.call.code" : "details.call", { open: unfolded, ontoggle: unfold }, head);
   if (unfolded) unfold();
   return node;
 }

@@ -56,6 +56,18 @@ export class Pane {
         ),
     );
     this.#writing = new Writing(view, signal, this.refresh);
+    this.#keepEndInView();
+  }
+
+  /** A notice that appears above the pane makes it lower, which must not count as the reader's scrolling up. */
+  #keepEndInView() {
+    const body = this.#body;
+    let height = 0;
+    new ResizeObserver(() => {
+      const lost = height - body.clientHeight;
+      height = body.clientHeight;
+      if (lost > 0 && this.#wasOpen && body.scrollTop > 0 && isAtEnd(body, lost)) body.scrollTop = body.scrollHeight;
+    }).observe(body);
   }
 
   /** The run, or its task `key`. It may be large, so it is fetched again only if it can have changed. */

@@ -158,6 +158,7 @@ export class Tree {
       "aria-level": depth + 1,
       "aria-selected": selected,
       "aria-expanded": unfolded,
+      "aria-description": traceRole && "On the traced path",
       tabindex: selected ? 0 : -1,
     };
     return h(
@@ -178,7 +179,7 @@ export class Tree {
         task.retry_count > 0 && h("span.tag", { title: "Retries" }, icon("again"), task.retry_count),
         task.supplied_by && h("span.tag", { title: `Output given by ${task.supplied_by}` }, icon("person"), "by hand"),
         task.pause_requested && !task.ended_at && task.status !== "paused" && h("span.tag", "pausing"),
-        traceRole && h("span.tag.highlight", traceRole === "source" ? "source" : "on the path"),
+        traceRole === "source" && h("span.tag.highlight", "source"),
       ),
       h(".track", { "aria-hidden": true }, depth ? taskBars(task, origin) : runBar(task, origin)),
       h("span.figure.muted", task.reused ? "reused" : time),
