@@ -65,6 +65,7 @@ def test_the_forecast_follows_the_options_and_counts_what_lies_below(lab, visit)
     dialog, forecast = page.get_by_role("dialog"), page.locator(".forecast > p")
     press(page, "Rerun")
     expect(forecast).to_contain_text("reuses 4 tasks and runs none")
+    page.route("**/rerun", lambda route: page.wait_for_timeout(700) or route.continue_())  # longer than a typing pause
     field(dialog, "Model").evaluate(  # at once, before the forecast has caught up
         """box => {
             box.value = "openai-chat:other";
@@ -73,6 +74,7 @@ def test_the_forecast_follows_the_options_and_counts_what_lies_below(lab, visit)
         }"""
     )
     expect(dialog.get_by_role("alert")).to_contain_text("more tasks run")
+    page.unroute_all(behavior="wait")
     expect(forecast).to_contain_text("runs lead. It goes on to run lead/finder.0, lead/finder.1, lead/finder.2")
     assert lab.do.summary(run).revision == 1
     expect_accessible(page)

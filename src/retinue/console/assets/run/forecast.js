@@ -76,7 +76,10 @@ export class Forecast {
   /** Brings the forecast up to date, and throws if that now runs a task which the person has not seen listed. */
   async confirm() {
     const seen = this.#shown;
-    if (this.#timer) await this.#load();
+    const timer = this.#timer;
+    clearTimeout(timer); // or its request would outdate this one, whose answer would then be dropped
+    if (timer) await this.#load();
+    if (this.#timer && this.#timer !== timer) throw new Error("The options have changed. Press the button again.");
     if (seen && this.#shown.to_run.some((key) => !seen.to_run.includes(key))) {
       throw new Error("With these options more tasks run. Read the forecast above, and press the button again.");
     }
