@@ -5,8 +5,8 @@ from lab import statuses
 from workdirs.coding import added, bash, folder
 
 from retinue import RetinueError
+from retinue.settings import Settings
 from retinue.testing import Call
-from retinue.types.values import digest
 
 KEY = {"RETINUE_KEY": "k" * 32}
 
@@ -194,7 +194,7 @@ def test_a_python_teams_files_are_encrypted_exported_verified_and_forgotten(new_
     other = new_lab(files=PYTHON, env=KEY)
     other.cli("import", tmp_path / "run")
     assert (other.do.patch(run.run_id), other.do.verify(run.run_id).ok) == (patch, True)
-    content = digest(b"plumed\n heron\n")
+    content = Settings(lab.project, lab.env).keyring.digester.digest(b"plumed\n heron\n")
     assert other.sql("DELETE FROM retinue.snapshots WHERE digest = $1 RETURNING 1", content)
     assert not other.do.verify(run.run_id).ok
 

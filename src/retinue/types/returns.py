@@ -36,7 +36,8 @@ def returned_json(
     try:
         return dump(value, _plain_form_or_repr if effect == "once" else plain_form)
     except Exception as error:
-        message = str(error) if isinstance(error, RetinueError) else f"A value cannot be passed as JSON ({error})."
+        cause = "Circular reference, or nested too deeply" if isinstance(error, RecursionError) else error
+        message = str(error) if isinstance(error, RetinueError) else f"A value cannot be passed as JSON ({cause})."
         raise (UnusableResult if effect == "once" else RetinueError)(message) from error
 
 

@@ -47,10 +47,10 @@ def from_outcome(outcome: Any, effect: Effect) -> ToolResult:
     """The journal's form of a `CallToolResult`, which is how the library says what a tool returned or raised."""
 
     def dump(value: Any, fallback: Callable[[Any], object]) -> Json:
-        return _OUTCOME.dump_python(replace(outcome, result=value), mode="json", fallback=fallback)
+        return _OUTCOME.dump_python(replace(outcome, result=with_inline_files(value)), mode="json", fallback=fallback)
 
     if hasattr(outcome, "result"):
-        return _from_payload(returned_json(with_inline_files(outcome.result), effect, dump))
+        return _from_payload(returned_json(outcome.result, effect, dump))
     return _from_payload(_OUTCOME.dump_python(outcome, mode="json"))
 
 
