@@ -122,6 +122,15 @@ async def benchmark(client: Client, repeats: int) -> None:
     await measure("tasks RUN --text, none found", lambda: client.tasks("wide", text="walrus"), repeats)
 
 
+def make_real_run(harness):
+    """Makes the run that is cloned, and stops its worker."""
+    worker = harness.start_worker(log=subprocess.DEVNULL)
+    run = harness.wait(harness.start("shops", {"shops": list(range(TASKS))}, id="real"), timeout=600)
+    assert run.status == "succeeded", run.error
+    worker.terminate()
+    worker.wait()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=1_000_000)
@@ -129,11 +138,7 @@ def main() -> None:
     options = parser.parse_args()
     with project_of({"workflows/shops.yaml": TEAM, "activities/pages.py": TOOLS}) as harness:
         harness.model.script = scripted()
-        worker = harness.start_worker(log=subprocess.DEVNULL)
-        run = harness.wait(harness.start("shops", {"shops": list(range(TASKS))}, id="real"), timeout=600)
-        assert run.status == "succeeded", run.error
-        worker.terminate()
-        worker.wait()
+        make_real_run(harness)
         harness.call(fill(url := harness.env["RETINUE_DATABASE_URL"], options.events))
         unindexed = measure("tasks --text, none found, before indexing", lambda: harness.client.tasks(text="walrus"), 1)
         harness.call(unindexed)

@@ -6,7 +6,6 @@ Then it applies the later migrations in one transaction, as `retinue migrate` do
 """
 
 import argparse
-import subprocess
 import time
 from importlib.resources import files
 from typing import Any
@@ -14,7 +13,7 @@ from urllib.parse import urlsplit
 
 import asyncpg
 from cloning import ROWS, columns_of, make_distinct, multiply, row_counts
-from queries import TASKS, TEAM, TOOLS, scripted
+from queries import TASKS, TEAM, TOOLS, make_real_run, scripted
 from rig import project_of
 
 from retinue.client import Client
@@ -92,11 +91,7 @@ def main() -> None:
     team = TEAM.replace("[page]", "[page, order]")
     with project_of({"workflows/shops.yaml": team, "activities/pages.py": TOOLS + ONCE_TOOL}) as harness:
         harness.model.script = ordering()
-        worker = harness.start_worker(log=subprocess.DEVNULL)
-        run = harness.wait(harness.start("shops", {"shops": list(range(TASKS))}, id="real"), timeout=600)
-        assert run.status == "succeeded", run.error
-        worker.terminate()
-        worker.wait()
+        make_real_run(harness)
         harness.call(benchmark(harness, options.events))
 
 

@@ -10,8 +10,7 @@ import time
 from itertools import pairwise
 from pathlib import Path
 
-import asyncpg
-from rig import project_of, start_serving
+from rig import project_of, sql, start_serving
 
 from retinue.testing import Call
 
@@ -27,20 +26,13 @@ def main(folder):
         start_serving(harness)
         asked, stored = [], []
 
-        async def query(sql):
-            connection = await asyncpg.connect(harness.env["RETINUE_DATABASE_URL"])
-            try:
-                return await connection.fetchrow(sql)
-            finally:
-                await connection.close()
-
         def timed(call):
             """The seconds from one request to the model until the next, and the bytes that are stored meanwhile."""
 
             def script(ask):
                 asked.append(time.perf_counter())
                 if ask.turn in (2, CALLS + 2):
-                    stored.append(harness.call(query("SELECT sum(size) FROM retinue.snapshots"))[0])
+                    stored.append(harness.call(sql(harness, "SELECT sum(size) FROM retinue.snapshots")))
                 return call(ask.turn) if ask.turn <= CALLS + 1 else "done"
 
             asked.clear()
