@@ -16,8 +16,6 @@ from pydantic_ai import (
     Agent,
     ModelMessage,
     ModelResponse,
-    TextPart,
-    ThinkingPart,
     ToolCallPart,
     ToolDefinition,
     ToolFailed,
@@ -33,6 +31,7 @@ from retinue.agents.pydantic_ai.excerpts import Excerpts
 from retinue.agents.pydantic_ai.media import Prompt, result_for_model
 from retinue.agents.pydantic_ai.metered import MODEL_CALL
 from retinue.agents.pydantic_ai.reasons import REASON
+from retinue.agents.pydantic_ai.repairs import drop_repeated_calls, make_well_formed
 from retinue.agents.pydantic_ai.stored import LIBRARY_FORMAT
 from retinue.journal.calls import Calls
 from retinue.journal.journal import CallRecord, Entry
@@ -204,8 +203,8 @@ class Conversation:
             call.prompt = None if self._turns else record
             result = await send(fitting)
             response = _response(result)
-            _make_well_formed(response)
-            _drop_repeated_calls(response)
+            make_well_formed(response)
+            drop_repeated_calls(response)
             self._make_ids_unique(response, key)
             return ModelReply(
                 request=record,
@@ -374,28 +373,6 @@ class Conversation:
             if not call.tool_call_id or call.tool_call_id in taken:
                 call.tool_call_id = f"call_{fingerprint(self._remembered_hash + key, index)[:16]}"
             taken.add(call.tool_call_id)
-
-
-def _make_well_formed(response: ModelResponse) -> None:
-    """A response may end in half of a surrogate pair, and could then not be sent back with the next request."""
-    for part in response.parts:
-        if isinstance(part, TextPart | ThinkingPart):
-            part.content = well_formed(part.content)
-        elif isinstance(part, ToolCallPart):
-            part.args = well_formed(part.args)
-
-
-def _drop_repeated_calls(response: ModelResponse) -> None:
-    """Some servers send a call twice. With the same id, tool and arguments, it is one call."""
-    seen, parts = set(), []
-    for part in response.parts:
-        if isinstance(part, ToolCallPart) and part.tool_call_id:
-            arguments = {name: value for name, value in part.args_as_dict().items() if name != REASON}
-            if (call := fingerprint(part.tool_call_id, part.tool_name, arguments)) in seen:
-                continue
-            seen.add(call)
-        parts.append(part)
-    response.parts = parts
 
 
 def _response(result: Any) -> ModelResponse:
