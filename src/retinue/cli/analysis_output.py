@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from retinue.cli import output
 from retinue.inspection.answers import Diff, Difference, Explanation, Finding, Hop, Side, Stats, StatsRow, Trail, Why
+from retinue.types.wording import first_few
 
 _MASKED_HINT = "It was also given masked values. With --reveal those are searched too."
 
@@ -117,10 +118,7 @@ def print_explanation(answer: Explanation) -> None:
         for finding in findings:
             _print_finding(finding)
         if title == "First cause" and answer.consequences:
-            output.labelled(
-                "as a result",
-                ", ".join(answer.consequences[:10]) + ", …" * (len(answer.consequences) > 10) + " did not succeed.",
-            )
+            output.labelled("as a result", f"{first_few(answer.consequences, 10)} did not succeed.")
 
 
 def _print_differences(differences: list[Difference]) -> None:

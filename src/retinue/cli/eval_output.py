@@ -19,6 +19,7 @@ from retinue.cli.output import (
     status_text,
     table,
 )
+from retinue.evals.scoring import PASS_MARK
 from retinue.inspection.links import console_address
 from retinue.inspection.views import evals as views
 from retinue.settings import Settings
@@ -119,10 +120,10 @@ def _what_happened(trial: views.TrialView) -> str:
     failed = [
         f"{name}: {trial.reasons[name]}"
         for name, value in trial.scores.items()
-        if value < 0.5 and name in trial.reasons
+        if value < PASS_MARK and name in trial.reasons
     ]
     changes = [f"{one.where + ': ' if one.where else ''}{one.wanted} → {one.got}" for one in trial.changes]
-    low = ", ".join(name for name, value in trial.scores.items() if value < 0.5)
+    low = ", ".join(name for name, value in trial.scores.items() if value < PASS_MARK)
     return "; ".join(failed or changes) or ("the output to avoid" if low == "equals" else f"fails {low}")
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 from retinue.cli.common import AsJson, By, RunName, open_client, read_text, read_value
+from retinue.types.wording import first_few
 
 if TYPE_CHECKING:
     from retinue.client import Client
@@ -42,8 +43,8 @@ async def send(
 async def _awaited(client: "Client", run_id: str) -> str:
     """Names what the run does wait for, which shows a misspelt name."""
     tasks = await client.tasks(run_id, status="open", limit=200)
-    names = list(dict.fromkeys(repr(wait.message) for task in tasks for wait in task.waits if wait.message))
-    return f" The run now waits for {', '.join(names[:5])}{', …' * (len(names) > 5)}." if names else ""
+    names = [repr(wait.message) for task in tasks for wait in task.waits if wait.message]
+    return f" The run now waits for {first_few(names, 5)}." if names else ""
 
 
 async def answer(

@@ -23,6 +23,7 @@ from retinue.cli.common import (
 )
 from retinue.cli.filters import NO_RUN_FILTERS, RunFilterFlags
 from retinue.cli.options import NO_INPUT_FLAGS, NO_RERUN_FLAGS, NO_START_FLAGS, InputFlags, RerunFlags, StartFlags
+from retinue.types.wording import first_few
 
 if TYPE_CHECKING:
     from retinue.client import Client
@@ -243,13 +244,9 @@ def _print_tasks(verb: str, keys: list[str], reasons: dict[str, str]) -> None:
     """Tasks with the same reason share a line."""
     from retinue.cli.output import counted, safe
 
-    print(safe(f"{verb} {counted(len(keys), 'task')}{': ' * bool(keys)}{_listed(keys)}"))
+    print(safe(f"{verb} {counted(len(keys), 'task')}{': ' * bool(keys)}{first_few(keys, _KEYS_SHOWN)}"))
     by_reason = defaultdict(list)
     for key in keys:
         by_reason[reasons[key]].append(key)
     for reason, alike in by_reason.items():
-        print(safe(f"  {'each of them' if len(alike) == len(keys) > 1 else _listed(alike)}: {reason}"))
-
-
-def _listed(keys: list[str]) -> str:
-    return ", ".join(keys[:_KEYS_SHOWN]) + ", …" * (len(keys) > _KEYS_SHOWN)
+        print(safe(f"  {'each of them' if len(alike) == len(keys) > 1 else first_few(alike, _KEYS_SHOWN)}: {reason}"))

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -13,7 +12,7 @@ from retinue.cli.output import safe
 from retinue.inspection.answers import Stats, StatsRow
 from retinue.inspection.views import RunSummary, TaskEntry, Usage
 from retinue.types.inline import with_labels
-from retinue.types.values import Json
+from retinue.types.values import Json, as_text
 
 _MAX_FIELDS = 200
 """Values with more fields than this, such as a table keyed by ids, get one column of JSON."""
@@ -108,7 +107,7 @@ def _cell(value: object) -> object:
         return f"{value.astimezone(UTC):%Y-%m-%d %H:%M:%S}"
     if isinstance(value, int | float) and (isinstance(value, float) or abs(value) < _EXACT_BELOW):
         return Decimal(repr(value))
-    text = safe(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+    text = safe(as_text(value))
     return f"'{text}" if _READ_AS_OTHER.match(text) else text
 
 

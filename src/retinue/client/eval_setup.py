@@ -2,18 +2,16 @@
 
 import os
 import random
-import secrets
 from collections import Counter
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 
 from retinue.client.eval_candidates import CandidateMaker
 from retinue.client.eval_cases import FILTERS, choose_tasks
 from retinue.client.eval_options import CandidateOptions, EvalOptions
 from retinue.client.options import parse_budget
-from retinue.definitions.project import Project
+from retinue.definitions.project import Project, is_team_path
 from retinue.definitions.schemas import schema_errors
 from retinue.definitions.signatures import json_schema
 from retinue.evals.batches import CaseBatch
@@ -28,7 +26,7 @@ from retinue.journal.prices import likely_cost
 from retinue.settings import Settings
 from retinue.storage import queries
 from retinue.storage.rows import RunRow
-from retinue.storage.runs import NewExecution, check_run_id
+from retinue.storage.runs import NewExecution, check_run_id, new_run_id
 from retinue.storage.store import Store
 from retinue.tasks.launch import check_models
 from retinue.tasks.run_files import freeze, source_folder
@@ -70,7 +68,7 @@ class EvalSetup:
     ) -> "EvalSetup":
         """Raises `RetinueError` for anything that can be known to be wrong before the start."""
         _check_numbers(options)
-        name = project.load(team).spec.name if Path(team).suffix.lower() in (".yaml", ".yml", ".md") else team
+        name = project.load(team).spec.name if is_team_path(team) else team
         if name.startswith(EVAL_PREFIX):
             raise RetinueError(f"{name} is the team of evals. Name the team that they try.")
         newest = await queries.evals.newest_run(store, name)
@@ -148,7 +146,7 @@ class EvalSetup:
     async def execution(self) -> NewExecution:
         """Stores the cases and the plan, and gives the run that is to be started."""
         store, options, settings, name = self.store, self.options, self.maker.settings, self.team
-        run_id = options.get("id") or f"eval-{name}-{datetime.now():%m%d-%H%M%S}-{secrets.token_hex(3)}"
+        run_id = options.get("id") or new_run_id(f"eval-{name}")
         check_run_id(run_id)
         if await queries.runs.get(store, run_id):
             raise Conflict(f"The id {run_id} is taken. Choose another, or see `retinue report {run_id}`.")

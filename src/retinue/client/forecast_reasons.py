@@ -14,8 +14,7 @@ from retinue.tasks.validity import NEW_DEFINITION, Validity
 from retinue.types.config import ProjectConfig
 from retinue.types.specs import GROUP_KINDS, SubagentSpec
 from retinue.types.status import ENDINGS
-
-_NAMES_SHOWN = 8
+from retinue.types.wording import first_few
 
 
 async def explain_forecast(
@@ -134,26 +133,21 @@ def _unseen(
         if found.key == "code" or found.key.startswith("program:") or found.key.removeprefix("tool:") in project.tools
     ]
     if reads := [call.name for call in calls if call.effect == "read"]:
-        yield f"whether what was read by {_listed(reads)} has changed. --refresh reads it again."
+        yield f"whether what was read by {first_few(reads)} has changed. --refresh reads it again."
     if servers := [name for _, spec in standing for name in servers_of(spec)]:
-        yield f"changes within MCP server {_listed(servers)}, or in the variables that its settings name."
+        yield f"changes within MCP server {first_few(servers)}, or in the variables that its settings name."
     if of_code:
         yield "changes in the installed packages, environment variables and data files that code uses."
     if unrecorded := [key for key, found in of_code if None in found.values]:
         yield (
-            f"changes in the code that ran for {_listed(unrecorded)}, which an older Retinue did not record. "
+            f"changes in the code that ran for {first_few(unrecorded)}, which an older Retinue did not record. "
             "`retinue fail RUN KEY` has a task done afresh."
         )
     if models := [work.task.model for work, _ in standing if any(call.kind == "model" for call in work.calls)]:
-        yield f"whether {_listed(models)} is still the same model behind its name."
+        yield f"whether {first_few(models)} is still the same model behind its name."
     if runs_some:
         yield "what the tasks that run will give, which tasks follow from that, and which of their calls need a review."
     if project.staleness():
         yield "the Python files that changed after this process started. Restart it."
     elif run.options.latest_at and (of_code or runs_some):
         yield "whether the workers have today's code. Each keeps what it loaded when it started."
-
-
-def _listed(names: list[str]) -> str:
-    distinct = list(dict.fromkeys(names))
-    return ", ".join(distinct[:_NAMES_SHOWN]) + ", …" * (len(distinct) > _NAMES_SHOWN)

@@ -12,7 +12,7 @@ from pydantic_ai.settings import merge_model_settings
 from retinue.agents.failures import diagnose
 from retinue.agents.pydantic_ai.probe import probe_model
 from retinue.agents.pydantic_ai.providers import for_request
-from retinue.definitions.existing_agents import is_mcp
+from retinue.definitions.existing_agents import is_mcp, leaf_toolsets
 from retinue.definitions.project import Project
 from retinue.definitions.provider_settings import inherited_settings
 from retinue.inspection.teams import LiveCheck
@@ -43,7 +43,7 @@ async def check_live(project: Project, settings: Settings, teams: Sequence[TeamS
                 trial = partial(_try_model, model, own, chosen, settings)
                 check, _ = trials.setdefault((key, repr(sorted(chosen.items())), repr(own)), (check, trial))
                 check.used_by = list(dict.fromkeys([*check.used_by, spec.name]))
-            for toolset in _mcp_toolsets(agent):
+            for toolset in filter(is_mcp, leaf_toolsets(agent) if agent else ()):
                 check = LiveCheck(kind="MCP server", name=toolset.id, used_by=[spec.name])
                 trials.setdefault(id(toolset), (check, partial(_try_toolset, toolset)))
         tools = [tool for spec in subagents for tool in spec.tools] + [s.agent for s in all_steps(team.steps) if s.tool]
@@ -84,13 +84,6 @@ def _members(model: Model) -> Iterator[Model]:
             yield from _members(member)
     else:
         yield model
-
-
-def _mcp_toolsets(agent: Any) -> list[Any]:
-    leaves: list[Any] = []
-    for toolset in agent.toolsets if agent else ():
-        toolset.apply(leaves.append)
-    return list(filter(is_mcp, leaves))
 
 
 async def _run(check: LiveCheck, trial: _Trial) -> LiveCheck:

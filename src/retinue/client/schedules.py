@@ -16,7 +16,7 @@ from retinue.inspection.snapshots import SnapshotReader
 from retinue.inspection.views import FiringsView, ScheduleView
 from retinue.storage import queries
 from retinue.storage.labels import mask_labels
-from retinue.storage.runs import check_run_id
+from retinue.storage.runs import SCHEDULE_PREFIX, check_run_id
 from retinue.storage.threads import check_thread_name
 from retinue.types.errors import Conflict, NotFound, RetinueError
 from retinue.types.messages import StartArguments
@@ -63,7 +63,8 @@ class ScheduleMethods(BaseClient):
         check_thread_name(options.get("thread"))
         line, timezone = split_zone(cron, timezone)
         files = {
-            file: await store.store_bytes(f"schedule:{name}", body) for file, body in options.get("files", {}).items()
+            file: await store.store_bytes(SCHEDULE_PREFIX + name, body)
+            for file, body in options.get("files", {}).items()
         }
         source = None if team == spec.name else spec.source
         start = StartArguments(source=source, schedule=name, options=stored_options(options), files=files)

@@ -1,7 +1,5 @@
 """The client's methods that start runs: new ones, reruns and forks."""
 
-import secrets
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
@@ -13,6 +11,7 @@ from retinue.inspection.views import Forecast, RunView
 from retinue.storage import queries
 from retinue.storage.control import find_task
 from retinue.storage.erasures import whereabouts
+from retinue.storage.runs import new_run_id
 from retinue.types.errors import Conflict, NotFound, RetinueError
 from retinue.types.values import storable, to_json
 
@@ -127,7 +126,7 @@ def _new_launch(team: str, input: object, options: RerunOptions, forked_from: st
     from retinue.tasks.launch import Launch
 
     return Launch(
-        run_id=options.get("id") or f"{Path(team).stem}-{datetime.now():%m%d-%H%M%S}-{secrets.token_hex(3)}",
+        run_id=options.get("id") or new_run_id(Path(team).stem),
         team=team,
         input=to_json(input),
         options=stored_options(options),

@@ -1,18 +1,16 @@
 """The client's method behind `retinue wrap`."""
 
-import secrets
 import shlex
 from collections.abc import Mapping, Sequence
-from datetime import datetime
 from typing import Literal
 
 from retinue.client.control import ControlMethods
 from retinue.client.options import BudgetLike, stored_options
 from retinue.storage import queries
 from retinue.storage.labels import read_labels
-from retinue.storage.rows import RunRow
+from retinue.storage.runs import new_run_id
 from retinue.types.errors import Conflict
-from retinue.types.options import DEFAULT_MAX_OUTAGE, Budget, GatewayOptions
+from retinue.types.options import DEFAULT_MAX_OUTAGE, GatewayOptions
 from retinue.types.specs import StepSpec, SubagentSpec, TeamSpec, wrap_queue
 from retinue.types.status import OPEN
 from retinue.types.values import Json
@@ -45,7 +43,7 @@ class WrapMethods(ControlMethods):
         from retinue.definitions.project import Project
         from retinue.tasks.launch import Launch, prepare
 
-        run_id = id or f"wrap-{datetime.now():%m%d-%H%M%S}-{secrets.token_hex(3)}"
+        run_id = id or new_run_id("wrap")
         given: Json = {"command": list(command), "stdin_sha256": stdin_digest}
         gateway = GatewayOptions(effects=dict.fromkeys(read, "read"), approval=list(approve), resume=resume)
         team, options = (
@@ -68,7 +66,7 @@ class WrapMethods(ControlMethods):
                     f"Run {run_id} is open, and keeps the options that it began with. Give the same again, or first "
                     f"run `retinue cancel {shlex.quote(run_id)}`."
                 )
-            if run.status in OPEN and options.budget and _is_higher(options.budget, run):
+            if run.status in OPEN and options.budget and options.budget.is_above(run.budget_tokens, run.budget_usd):
                 await self.resume(run_id, budget=budget)
             if run.status in (*OPEN, "succeeded"):
                 return run_id
@@ -77,11 +75,6 @@ class WrapMethods(ControlMethods):
         execution.task_queue, execution.starter = wrap_queue(run_id), self._actor(None).fields()
         await start_execution(store, await self.temporal(), self._settings, execution)
         return run_id
-
-
-def _is_higher(budget: Budget, run: RunRow) -> bool:
-    pairs = ((budget.tokens, run.budget_tokens), (budget.usd, run.budget_usd))
-    return any(given and current and given > current for given, current in pairs)
 
 
 def _team(command: list[str], gateway: GatewayOptions, timeout: float | None) -> TeamSpec:

@@ -2,17 +2,17 @@
 
 import ast
 import inspect
-import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
 from retinue.definitions.python_teams import PythonTeam
+from retinue.definitions.signatures import parse_definition
 from retinue.definitions.subagents import Subagent
 
+PROJECT_FOLDERS = ("activities", "workflows")
 _CALLS = ("call", "map", "delegate")
-_PROJECT_FOLDERS = ("workflows", "activities")
 _UNCONDITIONAL = (ast.Expr, ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Return)
 _MAY_SKIP = (ast.IfExp, ast.BoolOp, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
@@ -40,7 +40,7 @@ def called_names(function: Callable[..., Any]) -> CalledNames:
         for value in reader.values():
             if isinstance(value, Subagent | PythonTeam):
                 (found.teams if isinstance(value, PythonTeam) else found.subagents).append(value.name)
-            elif inspect.isfunction(value) and value.__module__.startswith(_PROJECT_FOLDERS) and value not in seen:
+            elif inspect.isfunction(value) and value.__module__.startswith(PROJECT_FOLDERS) and value not in seen:
                 seen.add(value)
                 todo.append(value)
     return found
@@ -50,10 +50,7 @@ class _FunctionReader:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
         self._globals = getattr(inspect.unwrap(function), "__globals__", {})
-        try:
-            self.tree: ast.AST = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
-        except (OSError, TypeError, SyntaxError):  # it has no source of its own
-            self.tree = ast.Pass()
+        self.tree = parse_definition(function) or ast.Pass()
 
     def _value(self, node: ast.AST) -> object:
         """What a literal, a global name or a module's attribute stands for, or else None."""

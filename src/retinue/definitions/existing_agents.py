@@ -37,7 +37,7 @@ def check_agent(name: str, agent: Agent[Any, Any], explain: bool) -> None:
             f"subagent {name}: explain=True wraps the output, which its validators or functions would not expect. "
             "Move their checks into the output type, or leave explain out."
         )
-    for index, toolset in enumerate(_leaf_toolsets(agent)):
+    for index, toolset in enumerate(leaf_toolsets(agent)):
         if is_mcp(toolset):
             toolset.id = toolset.id or f"mcp{index}"
         elif isinstance(toolset, FunctionToolset | DynamicToolset):
@@ -58,7 +58,7 @@ def digest_agent(agent: Agent[Any, Any]) -> str:
     settings = agent.model_settings if isinstance(agent.model_settings, dict) else {}
     return fingerprint(
         [_describe_source(source) for source in sources],
-        [_describe_toolset(toolset) for toolset in _leaf_toolsets(agent)],
+        [_describe_toolset(toolset) for toolset in leaf_toolsets(agent)],
         {name: value for name, value in settings.items() if isinstance(value, str | float | int)},
     )
 
@@ -74,7 +74,7 @@ def _output_choices(spec: Any) -> list[Any]:
     return [choice for part in spec for choice in _output_choices(part)] if isinstance(spec, Sequence) else [spec]
 
 
-def _leaf_toolsets(agent: Agent[Any, Any]) -> list[Any]:
+def leaf_toolsets(agent: Agent[Any, Any]) -> list[Any]:
     """Returns the toolsets that hold the Agent's tools, without those that only wrap or combine others."""
     leaves: list[Any] = []
     for toolset in agent.toolsets:

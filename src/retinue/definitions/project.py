@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from retinue.definitions.called_names import CalledNames, called_names
+from retinue.definitions.called_names import PROJECT_FOLDERS, CalledNames, called_names
 from retinue.definitions.code_digests import CodeDigests, digest_code
 from retinue.definitions.provider_settings import inherited_settings
 from retinue.definitions.python_teams import PythonTeam
@@ -23,8 +23,6 @@ from retinue.types.messages import RunOptions, TaskRequest
 from retinue.types.options import WorkdirOptions
 from retinue.types.specs import AGENT_KINDS, FALLBACK_MARK, MODEL_KINDS, SubagentSpec, TeamSpec
 from retinue.types.values import Json, fingerprint
-
-_FOLDERS = ("activities", "workflows")
 
 
 class Project:
@@ -57,7 +55,7 @@ class Project:
                 self.broken[str(source)] = self._explain(source, error)
 
     def _python_files(self) -> dict[Path, int]:
-        return {path: path.lstat().st_mtime_ns for folder in _FOLDERS for path in self._files(folder, ".py")}
+        return {path: path.lstat().st_mtime_ns for folder in PROJECT_FOLDERS for path in self._files(folder, ".py")}
 
     def staleness(self) -> str:
         """Returns a warning that names the Python files changed since they were imported, or "" if none has."""
@@ -72,8 +70,8 @@ class Project:
     def _add_to_sys_path(self) -> None:
         """Makes the project importable, and unloads the modules of any other that this process has loaded."""
         for name, module in list(sys.modules.items()):
-            places = [getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), "")]
-            if name.partition(".")[0] in _FOLDERS and not Path(places[0]).is_relative_to(self.root):
+            place = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), "")
+            if name.partition(".")[0] in PROJECT_FOLDERS and not Path(place).is_relative_to(self.root):
                 del sys.modules[name]
         sys.path[:] = [str(self.root), *(entry for entry in sys.path if entry != str(self.root))]
         importlib.invalidate_caches()
@@ -107,9 +105,8 @@ class Project:
         what = str(error) if isinstance(error, RetinueError) else f"{type(error).__name__}: {error}"
         if isinstance(error, SyntaxError):
             places, what = [(error.filename or "", error.lineno)], f"SyntaxError: {error.msg}"
-        in_project = [
-            (Path(file), line) for file, line in places if any(self.root / f in Path(file).parents for f in _FOLDERS)
-        ]
+        folders = {self.root / folder for folder in PROJECT_FOLDERS}
+        in_project = [(Path(file), line) for file, line in places if folders.intersection(Path(file).parents)]
         if not in_project:
             return f"{source}: {what}"
         path, number = in_project[-1]
@@ -148,7 +145,7 @@ class Project:
         return with_sub_teams(self._load_alone(name, files, workdir), load_called, self.call_graph([*files, *kept]))
 
     def _load_alone(self, name: str, files: dict[str, list[Path]], workdir: str | None = None) -> LoadedTeam:
-        is_path = Path(name).suffix.lower() in (".yaml", ".yml", ".md")
+        is_path = is_team_path(name)
         paths = [self.root / name] if is_path else files.get(name, [])
         sources = [str(path.relative_to(self.root)) for path in paths if not is_path]
         sources += [self._specs[name].source] if name in self._specs else []
@@ -247,6 +244,11 @@ class Project:
             self.python_team(team.name)._signature.arguments(value, what)
         elif team.input and (problems := schema_errors(team.input, value)):
             raise BadInput(f"{what} is not valid: {problems}")
+
+
+def is_team_path(name: str) -> bool:
+    """Whether a team is given as the path of a team file or an agent file, and not by its name."""
+    return Path(name).suffix.lower() in (".yaml", ".yml", ".md")
 
 
 def _not_frozen(name: str) -> NotFound:

@@ -33,14 +33,20 @@ def json_schema(annotation: Any) -> dict[str, Json] | None:
         return None
 
 
+def parse_definition(function: Callable[..., Any]) -> ast.stmt | None:
+    """Returns the statement that defines the function, or None if it has no source of its own."""
+    try:
+        return ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
+    except (OSError, TypeError, SyntaxError):  # built in, made at run time, or a lambda amid other code
+        return None
+
+
 def source_digest(function: Callable[..., Any]) -> str:
     """Returns a digest of the function's source, without its comments, layout and decorators.
 
     So a new timeout in a decorator does not stop finished tasks being reused.
     """
-    try:
-        definition = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
-    except (OSError, TypeError, SyntaxError):  # built in, made at run time, or a lambda amid other code
+    if (definition := parse_definition(function)) is None:
         return fingerprint(getattr(function, "__qualname__", type(function).__qualname__))
     if isinstance(definition, ast.FunctionDef | ast.AsyncFunctionDef):
         definition.decorator_list = []

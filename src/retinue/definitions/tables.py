@@ -14,6 +14,7 @@ from typing import TypeAlias
 from retinue.definitions.cell_text import POINT, plain
 from retinue.definitions.cells import Column, typed_columns
 from retinue.definitions.shapes import Shape
+from retinue.definitions.text_files import check_file_size
 from retinue.formats.office import office_kind
 from retinue.formats.workbooks import Cell, cell_text, read_sheets
 from retinue.types.errors import RetinueError
@@ -47,8 +48,7 @@ def read_table(text: str, name: str, row: Shape, *, default_separator: str = ","
 
 def read_workbook(content: bytes, name: str, row: Shape, sheet: str | None = None) -> list[dict[str, Json]]:
     """Returns the rows of that sheet, or else of the only one that has the schema's columns."""
-    if len(content) > MAX_VALUE_BYTES:
-        raise RetinueError(f"{name}: the file is larger than {MAX_VALUE_BYTES // 2**20} MiB, the limit for its kind")
+    check_file_size(content, name, MAX_VALUE_BYTES)
     if office_kind(name, content) != "workbook":
         raise RetinueError(f"{name}: this is no workbook, whatever its name says. If it is text, name it .csv")
     sheets = [found for found in read_sheets(name, content, sheet) if sheet or not found.is_hidden]

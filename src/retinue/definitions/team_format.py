@@ -6,7 +6,15 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, SkipValidation, WithJsonSchema, model_validator
 
 from retinue.types.model_settings import settings_json_schema
-from retinue.types.options import GatewayOptions, Repeat, ReviewPolicy, Strict, SubagentOptions, TeamOptions
+from retinue.types.options import (
+    TEXT_AS_LIST,
+    GatewayOptions,
+    Repeat,
+    ReviewPolicy,
+    Strict,
+    SubagentOptions,
+    TeamOptions,
+)
 from retinue.types.status import Effect
 from retinue.types.values import Json
 
@@ -37,7 +45,7 @@ def _split(command: object) -> object:
 
 Name = Annotated[str, AfterValidator(validate_name)]
 _TEXT_OR_LIST = WithJsonSchema({"type": ["string", "array"], "items": {"type": ["string", "number", "boolean"]}})
-_OneOrMore = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v), _TEXT_OR_LIST]
+_OneOrMore = Annotated[list[str], TEXT_AS_LIST, _TEXT_OR_LIST]
 _Duration = Annotated[Json, WithJsonSchema({"type": ["string", "number"]})]
 """A duration, or an expression that gives one."""
 

@@ -15,10 +15,15 @@ def read_bytes(path: Path, name: str, limit: int) -> bytes:
         raise RetinueError(f"{name}: cannot read it: {error.strerror}") from None
 
 
-def to_text(content: bytes, name: str, limit: int) -> str:
-    """Decodes UTF-8, dropping a byte order mark and making every line end `\\n`. Refuses more than `limit` bytes."""
+def check_file_size(content: bytes, name: str, limit: int) -> None:
+    """Refuses more than `limit` bytes."""
     if len(content) > limit:
         raise RetinueError(f"{name}: the file is larger than {limit // 2**20} MiB, the limit for its kind")
+
+
+def to_text(content: bytes, name: str, limit: int) -> str:
+    """Decodes UTF-8, dropping a byte order mark and making every line end `\\n`. Refuses more than `limit` bytes."""
+    check_file_size(content, name, limit)
     try:
         return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:

@@ -41,7 +41,7 @@ class CaseBatch:
     def named(self) -> set[str]:
         """All snapshots that the cases name, except the versions of their files."""
         names = [name for case in self.cases for name in (case.input, case.previous, case.expected, *case.avoid)]
-        names += [case.baseline.output for case in self.cases if case.baseline]
+        names += [case.recorded_output for case in self.cases]
         for recording in self.recordings.values():
             names += [name for call in recording.calls for name in (call.arguments, call.result)]
             names += [artifact.content for artifact in recording.artifacts.values()]

@@ -1,15 +1,14 @@
 """Moves finished runs out of the database: each is exported, read back and verified, and only then removed."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
-
-from temporalio.client import Client
+from collections.abc import Callable, Sequence
 
 from retinue.integrity.cleanup import release_abandoned_snapshots
 from retinue.integrity.export_file import file_stem
 from retinue.integrity.exporting import write_export
 from retinue.integrity.locations import Location
 from retinue.integrity.preconditions import require_ended, require_no_open_fork
+from retinue.integrity.temporal_requests import Connect
 from retinue.integrity.verification import verify_location
 from retinue.integrity.views import Archived, RunFile
 from retinue.storage import queries
@@ -24,7 +23,7 @@ from retinue.types.errors import Conflict, NotFound
 
 
 async def archive_runs(
-    connect: Callable[[], Awaitable[Client]],
+    connect: Connect,
     store: Store,
     run_ids: Sequence[str],
     folder: Location,

@@ -1,23 +1,20 @@
 """Clean-up that needs Temporal: deleting a forgotten run's histories, and releasing abandoned snapshots."""
 
 import json
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import Client, WorkflowExecutionStatus
 
-from retinue.integrity.temporal_requests import RPC_TIMEOUT, describe_workflow, list_workflows, none_if_missing
+from retinue.integrity.temporal_requests import RPC_TIMEOUT, Connect, describe_workflow, list_workflows, none_if_missing
 from retinue.storage import queries
 from retinue.storage.queries.histories import HistoryId
 from retinue.storage.rows import RunRow
+from retinue.storage.runs import SCHEDULE_PREFIX
 from retinue.storage.store import Reader, Store
 from retinue.types.errors import RetinueError
 from retinue.types.messages import SHARD_MARK
-
-_SCHEDULE_PREFIX = "schedule:"
-"""A schedule holds the snapshots of its files under this prefix and its name, in place of a run id."""
 
 
 async def delete_histories(temporal: Client, reader: Reader, run: RunRow) -> int:
@@ -43,13 +40,13 @@ async def delete_histories(temporal: Client, reader: Reader, run: RunRow) -> int
     return deleted
 
 
-async def release_abandoned_snapshots(connect: Callable[[], Awaitable[Client]], store: Store) -> None:
+async def release_abandoned_snapshots(connect: Connect, store: Store) -> None:
     """Releases the snapshots of schedules that were removed, and of workflows that ended without becoming a run."""
     for holder in await _abandoned_holders(connect, store):
         await queries.erasures.release_snapshots(store, holder, [])
 
 
-async def _abandoned_holders(connect: Callable[[], Awaitable[Client]], reader: Reader) -> list[str]:
+async def _abandoned_holders(connect: Connect, reader: Reader) -> list[str]:
     holders = await queries.erasures.holders_without_run(reader)
     if not holders or (newest := await queries.histories.newest(reader)) is None:
         return []
@@ -62,10 +59,10 @@ async def _abandoned_holders(connect: Callable[[], Awaitable[Client]], reader: R
 
 
 async def _is_in_use(temporal: Client, holder: str) -> bool:
-    if not holder.startswith(_SCHEDULE_PREFIX):
+    if not holder.startswith(SCHEDULE_PREFIX):
         workflow = await describe_workflow(temporal, holder)
         return bool(workflow and workflow.status == WorkflowExecutionStatus.RUNNING)
-    name = holder.removeprefix(_SCHEDULE_PREFIX)
+    name = holder.removeprefix(SCHEDULE_PREFIX)
     if await none_if_missing(temporal.get_schedule_handle(name).describe(rpc_timeout=RPC_TIMEOUT)):
         return True
     # A workflow that the schedule started before it was removed may still wait for a worker, and will need the files.

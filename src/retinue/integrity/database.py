@@ -1,14 +1,13 @@
 """Verifies what is in the database: one run, or all of them."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
-
-from temporalio.client import Client
 
 from retinue.integrity.evidence import read_evidence
 from retinue.integrity.register import check_register
 from retinue.integrity.rows import Row
 from retinue.integrity.streaming import stream_rows
+from retinue.integrity.temporal_requests import Connect
 from retinue.integrity.verification import HistoryEvidence, finish_verification
 from retinue.integrity.verifier import RunVerifier
 from retinue.integrity.views import RecordVerification, Verification
@@ -16,8 +15,6 @@ from retinue.storage import queries
 from retinue.storage.rows import RunRow
 from retinue.storage.store import Store
 from retinue.types.errors import NotFound, RetinueError
-
-Connect = Callable[[], Awaitable[Client]]
 
 
 async def verify_run(connect: Connect | None, store: Store, run: RunRow, seal: str | None) -> Verification:

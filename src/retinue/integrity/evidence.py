@@ -1,12 +1,12 @@
 """Reads the hashes that a run's activities returned to Temporal, which `verify` compares with the database."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 
 from temporalio.api.common.v1 import Payload
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import Client
 
-from retinue.integrity.temporal_requests import RPC_TIMEOUT, describe_workflow, none_if_missing
+from retinue.integrity.temporal_requests import RPC_TIMEOUT, Connect, describe_workflow, none_if_missing
 from retinue.integrity.verification import HistoryEvidence
 from retinue.storage import queries
 from retinue.storage.queries.histories import HistoryId
@@ -77,7 +77,7 @@ class _History:
             self.heads.append((task_id, head))
 
 
-async def read_evidence(connect: Callable[[], Awaitable[Client]], reader: Reader, run: RunRow) -> HistoryEvidence:
+async def read_evidence(connect: Connect, reader: Reader, run: RunRow) -> HistoryEvidence:
     """Gathers what Temporal's histories hold about a run. If Temporal cannot be reached, the result says so.
 
     Call this before reading the rows: whatever Temporal knows by then, the database must already have.

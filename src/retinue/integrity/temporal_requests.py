@@ -1,6 +1,6 @@
 """Requests to Temporal about workflows that may no longer exist."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from typing import TypeVar
 
@@ -10,6 +10,8 @@ from temporalio.service import RPCError, RPCStatusCode
 from retinue.types.errors import RetinueError
 
 T = TypeVar("T")
+Connect = Callable[[], Awaitable[Client]]
+"""Gives a client when one is first needed, or raises `RetinueError` if Temporal cannot be reached."""
 
 RPC_TIMEOUT = timedelta(seconds=15)
 

@@ -1,7 +1,6 @@
 """What the tools do: start a run, wait for it with progress, and report on it."""
 
 import asyncio
-import json
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
@@ -18,7 +17,7 @@ from retinue.mcp_server.schemas import ResultArguments, RunReport
 from retinue.settings import Settings
 from retinue.types.errors import NotFound, RetinueError
 from retinue.types.status import OPEN
-from retinue.types.values import Json
+from retinue.types.values import Json, as_text
 
 PAGE_CHARS = 40_000
 """Of an output in one result. Assistants cut a tool's result short at some 25,000 tokens."""
@@ -150,7 +149,7 @@ class ServedRuns:
             output = await self._output(caller, asked.run_id)
         else:
             return report
-        text = output if isinstance(output, str) else json.dumps(output, ensure_ascii=False)
+        text = as_text(output)
         end = asked.offset + PAGE_CHARS
         report.output = text[asked.offset : end] if asked.offset or len(text) > end else output
         if len(text) > end:

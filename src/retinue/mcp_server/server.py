@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from retinue.client.base import user_name
 from retinue.mcp_server import schemas
 from retinue.mcp_server.runs import Caller, ServedRuns
-from retinue.types.errors import RetinueError, suggest
+from retinue.types.errors import RetinueError, field_errors, suggest
 from retinue.types.values import Json, storable
 
 log = logging.getLogger("retinue")
@@ -101,5 +101,4 @@ def _parse(tool: str, arguments: dict[str, Json]) -> object:
     try:
         return schemas.ARGUMENTS[tool].model_validate(arguments) if tool in schemas.ARGUMENTS else None
     except ValidationError as error:
-        problems = "; ".join(f"{problem['loc'][0]}: {problem['msg']}" for problem in error.errors())
-        raise RetinueError(f"The arguments of {tool} are not valid: {problems}") from None
+        raise RetinueError(f"The arguments of {tool} are not valid: {field_errors(error)}") from None

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from retinue.storage import attested, queries
+from retinue.storage.notices import queue_notice
 from retinue.storage.rows import TaskRow
 from retinue.storage.runs import close_execution, end_tasks, existing_run
 from retinue.storage.store import Reader, Transaction
@@ -28,12 +29,6 @@ class Actor:
     def fields(self) -> dict[str, Json]:
         """For an event. `by` is not masked: it is often an e-mail address, and the record exists to name it."""
         return {"by": self.by and storable(self.by[:200]), "channel": self.channel}
-
-
-async def queue_notice(tx: Transaction, run_id: str, notice: Notice) -> Notice:
-    """Puts a notice into the run's outbox, and gives it its number."""
-    notice.number = await queries.notices.add(tx, run_id, notice.model_dump_json())
-    return notice
 
 
 async def find_task(reader: Reader, root: TaskRow, key: str) -> TaskRow:
@@ -84,7 +79,7 @@ async def describe_resume(tx: Transaction, root: TaskRow, key: str | None, budge
     lifts_run = key is None or targets[0].out_of_budget
     if lifts_run and (spender := root if key is None and root.out_of_budget else next(iter(starved), None)):
         owner = await existing_run(tx, root.run_id) if spender is root else spender
-        if not _is_higher(budget, owner.budget_tokens, owner.budget_usd):
+        if not (budget and budget.is_above(owner.budget_tokens, owner.budget_usd)):
             return "The budget is still used up, so the run pauses again at once. Resume it with a higher budget."
     held = [task for task in targets if task.pause_requested]
     if key is None and held:
@@ -98,11 +93,6 @@ async def describe_resume(tx: Transaction, root: TaskRow, key: str | None, budge
     if is_paused or held:
         return "Resumed."
     return f"{'The budget is set' if budget else 'Nothing was resumed'}. {key or 'The run'} was not paused."
-
-
-def _is_higher(budget: Budget | None, tokens: int | None, usd: float | None) -> bool:
-    pairs = [(budget.tokens, tokens), (budget.usd, usd)] if budget else []
-    return any(new and old and new > old for new, old in pairs)
 
 
 async def resume(tx: Transaction, root: TaskRow, key: str | None, actor: Actor, budget: Budget | None) -> Notice:

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from retinue.definitions.schemas import schema_errors
 from retinue.storage import queries
+from retinue.storage.notices import queue_notice
 from retinue.storage.rows import TaskRow
 from retinue.storage.store import Transaction
 from retinue.types.errors import Conflict, RetinueError
@@ -104,11 +105,7 @@ async def hand_out(tx: Transaction, run_id: str, name: str, *, awake: str | None
             waits.remove(wait)
             await queries.mailbox.hold(tx, run_id, message.key, wait.wait_id)
             woken += [wait.wait_id] * (wait.wait_id != awake)
-    if not woken:
-        return None
-    notice = Notice(decided=woken)
-    notice.number = await queries.notices.add(tx, run_id, notice.model_dump_json())
-    return notice
+    return await queue_notice(tx, run_id, Notice(decided=woken)) if woken else None
 
 
 async def release_held(tx: Transaction, run_id: str) -> None:

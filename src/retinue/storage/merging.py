@@ -14,10 +14,10 @@ from retinue.types.files import (
     combined,
     contents_of,
     difference,
-    listed,
     undone,
     without_folders,
 )
+from retinue.types.wording import listed
 
 
 class MergeConflict(RetinueError):

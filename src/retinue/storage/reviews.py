@@ -7,7 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from retinue.definitions.schemas import schema_errors
 from retinue.storage import attested, queries
 from retinue.storage.change import Change
-from retinue.storage.control import Actor, queue_notice
+from retinue.storage.control import Actor
+from retinue.storage.notices import queue_notice
 from retinue.storage.notifications import queue_notification
 from retinue.storage.rows import ReviewRow
 from retinue.storage.store import Transaction

@@ -1,8 +1,10 @@
 """The life of an execution on record: added, taken up by a workflow, closed and sealed."""
 
+import secrets
 import uuid
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field
+from datetime import datetime
 
 from retinue.storage import attested, hidden_names, mailbox, queries, threads
 from retinue.storage.change import Change
@@ -17,6 +19,8 @@ from retinue.types.specs import TeamSpec
 from retinue.types.status import OPEN, Status
 from retinue.types.values import Json, encode, fingerprint
 
+SCHEDULE_PREFIX = "schedule:"
+"""A schedule holds the snapshots of its files under this prefix and its name, in place of a run id."""
 _HEADS_A_PAGE = 2000
 
 
@@ -41,13 +45,18 @@ class NewExecution:
     root_id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
+def new_run_id(prefix: str) -> str:
+    """An id for a run that was given none, like `report-0131-143000-1a2b3c`."""
+    return f"{prefix}-{datetime.now():%m%d-%H%M%S}-{secrets.token_hex(3)}"
+
+
 def check_run_id(run_id: str) -> None:
     """Refuses text that cannot be a run's id."""
-    taken = run_id == "last" or run_id.startswith("schedule:") or SHARD_MARK in run_id
+    taken = run_id == "last" or run_id.startswith(SCHEDULE_PREFIX) or SHARD_MARK in run_id
     if not run_id or len(run_id) > 200 or not run_id.isprintable() or taken:
         raise RetinueError(
             f"{run_id[:60]!r} cannot be a run id. Use up to 200 printable characters. "
-            f"'last', 'schedule:' and '{SHARD_MARK}' are taken."
+            f"'last', '{SCHEDULE_PREFIX}' and '{SHARD_MARK}' are taken."
         )
 
 

@@ -14,10 +14,11 @@ from retinue.storage.store import Reader
 from retinue.storage.versions import END, START, ancestors, read_version, store_version, versions_at
 from retinue.tools.workdirs.scanning import CannotRecord, Scanner
 from retinue.types.errors import RetinueError
-from retinue.types.files import Version, difference, is_reserved, listed
+from retinue.types.files import Version, difference, is_reserved
 from retinue.types.messages import FrozenSource
 from retinue.types.specs import GROUP_KINDS, TeamSpec
 from retinue.types.values import Json, as_text
+from retinue.types.wording import listed
 
 
 def source_folder(root: Path, team: TeamSpec, chosen: str | None, input: Json) -> Path:

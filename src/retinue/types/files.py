@@ -123,9 +123,3 @@ def without_folders(changes: Changes) -> Changes:
 def is_reserved(name: str) -> bool:
     """Whether a file or folder of that name is never recorded or written, wherever it stands."""
     return bool(_RESERVED_NAME.fullmatch(name))
-
-
-def listed(paths: Iterable[str], most: int = 10) -> str:
-    """The first few paths, for a message."""
-    names = sorted(paths)
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

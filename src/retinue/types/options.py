@@ -48,10 +48,10 @@ Models = Annotated[
 """A model's name, or several: fallbacks, in order."""
 
 
+TEXT_AS_LIST = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+"""Lets a list of one text be written as that text."""
 _OneOrMore = Annotated[
-    list[str],
-    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
-    WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}}),
+    list[str], TEXT_AS_LIST, WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}})
 ]
 
 
@@ -94,6 +94,10 @@ class Budget(Strict):
             else:
                 raise ValueError(f"{value!r} is not a budget. Write it like 50000, 200k, 2usd or tokens=50000,usd=2")
         return found
+
+    def is_above(self, tokens: int | None, usd: float | None) -> bool:
+        """Whether it would raise one of those ceilings."""
+        return any(new and old and new > old for new, old in ((self.tokens, tokens), (self.usd, usd)))
 
 
 class ReviewPolicy(Strict):
@@ -192,7 +196,7 @@ class GatewayOptions(Strict):
 
     effects: dict[str, Effect] = {}
     """By a tool's name or a pattern. All other tools are `once`."""
-    approval: Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = []
+    approval: Annotated[list[str], TEXT_AS_LIST] = []
     """Names or patterns of the tools that a person must approve."""
     resume: Literal["splice", "replay"] = "splice"
     """After a restart, `splice` skips the finished turns. `replay` has the program run their tools again."""
@@ -218,7 +222,7 @@ class McpServer(Strict):
     `${NAME}` in any string is filled in from the worker's environment, so that no secret is stored with the run.
     """
 
-    command: Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = []
+    command: Annotated[list[str], TEXT_AS_LIST] = []
     args: list[str] = []
     env: dict[str, str] = {}
     url: str | None = None

@@ -7,7 +7,8 @@ from pathlib import Path, PurePosixPath
 from retinue.storage.digests import Digester
 from retinue.tools.workdirs.folder import ConfinedFolder
 from retinue.types.errors import Conflict, RetinueError
-from retinue.types.files import Changes, FileEntry, listed
+from retinue.types.files import Changes, FileEntry
+from retinue.types.wording import listed
 
 
 def pending_changes(root: Path, changes: Changes, digester: Digester) -> Changes:

@@ -18,8 +18,9 @@ from retinue.tools.workdirs.scanning import Scanner
 from retinue.tools.workdirs.source import Source
 from retinue.types.config import SandboxConfig
 from retinue.types.errors import RetinueError
-from retinue.types.files import Changes, Tree, difference, listed
+from retinue.types.files import Changes, Tree, difference
 from retinue.types.options import WorkdirOptions
+from retinue.types.wording import listed
 
 
 class Directory:
