@@ -8,7 +8,7 @@ from retinue.definitions.documents import Document
 from retinue.definitions.expressions import render
 from retinue.definitions.project import Project
 from retinue.definitions.schemas import schema_errors
-from retinue.definitions.team_file import team_json_schema
+from retinue.definitions.team_format import team_json_schema
 from retinue.inspection.graph import mermaid
 from retinue.types.errors import RetinueError
 from retinue.types.messages import TaskRequest

@@ -9,8 +9,8 @@ import pytest
 from retinue.definitions.agent_file import load_agent_file
 from retinue.definitions.documents import Document
 from retinue.definitions.schemas import schema_errors
-from retinue.definitions.team_file import ProjectNames, load_team, team_json_schema
-from retinue.definitions.team_format import AgentEntry, StepEntry, TeamFile
+from retinue.definitions.team_file import ProjectNames, load_team
+from retinue.definitions.team_format import AgentEntry, StepEntry, TeamFile, team_json_schema
 from retinue.types.options import McpServer
 
 DOCS = Path(__file__).parents[2] / "docs"

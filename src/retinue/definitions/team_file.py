@@ -21,13 +21,11 @@ from retinue.definitions.steps import (
     output_template,
     sequential_steps,
 )
-from retinue.definitions.team_format import AgentEntry, Name, TeamFile, team_json_schema, validate_name
+from retinue.definitions.team_format import AgentEntry, Name, TeamFile, validate_name
 from retinue.types.errors import RetinueError, field_errors, suggest
 from retinue.types.options import Allow, TeamOptions, WorkdirOptions
 from retinue.types.specs import ALL_BUILT_IN_TOOLS, FILE_TOOLS, WORKDIR_TOOLS, StepSpec, SubagentSpec, TeamSpec
 from retinue.types.values import Json
-
-__all__ = ["LoadedTeam", "ProjectNames", "load_team", "team_json_schema", "team_name"]
 
 _MODEL_ONLY_KEYS = ("instructions", "tools", "model", "settings", "max_outage", "max_turns", "delegates", "remember")
 _DEFAULT_COORDINATORS = ("orchestrator", "coordinator")

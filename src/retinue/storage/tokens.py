@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Sequence
 
 from retinue.storage import queries
-from retinue.storage.queries.tokens import Role as Role
+from retinue.storage.queries.tokens import Role
 from retinue.storage.store import Reader
 from retinue.types.errors import Conflict, NotFound, RetinueError, suggest
 from retinue.types.values import digest

@@ -32,8 +32,6 @@ MODEL_LED_KINDS = (*AGENT_KINDS, "gateway")
 """A model decides what these do."""
 MODEL_KINDS = (*AGENT_KINDS, "function")
 """These can call a model, and can act on a reviewer's feedback."""
-SINGLE_CALL_KINDS = ("tool", "command")
-"""These are one tool call and nothing else."""
 GROUP_KINDS = ("team", "group", "loop")
 """These have no activity. Their body is workflow code, which runs the tasks below them."""
 
