@@ -73,7 +73,7 @@ class LiveReader:
         pieces = [piece for piece in found if self._is_wanted(piece.task_key)]
         ended_at: dict[tuple[str, int, str], int] = {}
         for task_id in {piece.task_id for piece in pieces}:
-            for event in await queries.views.task_events(self._reader, task_id, _CALL_ENDINGS):
+            for event in await queries.tasks.events(self._reader, [task_id], _CALL_ENDINGS):
                 if event.n <= self.number:
                     ended_at[task_id, event.attempt, self._reader.event_body(event)[1].get("position", "")] = event.n
         for piece in pieces:

@@ -123,7 +123,7 @@ async def replayed_acts(reader: Reader, task_id: str) -> dict[tuple[int, str], d
 async def _event_facts(reader: Reader, task_id: str) -> _EventFacts:
     facts = _EventFacts()
     begun: dict[tuple[int, str], list[_UnfinishedCall]] = defaultdict(list)
-    for event in await queries.views.task_events(reader, task_id, _EVENT_TYPES):
+    for event in await queries.tasks.events(reader, [task_id], _EVENT_TYPES):
         reasoning, payload = reader.event_body(event)
         position = str(payload.get("position"))
         if event.event_type == "task_created":

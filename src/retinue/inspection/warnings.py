@@ -208,7 +208,7 @@ async def _exhausted_loops(execution: ExecutionReader) -> AsyncIterator[Finding]
 async def _recorded_warnings(execution: ExecutionReader) -> AsyncIterator[Finding]:
     """What the gateway could not do for a program."""
     for task in [task for task in execution.tasks if task.kind == "gateway"][:_MAX_TASKS]:
-        for event in await queries.views.task_events(execution.reader, task.task_id, ["task_warned"]):
+        for event in await queries.tasks.events(execution.reader, [task.task_id], ["task_warned"]):
             yield finding(execution, "code", task, f"{task.key}: {execution.reader.event_body(event)[0]}")
 
 

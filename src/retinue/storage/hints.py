@@ -54,6 +54,6 @@ async def tell(tx: Transaction, root: TaskRow, key: str, text: str, actor: Actor
 
 async def given_hints(reader: Reader, task_id: str) -> list[GivenHint]:
     """A task's hints, oldest first. Those of a forgotten run are gone."""
-    events = await queries.views.task_events(reader, task_id, ["hint_given"])
+    events = await queries.tasks.events(reader, [task_id], ["hint_given"])
     payloads = [(reader.event_body(event)[1], event.timestamp) for event in events]
     return [GivenHint(payload["hint"]["snapshot"], given_at) for payload, given_at in payloads if payload]

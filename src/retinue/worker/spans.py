@@ -61,7 +61,7 @@ class Spans:
     async def from_events(self, events: Sequence[TracedEvent]) -> list[Span]:
         """The spans that end with those events."""
         tasks = {event.task_id: self._task(event) for event in events if event.ends}
-        for event in await queries.traces.of_types(self._reader, list(tasks), _MILESTONES) if tasks else ():
+        for event in await queries.tasks.events(self._reader, list(tasks), _MILESTONES) if tasks else ():
             reasoning, payload = self._reader.event_body(event)
             about = {f"retinue.{name}": payload.get(name) for name in ("review_id", "decision")}
             about = self._masked(about | self._outcome(event, reasoning, payload))

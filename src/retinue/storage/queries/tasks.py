@@ -125,7 +125,7 @@ async def not_forgotten(db: Executor, task_ids: Sequence[str]) -> list[TaskRow]:
 
 @query
 async def events(db: Executor, task_ids: Sequence[str], event_types: Sequence[str]) -> list[EventRow]:
-    """Those tasks' events of those types, in no order."""
+    """Those tasks' events of those types, in order."""
 
 
 @query

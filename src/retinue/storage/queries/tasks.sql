@@ -85,7 +85,8 @@ SELECT t.*, r.trace_id FROM retinue.tasks t JOIN retinue.runs r USING (run_id)
 WHERE task_id = ANY ($task_ids::text[]) AND r.forgotten_at IS NULL;
 
 -- name: events
-SELECT * FROM retinue.events WHERE task_id = ANY ($task_ids::text[]) AND event_type = ANY ($event_types::text[]);
+SELECT * FROM retinue.events
+WHERE task_id = ANY ($task_ids::text[]) AND event_type = ANY ($event_types::text[]) ORDER BY n;
 
 -- name: failed_tool_calls
 SELECT DISTINCT ON (task_id, name) * FROM retinue.calls

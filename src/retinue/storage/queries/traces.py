@@ -70,8 +70,3 @@ async def drop_finished(db: Executor, root_ids: Sequence[str]) -> None:
 @query
 async def calls(db: Executor, task_ids: Sequence[str], ended_by: datetime) -> list[CallTimes]:
     """The times of the calls that those tasks made themselves."""
-
-
-@query
-async def of_types(db: Executor, task_ids: Sequence[str], event_types: Sequence[str]) -> list[EventRow]:
-    """Those tasks' events of those types, in order."""

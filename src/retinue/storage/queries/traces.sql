@@ -41,7 +41,3 @@ WHERE t.task_id = f.root_id AND (f.root_id = ANY ($root_ids::text[])
 -- name: calls
 SELECT task_id, attempt, position, started_at, ended_at FROM retinue.calls
 WHERE task_id = ANY ($task_ids::text[]) AND attempt > 0 AND ended_at <= $ended_by;
-
--- name: of_types
-SELECT * FROM retinue.events
-WHERE task_id = ANY ($task_ids::text[]) AND event_type = ANY ($event_types::text[]) ORDER BY n;

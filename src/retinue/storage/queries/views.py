@@ -221,11 +221,6 @@ async def calls(db: Executor, task_id: str) -> list[NumberedCall]:
 
 
 @query
-async def task_events(db: Executor, task_id: str, event_types: Sequence[str]) -> list[EventRow]:
-    """A task's events of those types, in order."""
-
-
-@query
 async def task_reviews(db: Executor, task_id: str) -> list[ShownReview]:
     """A task's reviews, oldest first. A forgotten run has none."""
 

@@ -85,9 +85,6 @@ SELECT key FROM up WHERE depth > 0 ORDER BY depth;
 -- name: calls
 SELECT * FROM retinue.calls WHERE task_id = $task_id ORDER BY n;
 
--- name: task_events
-SELECT * FROM retinue.events WHERE task_id = $task_id AND event_type = ANY ($event_types::text[]) ORDER BY seq;
-
 -- name: task_reviews
 SELECT v.*, t.key AS task_key, t.kind AS task_kind, t.agent, t.input, r.team
 FROM retinue.reviews v JOIN retinue.tasks t USING (task_id) JOIN retinue.runs r ON r.run_id = v.run_id
