@@ -63,6 +63,7 @@ def test_config(tmp_path):
         (b"mask:\n  patterns:\n    - a\n    - '('", "yaml:4: mask.patterns: not a regular expression"),
         (b"- a", "yaml:1: the file: should be a mapping"),
         (b"#\n# caf\xe9", "yaml:2: this is not UTF-8"),
+        (b"\xef\xbb\xbf#\n#\xe9\n", "yaml:2: this is not UTF-8"),
         pytest.param(b"#" * 3_000_000, "larger than 2 MiB", id="large"),
     ],
 )

@@ -1,5 +1,7 @@
 """`ask_person`: an agent's question stands in the inbox, and the answer is the tool's result."""
 
+import os
+
 import pytest
 from lab import MODELS, until
 
@@ -104,3 +106,11 @@ def test_an_agent_of_the_users_own_asks(lab):
 )
 def test_a_typed_answer_takes_the_type_of_its_schema(typed, schema, meant):
     assert read_answer(typed, schema) == meant
+
+
+def test_an_answer_from_a_pipe_is_read_once():
+    reading, writing = os.pipe()
+    os.write(writing, b'{"a": 1}')
+    os.close(writing)
+    with open(reading):
+        assert read_answer(f"@/dev/fd/{reading}", {"type": "object"}) == {"a": 1}

@@ -154,6 +154,12 @@ def test_a_bad_address_is_refused_before_connecting_and_is_not_quoted(text, said
     assert "s3cret" not in str(raised.value)
 
 
+def test_a_service_file_saved_on_windows_is_read(tmp_path, monkeypatch):
+    (tmp_path / "services").write_bytes(b"\xef\xbb\xbf[ours]\r\napplication_name=filed\r\n")
+    monkeypatch.setenv("PGSERVICEFILE", str(tmp_path / "services"))
+    assert parse_address("service=ours").application_name == "filed"
+
+
 @pytest.mark.parametrize(
     ("text", "hosts"),
     [

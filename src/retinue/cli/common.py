@@ -62,8 +62,12 @@ def read_text(text: str) -> str:
 
 
 def read_value(text: str, what: str) -> Any:
-    """Reads an argument as JSON, or else as plain text. What looks like broken JSON is refused."""
-    text = read_text(text)
+    """Like `parse_value`, for an argument that may be `@FILE`."""
+    return parse_value(read_text(text), what)
+
+
+def parse_value(text: str, what: str) -> Any:
+    """Reads text as JSON, or else gives it as it is. What looks like broken JSON is refused."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from retinue.cli.common import AsJson, By, RunName, open_client, read_text, read_value
+from retinue.cli.common import AsJson, By, RunName, open_client, parse_value, read_text, read_value
 from retinue.types.wording import first_few
 
 if TYPE_CHECKING:
@@ -76,4 +76,4 @@ def read_answer(text: str, schema: Any) -> Any:
     wants_text = schema.get("type") == "string" or (
         schema.keys() & {"type", "anyOf"} and not schema_errors(schema, typed)
     )
-    return typed if wants_text else read_value(text, "The answer")
+    return typed if wants_text else parse_value(typed, "The answer")

@@ -27,7 +27,7 @@ def to_text(content: bytes, name: str, limit: int) -> str:
     try:
         return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1  # `start` does not count a byte order mark
         raise RetinueError(f"{name}:{line}: this is not UTF-8 text. Save the file with the encoding UTF-8") from None
 
 

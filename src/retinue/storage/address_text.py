@@ -72,7 +72,7 @@ def _from_service(name: str) -> dict[str, str]:
     path = Path(os.environ.get("PGSERVICEFILE") or os.path.expanduser("~/.pg_service.conf"))
     services = configparser.ConfigParser(interpolation=None, delimiters="=", strict=False)
     try:
-        services.read(path, encoding="utf-8")
+        services.read(path, encoding="utf-8-sig")
     except (configparser.Error, UnicodeError):
         raise BadAddress(f"{path} is not a file of [service] headings and name=value lines.") from None
     if not services.has_section(name):
