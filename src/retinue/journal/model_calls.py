@@ -27,8 +27,6 @@ from retinue.types.values import Json
 class ModelReply:
     """A model's answer, as it goes on record."""
 
-    request: Json
-    """What was new to the model in the request."""
     response: Json
     format: str
     """Of `response`: the library that can read it, and its version."""
@@ -108,16 +106,19 @@ class ModelCalls:
         self,
         key: str,
         request_hash: str,
+        request: Json,
         ask: Callable[["ModelCall"], Awaitable[ModelReply]],
-        request: Callable[[], Json] = lambda: None,
+        *,
+        is_first: bool = False,
     ) -> Entry:
         """Gives the recorded answer, or has `ask` get one. If the task is paused, the caller is suspended.
 
-        `request` gives what `ModelReply.request` will be. A replay of an export compares that, and asks no model.
+        `request` is what is new to the model, as it goes on record. If the call `is_first` in its conversation, the
+        record of a failure has that too. A replay of an export compares it with the recorded one, and asks no model.
         """
-        call = ModelCall(self, key)
+        call = ModelCall(self, key, request, is_first)
         if self.playback and self.playback.is_replay:
-            ask = partial(_replayed_reply, self.playback, request_hash, request)
+            ask = partial(_replayed_reply, self.playback, request_hash)
 
         async def work(record: CallRecord) -> None:
             reply, change = await ask(call), record.change.record_even_if_stale()
@@ -127,7 +128,7 @@ class ModelCalls:
                 "model_call_finished",
                 reasoning=reply.reasoning,
                 **spend.add_to(record),
-                request={"snapshot": record.set_arguments(reply.request)},
+                request={"snapshot": record.set_arguments(call.request)},
                 response={
                     "snapshot": record.set_result(reply.response, reply.format),
                     "summary": change.summary(reply.summary),
@@ -143,12 +144,10 @@ class ModelCalls:
         return entry
 
 
-async def _replayed_reply(
-    playback: Playback, request_hash: str, request: Callable[[], Json], call: "ModelCall"
-) -> ModelReply:
-    row, asked, answer = await playback.model_call(call.key, request_hash, request())
+async def _replayed_reply(playback: Playback, request_hash: str, call: "ModelCall") -> ModelReply:
+    compared = call.request if is_turn(call.key) else None  # a summary or embeddings go by their hash alone
+    row, call.request, answer = await playback.model_call(call.key, request_hash, compared)
     return ModelReply(
-        request=asked,
         response=answer,
         format=row.format,
         summary="As recorded.",
@@ -164,10 +163,11 @@ class ModelCall:
 
     calls: ModelCalls
     key: str
+    request: Json = None
+    is_first: bool = False
+    """This and `request` are as given to `ModelCalls.call`."""
     spend: Spend | None = None
     """The cost of the request whose answer was accepted."""
-    prompt: Json = None
-    """For a conversation's first call, `ModelReply.request` in advance, so that a failure has it on record too."""
 
     def wants_stream(self, model: str) -> bool:
         """Whether that model should be asked for a stream: if someone listens, unless `retinue.yaml` says otherwise."""
@@ -247,8 +247,8 @@ class ModelRequest:
         record.set_error(error_ref)
         record.row.replay = False
         figures = self._spend(usage).add_to(record, billed=failure.maybe_billed)
-        if self._call.prompt:
-            figures["request"] = {"snapshot": record.set_arguments(self._call.prompt)}
+        if self._call.is_first:
+            figures["request"] = {"snapshot": record.set_arguments(self._call.request)}
         record.change.event("model_call_failed", error=error_ref, **figures).record_even_if_stale()
         committed = calls.store.enqueue(record.finished_change())
         committed.add_done_callback(lambda _: calls.budgets.notify_settled())

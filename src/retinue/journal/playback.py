@@ -111,7 +111,7 @@ class Playback:
         return Diverged(f"Its call of {name} is not on record.\n{nearest}")
 
     async def model_call(self, key: str, request_hash: str, request: Json) -> tuple[RecordedCall, Json, Json]:
-        """For a replay, the recorded call with its request and its answer. `request` is None if it is not known."""
+        """For a replay, the recorded call with its request and its answer. With no `request`, the hash decides."""
         call = self.recording.by_task.get(self.key, {}).get(key)
         if call is None or call.kind != "model":
             await self.leave(Diverged(f"Its model request {key} is not on record.\n{text_diff(None, request)}"))

@@ -166,7 +166,6 @@ class Session:
 
         async def ask(call: ModelCall) -> ModelReply:
             nonlocal reply
-            call.prompt = None if parent else record
             is_counted = self._calls.budgets.apply_to(outgoing.target.name)
             tokens = _most_input_tokens(outgoing.target.name, history, parent, sent) if is_counted else 0
             if relay and relay.sent is None:
@@ -176,7 +175,6 @@ class Session:
             parts = reply_parts(protocol, reply)
             texts = [as_text(part.content) for part in parts if part.role == "assistant"]
             return ModelReply(
-                request=record,
                 response=stored_turn(origin, reply),
                 format=FORMAT,
                 summary=[part.tool for part in parts if part.role == "call"] or "".join(texts),
@@ -185,10 +183,9 @@ class Session:
                 usage=protocol.tokens(reply),
             )
 
+        request_hash = digester.fingerprint(digests.words, results)
         try:
-            entry = await self._calls.models.call(
-                key, digester.fingerprint(digests.words, results), ask, lambda: record
-            )
+            entry = await self._calls.models.call(key, request_hash, record, ask, is_first=not parent)
         except BaseException:
             self.turns.give_back(key)
             raise
@@ -262,7 +259,6 @@ class Session:
         async def ask(call: ModelCall) -> ModelReply:
             reply = await self.upstream.embed(call, outgoing, len(incoming.raw))
             return ModelReply(
-                request={"parts": [{"role": "user", "content": incoming.body.get("input")}]},
                 response={"parts": [], "reply": reply},
                 format="json",
                 summary="embeddings",
@@ -273,7 +269,8 @@ class Session:
 
         request_hash = self._calls.journal.digester.fingerprint(incoming.body)
         key = f"embeddings:{request_hash[:12]}.{self._calls.journal.next_occurrence('embeddings', request_hash)}"
-        return dict((await self._calls.models.call(key, request_hash, ask)).value["reply"])
+        record = {"parts": [{"role": "user", "content": incoming.body.get("input")}]}
+        return dict((await self._calls.models.call(key, request_hash, record, ask)).value["reply"])
 
     async def close(self) -> None:
         """The program has ended well."""

@@ -194,7 +194,6 @@ class Compaction:
             request = ModelRequest.user_text_prompt(text, instructions=instructions)
             response = await model_request(self._model, [request], model_settings=_for_summary(self._turn.settings))
             return ModelReply(
-                request={"parts": [{"role": "system", "content": instructions}]},  # the turns are on record already
                 response={"response": _RESPONSE_CODEC.dump(response), "compacted_turns": turns},
                 format=LIBRARY_FORMAT,
                 summary=response.text,
@@ -203,7 +202,8 @@ class Compaction:
                 usage=response.usage,
             )
 
-        return await self._calls.call(*self._next_call(), ask)
+        record = {"parts": [{"role": "system", "content": instructions}]}  # the turns are on record already
+        return await self._calls.call(*self._next_call(), record, ask)
 
 
 def _for_summary(settings: ModelSettings | None) -> ModelSettings:

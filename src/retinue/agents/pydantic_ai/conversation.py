@@ -31,7 +31,7 @@ from retinue.agents.pydantic_ai.excerpts import Excerpts
 from retinue.agents.pydantic_ai.media import Prompt, result_for_model
 from retinue.agents.pydantic_ai.metered import MODEL_CALL
 from retinue.agents.pydantic_ai.reasons import REASON
-from retinue.agents.pydantic_ai.repairs import drop_repeated_calls, make_well_formed
+from retinue.agents.pydantic_ai.repairs import repair
 from retinue.agents.pydantic_ai.stored import LIBRARY_FORMAT
 from retinue.journal.calls import Calls
 from retinue.journal.journal import CallRecord, Entry
@@ -39,7 +39,7 @@ from retinue.journal.model_calls import ModelCall, ModelReply
 from retinue.journal.tool_calls import CALL_REASON, Invoke, ToolCall, ToolResult
 from retinue.tools.threads import THREADS
 from retinue.types.errors import TaskFailed, ToolError
-from retinue.types.values import Json, as_text, encode, fingerprint, well_formed
+from retinue.types.values import Json, as_text, encode, well_formed
 
 FEEDBACK_PROMPT = transcript.FEEDBACK_OPENING + "{}\nAnswer again."
 _OTHER_ARGUMENTS_PROMPT = (
@@ -83,10 +83,10 @@ SCOPE: ContextVar[Scope] = ContextVar("retinue.scope")
 _STATE = (
     "excerpts",
     "reasoning",
+    "history_hash",
     "_tool_call_keys",
     "_unconfirmed_keys",
     "_turns",
-    "_history_hash",
     "_instructions",
     "_summary",
     "_hints",
@@ -107,6 +107,8 @@ class Conversation:
         """That of the last answer."""
         self.summarizer: Model | None = None
         """The model that compacts the conversation when it outgrows the context. Without one, nothing does."""
+        self.history_hash = ""
+        """A digest of all that has been said."""
         self._digester = calls.journal.digester
         self._summary = Summary()
         self._scope = Scope(self, prefix)
@@ -118,7 +120,6 @@ class Conversation:
         self._may_reopen = False
         """Whether nothing on record rests on the last answer, so that a hint can still have it given anew."""
         self._is_last_round = False
-        self._history_hash = ""
         self._remembered_turns = 0
         self._remembered_hash = ""
         self._instructions: str | None = None
@@ -126,16 +127,11 @@ class Conversation:
         """The finished calls of the last response, by their key."""
         self._mark_under_way: Callable[[], None] = lambda: None
 
-    @property
-    def history_hash(self) -> str:
-        """A digest of all that has been said."""
-        return self._history_hash
-
     def begin_after(self, remembered: list[ModelMessage], digest: str) -> None:
         """Is called before the first turn, if the messages will begin with those of an earlier run."""
         responses = [message for message in remembered if isinstance(message, ModelResponse)]
         self._remembered_turns = len(responses)
-        self._history_hash = self._remembered_hash = digest
+        self.history_hash = self._remembered_hash = digest
         self._tool_call_keys |= {call.tool_call_id: "" for response in responses for call in response.tool_calls}
 
     def compacted(self, messages: list[ModelMessage]) -> list[ModelMessage]:
@@ -191,23 +187,17 @@ class Conversation:
         instructions, parts = transcript.new_parts(messages)
         digests = [self._digester.digest(encode(part["content"])) for part in parts]
         said = [name for name, part in zip(digests, parts, strict=True) if part["role"] != "system"]
-        hints, request_hash = await self._take_hints(key, self._digester.fingerprint(self._history_hash, said))
+        hints, request_hash = await self._take_hints(key, self._digester.fingerprint(self.history_hash, said))
         messages = transcript.with_hints(messages, self._hints, self._turns + 1)
-
-        request = partial(self._request_record, instructions, parts, digests, parameters, hints)
+        record = self._request_record(instructions, parts, digests, parameters, hints)
 
         async def ask(fitting: list[ModelMessage], call: ModelCall) -> ModelReply:
             nonlocal result
             MODEL_CALL.set(call)  # each call runs in a context of its own
-            record = request()
-            call.prompt = None if self._turns else record
             result = await send(fitting)
             response = _response(result)
-            make_well_formed(response)
-            drop_repeated_calls(response)
-            self._make_ids_unique(response, key)
+            repair(response, self._tool_call_keys, self._remembered_hash + key)
             return ModelReply(
-                request=record,
                 response=codec.dump(result),
                 format=LIBRARY_FORMAT,
                 summary=[tool_call.tool_name for tool_call in response.tool_calls] or response.text,
@@ -217,13 +207,13 @@ class Conversation:
             )
 
         turn = NextTurn(self._turns + 1, key, request_hash, messages, settings, self._remembered_turns)
-        entry = await self._fit_and_ask(turn, ask, request)
+        entry = await self._fit_and_ask(turn, record, ask)
         result = codec.load(entry.value) if result is None else result
         response = _response(result)
         self._turns += 1
         self._may_reopen = self._is_last_round or entry.row.attempt == self.calls.models.context.task.attempt
         self._calls_of_turn.clear()
-        self._history_hash, self._instructions = f"{request_hash}{entry.row.result}", instructions
+        self.history_hash, self._instructions = f"{request_hash}{entry.row.result}", instructions
         self._tool_call_keys |= {call.tool_call_id: f"{key}.{index}" for index, call in enumerate(response.tool_calls)}
         self.reasoning = transcript.reasoning(response)
         self._unconfirmed_keys.append(key)
@@ -282,7 +272,7 @@ class Conversation:
         `requests` is how many the round has made. With none left, the answer stands and the hint is not delivered.
         """
         journal, key = self.calls.journal, f"{self._scope.key}turn.{self._turns}:reopened"
-        request_hash = self._digester.fingerprint(self._history_hash)
+        request_hash = self._digester.fingerprint(self.history_hash)
 
         async def note(record: CallRecord) -> None:
             record.set_result(None)
@@ -326,15 +316,14 @@ class Conversation:
         return texts, request_hash
 
     async def _fit_and_ask(
-        self,
-        turn: NextTurn,
-        ask: Callable[[list[ModelMessage], ModelCall], Awaitable[ModelReply]],
-        request: Callable[[], Json],
+        self, turn: NextTurn, record: Json, ask: Callable[[list[ModelMessage], ModelCall], Awaitable[ModelReply]]
     ) -> Entry:
         models = self.calls.models
 
         async def ask_model(fitting: list[ModelMessage]) -> Entry:
-            return await models.call(turn.key, turn.request_hash, partial(ask, fitting), request)
+            return await models.call(
+                turn.key, turn.request_hash, record, partial(ask, fitting), is_first=not self._turns
+            )
 
         if not self.summarizer:
             return await ask_model(turn.messages)
@@ -365,14 +354,6 @@ class Conversation:
         if not self._turns:
             record["tools"] = [tool.name for tool in parameters.function_tools]
         return record
-
-    def _make_ids_unique(self, response: ModelResponse, key: str) -> None:
-        """Some servers repeat the ids of tool calls, or send none."""
-        taken = set(self._tool_call_keys)
-        for index, call in enumerate(response.tool_calls):
-            if not call.tool_call_id or call.tool_call_id in taken:
-                call.tool_call_id = f"call_{fingerprint(self._remembered_hash + key, index)[:16]}"
-            taken.add(call.tool_call_id)
 
 
 def _response(result: Any) -> ModelResponse:

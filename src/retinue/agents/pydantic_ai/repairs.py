@@ -1,17 +1,21 @@
 """Mends what servers get wrong in a response, before it goes on record."""
 
-from pydantic_ai import (
-    ModelResponse,
-    TextPart,
-    ThinkingPart,
-    ToolCallPart,
-)
+from collections.abc import Iterable
+
+from pydantic_ai import ModelResponse, TextPart, ThinkingPart, ToolCallPart
 
 from retinue.agents.pydantic_ai.reasons import REASON
 from retinue.types.values import fingerprint, well_formed
 
 
-def make_well_formed(response: ModelResponse) -> None:
+def repair(response: ModelResponse, earlier_ids: Iterable[str], salt: str) -> None:
+    """Changes the response in place. A tool call that needs another id gets one that is made from `salt`."""
+    _make_well_formed(response)
+    _drop_repeated_calls(response)
+    _make_ids_unique(response, set(earlier_ids), salt)
+
+
+def _make_well_formed(response: ModelResponse) -> None:
     """A response may end in half of a surrogate pair, and could then not be sent back with the next request."""
     for part in response.parts:
         if isinstance(part, TextPart | ThinkingPart):
@@ -20,7 +24,7 @@ def make_well_formed(response: ModelResponse) -> None:
             part.args = well_formed(part.args)
 
 
-def drop_repeated_calls(response: ModelResponse) -> None:
+def _drop_repeated_calls(response: ModelResponse) -> None:
     """Some servers send a call twice. With the same id, tool and arguments, it is one call."""
     seen, parts = set(), []
     for part in response.parts:
@@ -31,3 +35,11 @@ def drop_repeated_calls(response: ModelResponse) -> None:
             seen.add(call)
         parts.append(part)
     response.parts = parts
+
+
+def _make_ids_unique(response: ModelResponse, taken: set[str], salt: str) -> None:
+    """Some servers repeat the ids of tool calls, or send none."""
+    for index, call in enumerate(response.tool_calls):
+        if not call.tool_call_id or call.tool_call_id in taken:
+            call.tool_call_id = f"call_{fingerprint(salt, index)[:16]}"
+        taken.add(call.tool_call_id)
