@@ -18,6 +18,8 @@ from retinue.types.options import Budget
 
 USUAL_OUTPUT_TOKENS = 4096
 """What an answer of unknown length counts as: against a limit by the minute, and against a budget if it is lost."""
+MOST_OUTPUT_TOKENS = 128_000
+"""The longest that an answer is assumed to be, if neither its request nor its model's profile sets a limit."""
 _LEAST_OUTPUT_TOKENS = 256
 """With room for fewer than this beside the model's thinking, a budget counts as used up."""
 _LEAST_SHARE_TOKENS = 16_384

@@ -135,9 +135,8 @@ class Clearance:
             self.ask_whether_it_happened(why, history.tries, history.act)
         if answer["decision"] == "happened":
             return Outcome("confirmed", answer["output"] if answer["edited"] else None)
-        if answer["decision"] == "reject":  # an exception could be caught, and the tool then called again
-            self.tracker.abort(self._rejection(answer))
-            await self.tracker.suspend()
+        if answer["decision"] == "reject":  # the subagent must not get to call the tool again
+            await self.tracker.end_attempt(self._rejection(answer))
         return None
 
     def ask_whether_it_happened(self, why: str, tries: int, act: EffectRow | None = None) -> NoReturn:

@@ -68,8 +68,7 @@ class Delegations:
             await self._tracker.suspend()
         result = TaskResult(**decode(self._results[child.task_id]))
         if result.error_type == DIVERGED:  # the trial is over, so its parent need not spend more
-            self._tracker.abort(Diverged(f"Its child {child.key} has left the record."))
-            await self._tracker.suspend()
+            await self._tracker.end_attempt(Diverged(f"Its child {child.key} has left the record."))
         if result.status != "succeeded":
             raise TaskFailed(child.key, result.status, result.error_type or result.status, result.error or "")
         if self._files and result.files:

@@ -7,6 +7,9 @@ from typing import Self, TypeAlias
 from retinue.types.errors import ToolError
 from retinue.types.values import Json
 
+LONGEST_RETRY_AFTER = 3600
+"""In seconds. A provider that asks for a longer wait is tried again after this."""
+
 
 class Superseded(Exception):
     """The task has ended, or a newer attempt at it has begun."""

@@ -140,6 +140,14 @@ class Journal:
                 await self._fence.suspend_if_paused()
             return await self._tracker.run_shielded(work_and_commit())
 
+    async def note(self, key: str, request_hash: str, name: str, value: Json = None) -> None:
+        """Puts a fact on record for later attempts, unless it is there already."""
+
+        async def write(record: CallRecord) -> None:
+            record.set_result(value)
+
+        await self.run(key, request_hash, write, kind="library", name=name)
+
     async def run_in_transaction(
         self,
         key: str,

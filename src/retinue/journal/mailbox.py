@@ -160,7 +160,7 @@ class Mailbox:
                 record_plain_call(record, arguments, ToolResult.error(type(error).__name__, str(error)))
                 record.row.replay = False
                 await self._journal.commit(record)
-                await playback.leave(error)
+                await self._tracker.end_attempt(error)
             record_plain_call(record, arguments, result, from_record=True)
 
         return await self._journal.run(key, request_hash, answer, kind="tool", name=tool)

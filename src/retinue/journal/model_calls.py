@@ -215,6 +215,10 @@ class ModelRequest:
         """Makes this request's answer the call's."""
         self._call.spend = self._spend(usage)
 
+    def is_used_up(self, usage: TokenUsage) -> bool:
+        """Whether it was the reservation that cut an answer off. One that ends well short met the server's limit."""
+        return self._reservation is not None and not 0 < usage.output_tokens < 0.9 * self._reservation.output_tokens
+
     async def reject(self, error: Exception, usage: TokenUsage, *, cut_off: bool) -> None:
         """Records an answer that was paid for and cannot be used, and raises `error`.
 
@@ -222,19 +226,14 @@ class ModelRequest:
         """
         await self._record_failure(error, usage)
         reservation = self._reservation
-        # An answer that ends well short of what was reserved has met a limit of the server's own.
-        if not (cut_off and reservation) or 0 < usage.output_tokens < 0.9 * reservation.output_tokens:
+        if not (cut_off and reservation and self.is_used_up(usage)):
             raise error
         if reservation.shortfall:
             await self._calls.budgets.run_out(reservation.shortfall)
         if not reservation.share:
             raise error
-
-        async def note(record: CallRecord) -> None:
-            record.set_result(reservation.share)
-
         # It goes in the journal, since the wait for the whole budget may outlast this attempt.
-        await self._calls.journal.run(self._outgrew_share_key, "", note, kind="library", name="outgrew_share")
+        await self._calls.journal.note(self._outgrew_share_key, "", "outgrew_share", reservation.share)
 
     def _spend(self, usage: TokenUsage | None) -> Spend:
         usd = prices.cost(self._calls.context.config, self._model, usage)

@@ -7,7 +7,6 @@ In a replay no call is made, and models are answered from the record too.
 from collections.abc import Sequence
 from difflib import unified_diff
 from json import dumps
-from typing import NoReturn
 
 from cachetools import LRUCache
 
@@ -114,19 +113,16 @@ class Playback:
         """For a replay, the recorded call with its request and its answer. With no `request`, the hash decides."""
         call = self.recording.by_task.get(self.key, {}).get(key)
         if call is None or call.kind != "model":
-            await self.leave(Diverged(f"Its model request {key} is not on record.\n{text_diff(None, request)}"))
+            why = f"Its model request {key} is not on record.\n{text_diff(None, request)}"
+            await self._tracker.end_attempt(Diverged(why))
         values = await self._reader.snapshot_values([call.arguments, call.result])
         recorded = values[call.arguments]
         digester = self._reader.keyring.digester_of(request_hash)  # a replay has the key of its record
         diff = text_diff(*(_with_references(one, digester) for one in (recorded, request))) if request else ""
         if diff or call.request_hash != request_hash:
-            await self.leave(Diverged(f"Its model request {key} differs from the record.\n{diff}".strip()))
+            why = f"Its model request {key} differs from the record.\n{diff}".strip()
+            await self._tracker.end_attempt(Diverged(why))
         return call, recorded, values[call.result]
-
-    async def leave(self, error: Diverged) -> NoReturn:
-        """Ends the task. An exception could be caught, and the subagent would go on as if the call had failed."""
-        self._tracker.abort(error)
-        await self._tracker.suspend()
 
     def _calls_of(self, name: str) -> list[RecordedCall]:
         return [call for call in self.recording.calls if call.kind == "tool" and call.name == name]

@@ -142,8 +142,7 @@ class ToolCalls:
         except NeedsReview as needed:
             await self.reviews.ask(needed.question)
         if entry.row.format == UNUSABLE and not call.by_model:  # code could catch an exception, and call the tool again
-            self.tracker.abort(RetinueError(entry.value))
-            await self.tracker.suspend()
+            await self.tracker.end_attempt(RetinueError(entry.value))
         return ToolResult(entry.value, entry.row.format)
 
     async def other_arguments(self, key: str, asked: dict[str, Json]) -> dict[str, Json] | None:
@@ -225,7 +224,7 @@ class _Invocation:
         self._finish(None, error=error_ref)
         record.row.effect, record.row.replay = None, False
         await self._calls.journal.commit(record)
-        return await playback.leave(error)
+        return await self._calls.tracker.end_attempt(error)
 
     async def _note_repeated_act(self, arguments: str | None) -> None:
         """Journals what the earlier act was made with, if that differs, so that every attempt can tell the model."""

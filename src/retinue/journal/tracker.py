@@ -108,6 +108,11 @@ class CallTracker:
         self._cancel_calls |= cancel_calls
         self._changed.set()
 
+    async def end_attempt(self, error: BaseException) -> NoReturn:
+        """Ends the attempt from within a call. Raising the error would let the subagent catch it and go on."""
+        self.abort(error)
+        await self.suspend()
+
     @contextmanager
     def rate_limited(self) -> Iterator[None]:
         """Marks the call as waiting for a rate limit. That time does not count against the timeout."""

@@ -1,8 +1,7 @@
 """Why the gateway has no reply for a request."""
 
-from retinue.journal.errors import Failure
+from retinue.journal.errors import LONGEST_RETRY_AFTER, Failure
 
-_LONGEST_RETRY_AFTER = 3600
 _NO_CREDIT = (b"insufficient_quota", b"billing_error")
 
 
@@ -22,7 +21,7 @@ class ProviderError(Exception):
     ) -> None:
         super().__init__(message)
         self.status, self.body = status, body
-        self.retry_after = retry_after and min(retry_after, _LONGEST_RETRY_AFTER)
+        self.retry_after = retry_after and min(retry_after, LONGEST_RETRY_AFTER)
 
     @property
     def is_outage(self) -> bool:

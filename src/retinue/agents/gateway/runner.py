@@ -15,7 +15,6 @@ from retinue.agents.gateway.warnings import Warnings
 from retinue.agents.runner import BUSY_LOOP_STATE_AGE, Output, Runner
 from retinue.journal.context import TaskContext
 from retinue.journal.errors import Rejected
-from retinue.journal.journal import CallRecord
 from retinue.settings import Settings
 from retinue.storage.reviews import Question
 from retinue.tools.processes import CommandResult, run_command
@@ -93,11 +92,7 @@ class GatewayRunner(Runner):
             )
             if answer["decision"] == "reject":
                 raise Rejected.from_answer(f"Another start of {spec.name}", answer)
-
-        async def note(record: CallRecord) -> None:
-            record.set_result(None)
-
-        await journal.run(key, "", note, kind="library", name="start")
+        await journal.note(key, "", "start")
 
 
 def _environment(settings: Settings, address: str, token: str, inherited: Mapping[str, str]) -> dict[str, str]:

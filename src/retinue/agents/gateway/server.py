@@ -169,8 +169,7 @@ class GatewayServer:
             except (RequestRefused, ProviderError):
                 raise
             except Exception as error:
-                self._calls.tracker.abort(error)
-                await self._calls.tracker.suspend()
+                await self._calls.tracker.end_attempt(error)
 
         self._tasks.add(task := asyncio.create_task(contained()))
         task.add_done_callback(self._tasks.discard)

@@ -17,7 +17,7 @@ from retinue.agents.gateway.protocols.base import Fields, Tokens, WireProtocol
 from retinue.agents.gateway.providers import CREDENTIAL_HEADERS, Target
 from retinue.agents.gateway.streams import Relay
 from retinue.agents.gateway.turns import reply_parts
-from retinue.journal.budgets import RequestSize
+from retinue.journal.budgets import MOST_OUTPUT_TOKENS, USUAL_OUTPUT_TOKENS, RequestSize
 from retinue.journal.model_calls import ModelCall, ModelRequest
 from retinue.journal.tracker import CallTracker
 from retinue.types.values import encode
@@ -25,8 +25,6 @@ from retinue.types.values import encode
 _QUICK_TRIES = 3
 _LONGEST_QUICK_WAIT = 10
 """After more tries, or for a longer wait, the program is ended and resumed later."""
-_LONGEST_ANSWER = 128_000
-"""Is assumed of a request that sets no limit."""
 _SHORTEST_KEY = 8
 _LIMIT_REFUSED = re.compile(rb"max_?\w*tokens")
 
@@ -55,7 +53,7 @@ class Upstream:
         self, call: ModelCall, protocol: WireProtocol, outgoing: Outgoing, input_tokens: int, relay: Relay | None
     ) -> Fields:
         """The model's reply. An outage ends the attempt, and any other `ProviderError` is for the program."""
-        size, largest_limit = _size(protocol, outgoing.body, input_tokens), _LONGEST_ANSWER
+        size, largest_limit = _size(protocol, outgoing.body, input_tokens), MOST_OUTPUT_TOKENS
         if relay and call.calls.budgets.has_ceiling:  # a stream that outgrew a share of the budget could not be redone
             size = replace(size, has_own_limit=True)
         for tries in count(1):
@@ -65,14 +63,13 @@ class Upstream:
                     limit = min(reserved, largest_limit) if reserved and reserved < size.output_tokens else None
                     reply = await self._reply(call, protocol, _limited(protocol, outgoing, limit), relay)
             except ProviderError as error:
-                if limit and limit > 4096 and error.status == 400 and _LIMIT_REFUSED.search(error.body):
+                if limit and limit > USUAL_OUTPUT_TOKENS and error.status == 400 and _LIMIT_REFUSED.search(error.body):
                     largest_limit = limit // 2  # the model cannot answer at such length in any case
                 else:
                     await self._ride_out(error, tries, can_resend=not (relay and relay.sent is not None))
                 continue
             tokens = protocol.tokens(reply)
-            # A reply that stops well short of the budget's limit has met the model's own, as it would without one.
-            if not (limit and protocol.is_cut_off(reply)) or 0 < tokens.output_tokens < 0.9 * (reserved or 0):
+            if not (limit and protocol.is_cut_off(reply) and request.is_used_up(tokens)):
                 request.accept(tokens)
                 return reply
             await request.reject(RequestRefused("The budget cut the answer off."), tokens, cut_off=True)
@@ -97,8 +94,7 @@ class Upstream:
             raise error
         delay = error.retry_after or 0.5 * tries * random.uniform(0.5, 1)
         if tries >= _QUICK_TRIES or delay > _LONGEST_QUICK_WAIT or not can_resend:
-            self._tracker.abort(error)
-            await self._tracker.suspend()
+            await self._tracker.end_attempt(error)
         await asyncio.sleep(delay)
 
     async def _reply(self, call: ModelCall, protocol: WireProtocol, outgoing: Outgoing, relay: Relay | None) -> Fields:
@@ -143,7 +139,7 @@ def _size(protocol: WireProtocol, body: Fields, input_tokens: int) -> RequestSiz
     own_limit = next(filter(None, map(body.get, protocol.limit_fields)), None)
     thinking = (body.get("thinking") or {}).get("budget_tokens") or 0
     choices = body.get("n") or 1
-    return RequestSize(input_tokens, (own_limit or _LONGEST_ANSWER) * choices, thinking, bool(own_limit))
+    return RequestSize(input_tokens, (own_limit or MOST_OUTPUT_TOKENS) * choices, thinking, bool(own_limit))
 
 
 def _limited(protocol: WireProtocol, outgoing: Outgoing, limit: int | None) -> Outgoing:

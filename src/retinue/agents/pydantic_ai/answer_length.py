@@ -15,10 +15,7 @@ from pydantic_ai.models import Model
 from pydantic_ai.profiles.anthropic import ANTHROPIC_THINKING_BUDGET_MAP
 from pydantic_ai.settings import ModelSettings
 
-from retinue.journal.budgets import USUAL_OUTPUT_TOKENS, RequestSize
-
-_LONGEST_ANSWER = 128_000
-"""Is assumed of a model whose longest answer is not known. pydantic-ai knows only those of Claude models."""
+from retinue.journal.budgets import MOST_OUTPUT_TOKENS, USUAL_OUTPUT_TOKENS, RequestSize
 
 _TOO_LARGE = re.compile(r"max_?\w*tokens|request too large", re.IGNORECASE)
 _NUMBER = re.compile(r"\b\d{4,6}\b")
@@ -31,7 +28,7 @@ class ServerLimits:
 
     old_field: bool
     """Whether a limit goes out as `max_tokens`. Many Chat Completions servers ignore `max_completion_tokens`."""
-    largest_limit: int = _LONGEST_ANSWER
+    largest_limit: int = MOST_OUTPUT_TOKENS
 
     @classmethod
     def of(cls, model: Model) -> Self:
@@ -52,7 +49,7 @@ class AnswerLength:
         self._model, self._settings = model, settings
         self._merged: dict[str, Any] = {**(model.settings or {}), **(settings or {})}
         self._own_limit: int | None = self._merged.get("max_tokens")
-        longest = cast(int | None, model.profile.get("anthropic_max_output_tokens")) or _LONGEST_ANSWER
+        longest = cast(int | None, model.profile.get("anthropic_max_output_tokens")) or MOST_OUTPUT_TOKENS
         self._longest = self._own_limit or min(longest, window or longest)
         self._sent_limit: int | None = None
 

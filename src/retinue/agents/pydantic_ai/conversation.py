@@ -273,15 +273,11 @@ class Conversation:
         """
         journal, key = self.calls.journal, f"{self._scope.key}turn.{self._turns}:reopened"
         request_hash = self._digester.fingerprint(self.history_hash)
-
-        async def note(record: CallRecord) -> None:
-            record.set_result(None)
-
         if not journal.replayable(key, request_hash):
             has_turns_left = requests < self.calls.models.context.definition.max_turns
             if not (self._may_reopen and has_turns_left and await self.calls.hints.are_waiting()):
                 return []
-            await journal.run(key, request_hash, note, kind="library", name="reopened")
+            await journal.note(key, request_hash, "reopened")
         self._unconfirmed_keys.append(key)
         return [UserPromptPart(_HINT_CAME_PROMPT)]
 

@@ -5,9 +5,7 @@ import ssl
 import pydantic_ai as ai
 
 from retinue.agents.pydantic_ai.causes import ADDRESS_FIX, causes_of
-from retinue.journal.errors import Failure
-
-_LONGEST_RETRY_AFTER = 3600
+from retinue.journal.errors import LONGEST_RETRY_AFTER, Failure
 
 _FINAL_FIXES: dict[type[ai.ModelAPIError], str] = {
     ai.ModelQuotaExceededError: "The provider's account has no credit or quota left. Check its billing, then rerun.",
@@ -84,7 +82,7 @@ def _provider_failure(error: ai.ModelAPIError, trace: str) -> Failure:
         if error.phase in ("pool", "connect"):  # nothing was sent
             text, maybe_billed = f"{text}\nIf that lasts: {ADDRESS_FIX}", False
             is_outage = not any(isinstance(cause, ssl.SSLCertVerificationError) for cause in causes)
-    retry_after = error.retry_after and min(error.retry_after, _LONGEST_RETRY_AFTER)
+    retry_after = error.retry_after and min(error.retry_after, LONGEST_RETRY_AFTER)
     return Failure(name, text, trace, retry_after=retry_after, maybe_billed=maybe_billed, is_outage=is_outage)
 
 
