@@ -1,7 +1,8 @@
 """Runs a subagent, and has a person review its output where its `review` option says so."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from itertools import count
+from itertools import count, takewhile
 
 from retinue.agents.replayed_review import ReplayedReviews
 from retinue.agents.runner import Output, Runner
@@ -12,15 +13,21 @@ from retinue.journal.context import TaskContext
 from retinue.journal.errors import Rejected
 from retinue.storage.change import check_size
 from retinue.storage.reviews import Question
+from retinue.storage.rows import ReviewRow
 from retinue.tools.functions import journal_direct_calls
 from retinue.types.options import SAMPLE_QUESTION
 from retinue.types.specs import MODEL_KINDS, SubagentSpec
 from retinue.types.values import Json, encode
 
 
-def output_review_key(number: int) -> str:
+def _review_key(number: int) -> str:
     """The key of a task's first, second or later review of its output, counted from 0."""
     return f"output.{number}"
+
+
+def output_reviews(by_key: Mapping[str, ReviewRow]) -> list[ReviewRow]:
+    """Those of a task's reviews that are of its output, oldest first."""
+    return [by_key[key] for key in takewhile(by_key.__contains__, map(_review_key, count()))]
 
 
 async def run_with_review(runner: Runner, context: TaskContext, input: Json) -> Output:
@@ -28,10 +35,8 @@ async def run_with_review(runner: Runner, context: TaskContext, input: Json) -> 
     if context.attached and context.definition.kind not in MODEL_KINDS:
         raise BadInput(f"{context.definition.name} is a command, which takes no `attach`. Pass it a path.")
     reviews, edit_problem = runner.calls.reviews, None
-    for number in count():
-        key = output_review_key(number)
-        if key not in reviews.recorded:
-            break
+    rounds = output_reviews(reviews.recorded)
+    for key in (review.position for review in rounds):
         answer = await reviews.answer(key) or await reviews.ask(
             Question(position=key, kind="output", question="", proposal=None)  # it is open already
         )
@@ -58,7 +63,7 @@ async def run_with_review(runner: Runner, context: TaskContext, input: Json) -> 
         text = _question_text(context, input, output, None) if playback.is_replay else None
         return replayed.decide(output, None if text == SAMPLE_QUESTION else text)
     if (text := _question_text(context, input, output, edit_problem)) is not None:
-        await reviews.ask(_question(key, text, context.definition, input, output))
+        await reviews.ask(_question(_review_key(len(rounds)), text, context.definition, input, output))
     return output
 
 

@@ -22,7 +22,7 @@ class ToolStepRunner(Runner):
         if tool := tool_of(project.tools.get(name)):
             return Output(to_json(await call_function(self.calls, tool, input)))
         if name in ALL_BUILT_IN_TOOLS:
-            return Output(await self.resources.built_in_tools(context, self.calls).call(name, input))
+            return Output(await self.built_in_tools(context).call(name, input))
         if (server := team.mcp.get(name.partition(".")[0])) is None:
             raise project.missing("tool", name, project.tools)
         from retinue.tools.mcp_servers import call_server

@@ -38,7 +38,7 @@ class Draft:
     task: TaskRow
     key: str
     is_heard: bool
-    on_change: Callable[["Draft"], None]
+    on_change: Callable[[], None]
     asked_at: datetime = field(default_factory=now)
     read: Callable[[], ReplyParts] | None = None
     """Gives the reply so far. It is set while that has more than was passed on."""
@@ -47,7 +47,7 @@ class Draft:
     def grew(self, read: Callable[[], ReplyParts]) -> None:
         """Is called for each event of a stream. `read` is called later, and only if someone listens."""
         self.read = read
-        self.on_change(self)
+        self.on_change()
 
 
 class Drafts:
@@ -75,7 +75,7 @@ class Drafts:
             self._open.discard(draft)
             self._of_run -= Counter([task.run_id])
 
-    def _wake(self, _: Draft) -> None:
+    def _wake(self) -> None:
         if self._writer is None or self._writer.done():  # it outlives the call, so it must not hold on to its context
             self._writer = asyncio.create_task(self._write_while_open(), context=contextvars.Context())
 

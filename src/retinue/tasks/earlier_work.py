@@ -7,9 +7,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import count, takewhile
 
-from retinue.agents.output_review import output_review_key
+from retinue.agents.output_review import output_reviews
 from retinue.definitions.project import Project
 from retinue.journal.context import RunConfig
 from retinue.storage import queries
@@ -71,8 +70,7 @@ class EarlierWork:
                 of_calls[key] = _approval(review, key)
         kept = [of_calls[call.position] for call in calls if call.effect == "read" and call.position in of_calls]
 
-        by_key = {review.position: review for review in self.reviews}
-        rounds = [by_key[key] for key in takewhile(by_key.__contains__, map(output_review_key, count()))]
+        rounds = output_reviews({review.position: review for review in self.reviews})
         last_word = rounds[-1].decision if rounds else None
         if last_word == "approve":
             return kept + [_approval(review) for review in rounds]

@@ -2,12 +2,11 @@
 
 import logging
 from dataclasses import asdict
-from itertools import count, takewhile
 
 from temporalio import activity
 
 from retinue.agents.failures import diagnose
-from retinue.agents.output_review import output_review_key
+from retinue.agents.output_review import output_reviews
 from retinue.agents.runner import Output
 from retinue.journal.errors import Failure, TimedOut
 from retinue.storage.change import Change
@@ -104,7 +103,7 @@ def _calls_to_make_anew(attempt: Attempt, failure: Failure) -> list[str]:
 
 async def _note_last_output_review(attempt: Attempt, change: Change) -> None:
     reviews = attempt.calls.reviews
-    if keys := list(takewhile(reviews.recorded.__contains__, map(output_review_key, count()))):
-        review = reviews.recorded[keys[-1]]
-        confidence = (await reviews.subject(keys[-1]))["confidence"] if review.decision == "reject" else None
+    if rounds := output_reviews(reviews.recorded):
+        review = rounds[-1]
+        confidence = (await reviews.subject(review.position))["confidence"] if review.decision == "reject" else None
         change.set(review=review.answer, confidence=confidence)

@@ -63,18 +63,7 @@ class LocalActivities:
 
     def all(self) -> list[Callable[..., Any]]:
         """The activities, for a worker to register."""
-        return [
-            self.open_run,
-            self.create_tasks,
-            self.evaluate_step,
-            self.merge_files,
-            self.end_tasks,
-            self.close_run,
-            self.control,
-            self.register_shard,
-            self.end_group,
-            self.run_batch,
-        ]
+        return [getattr(self, run.__name__) for run, _ in _BY_NAME.values()]
 
     @_local_activity("retinue.open")
     async def open_run(self, request: m.OpenRun) -> m.Plan:

@@ -3,6 +3,8 @@
 from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
 
+from cachetools import FIFOCache
+
 from retinue.agents.runner import Resources
 from retinue.definitions.project import Project
 from retinue.journal.budgets import WaitingRequests
@@ -26,14 +28,11 @@ class _Cache(Generic[T]):
 
     def __init__(self, load: Callable[[str], Awaitable[T]]) -> None:
         self._load = load
-        self._held: dict[str, T] = {}
+        self._held: FIFOCache[str, T] = FIFOCache(2000)
 
     async def __call__(self, key: str) -> T:
         if key not in self._held:
-            loaded = await self._load(key)
-            if len(self._held) >= 2000:
-                del self._held[next(iter(self._held))]
-            self._held.setdefault(key, loaded)
+            self._held.setdefault(key, await self._load(key))
         return self._held[key]
 
 

@@ -93,7 +93,7 @@ class AgentRunner(Runner):
         agent_copy, durability = _copy_with_model(agent, model)
         toolsets = [delegate_toolset(context, self.resources.project)]
         if names := context.definition.tools:
-            toolsets.append(built_in_toolset(self.resources.built_in_tools(context, self.calls), names))
+            toolsets.append(built_in_toolset(self.built_in_tools(context), names))
         settings = inherited_settings(context.run.team.settings, agent) | context.definition.settings
         with conversation.active():
             return await run(

@@ -4,6 +4,7 @@ import asyncio
 import copy
 from functools import partial
 
+from cachetools import FIFOCache
 from pydantic_ai.models import Model
 from pydantic_ai.models.fallback import FallbackModel
 
@@ -21,7 +22,8 @@ class Models:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._made: dict[tuple[str, int], tuple[Model, Model | None]] = {}
+        self._made: FIFOCache[tuple[str, int], tuple[Model, Model | None]] = FIFOCache(256)
+        """Bounded, since a function may make a new model in each call."""
         self._making = asyncio.Lock()
         self._imported: set[str] = set()
 
@@ -37,8 +39,6 @@ class Models:
                 async with self._making:
                     if (names, id(own)) not in self._made:
                         model = self._metered(own) if own else await in_thread(lambda: self._named(names))
-                        if len(self._made) >= 256:  # a function may make a new model in each call
-                            del self._made[next(iter(self._made))]
                         self._made[names, id(own)] = (model, own)  # holding `own` keeps its id from being reused
             return self._made[names, id(own)][0]
 
@@ -67,4 +67,5 @@ class Models:
     def _drop_if_local(self, name: str) -> None:
         """After an error, a local model's server may have died. The next attempt then starts it again."""
         if is_local(name):
-            self._made = {key: made for key, made in self._made.items() if name not in key[0].split(FALLBACK_MARK)}
+            for key in [key for key in self._made if name in key[0].split(FALLBACK_MARK)]:
+                del self._made[key]

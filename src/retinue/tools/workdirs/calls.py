@@ -1,13 +1,12 @@
 """The calls that work on a task's working directory. Each commits what it changed together with its result."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeAlias
 
 from retinue.journal.context import TaskContext
 from retinue.journal.files import TaskFiles, result_with_changes
-from retinue.journal.tool_calls import ToolCall, ToolResult
+from retinue.journal.tool_calls import Invoke, ToolCall, ToolResult
 from retinue.tools.threads import in_thread
 from retinue.tools.workdirs.directory import Directory
 from retinue.tools.workdirs.editing import read_file
@@ -28,8 +27,6 @@ _UNDONE = "Its changes to files were undone."
 # The outer shell joins the two outputs in the order that they were written.
 _SHELL = ("/bin/sh", "-c", 'exec bash --noprofile --norc -c "$0" 2>&1')
 
-Work: TypeAlias = Callable[[dict[str, Json]], Awaitable[ToolResult]]
-
 
 @dataclass(frozen=True)
 class BashResult:
@@ -47,7 +44,7 @@ class WorkdirCalls:
         self.files, self.directory = files, directory
         self._allowed_commands = context.definition.allowed_commands
 
-    async def call(self, call: ToolCall, work: Work) -> Json:
+    async def call(self, call: ToolCall, work: Invoke) -> Json:
         """Journals `work`, which finds the files of the call before. Calls made at once must be `in_turn`."""
 
         async def prepare() -> None:
