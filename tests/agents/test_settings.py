@@ -1,6 +1,7 @@
 """`settings:` of teams and subagents, and a model's address and key in `retinue.yaml`."""
 
 import pytest
+from agents.gateway import clerks
 from lab import MODELS, attempts, by_key, open_lab
 from pydantic_ai.settings import ModelSettings
 
@@ -21,6 +22,7 @@ models:
   openai-chat:keyless: {base_url: "${OTHER_URL}/v1"}
   anthropic:keyless: {base_url: "${OTHER_URL}"}
   openai-chat:unset: {api_key_env: UNSET_KEY}
+  openai-chat:no-scheme: {base_url: "${TENANT}/v1"}
 """
 PYTHON = """
 from pydantic_ai import Agent
@@ -179,6 +181,14 @@ def test_a_key_variable_that_is_not_set_fails_once_by_name(lab):
     [task] = lab.run(lab.team("agents: [{name: a}]"), "go", model="openai-chat:unset").tasks
     assert (attempts(task), lab.model.asks) == (["failed"], [])
     assert "UNSET_KEY is not set" in task.error
+
+
+@pytest.mark.parametrize("gateway", [False, True])
+def test_an_address_whose_variable_has_no_scheme_fails_once_and_is_not_shown(lab, gateway):
+    team = clerks.team(lab, max_retries=1) if gateway else lab.team("agents: [{name: a, max_retries: 1}]")
+    [task] = lab.run(team, {"prompts": ["go"]}, model="openai-chat:no-scheme").tasks
+    assert "base_url must start with http://" in task.error
+    assert (attempts(task), "a-private-word" in task.error) == (["failed"], False)
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from retinue.agents.endpoints import configured_endpoint
 from retinue.agents.gateway.errors import RequestRefused
-from retinue.definitions.config_file import CONFIG_FILE, expand
+from retinue.definitions.config_file import CONFIG_FILE
 from retinue.journal.prices import is_local
 from retinue.settings import Settings
 from retinue.tools.threads import in_thread
-from retinue.types.config import ModelConfig
 from retinue.types.errors import RetinueError
 
 CREDENTIAL_HEADERS = ("authorization", "x-api-key", "api-key")
@@ -68,19 +68,18 @@ async def find_target(settings: Settings, provider: Provider, prefixes: tuple[st
     if is_local(name):
         local = await in_thread(lambda: settings.stack.local_model(name.partition(":")[2] or None))
         return Target(name, local.name, local.base_url, {})
-    (prefix, _, model), config = name.partition(":"), settings.config.models.get(name, ModelConfig())
-    if prefix not in prefixes and not config.base_url:
+    prefix, _, model = name.partition(":")
+    own_address, key = configured_endpoint(settings, name)
+    if prefix not in prefixes and not own_address:
         raise RetinueError(
             f"The program speaks {provider.name}'s protocol, so it cannot be given {name}. "
             f"Name a model like {prefixes[0]}:NAME, or give this one a `base_url` in {CONFIG_FILE}."
         )
-    where, credential = f"{CONFIG_FILE}, model {name}", provider.credential(settings) or None
+    credential = provider.credential(settings) or None
     address = next(filter(None, map(settings.variable, provider.address_variables)), provider.default_address)
-    if config.base_url:  # the provider's usual key must not go to a server that is not its own
-        address, credential = expand(config.base_url, where=where), {}
-    if config.api_key_env:
-        if not (key := settings.variable(config.api_key_env)):
-            raise RetinueError(f"{where}: the environment variable {config.api_key_env} is not set. Put the key in it.")
+    if own_address:  # the provider's usual key must not go to a server that is not its own
+        address, credential = own_address, {}
+    if key:
         header, scheme = next(iter(provider.key_headers.values()))
         credential = {header: f"{scheme}{key}"}
     return Target(name, model, address.rstrip("/") + provider.path, credential)

@@ -9,12 +9,12 @@ from pydantic_ai.models import Model, infer_model
 from pydantic_ai.providers import Provider, infer_provider_class
 from pydantic_ai.settings import ModelSettings
 
+from retinue.agents.endpoints import configured_endpoint
 from retinue.agents.pydantic_ai.causes import notice_errors_in_bodies
 from retinue.agents.pydantic_ai.long_requests import speed_up_long_requests
 from retinue.definitions.config_file import CONFIG_FILE, expand
 from retinue.journal.prices import is_local
 from retinue.settings import Settings
-from retinue.types.config import ModelConfig
 from retinue.types.errors import RetinueError
 from retinue.types.values import Json
 
@@ -65,20 +65,13 @@ def for_request(settings: dict[str, Json]) -> ModelSettings | None:
 
 
 def _provider_arguments(name: str, prefix: str, settings: Settings) -> dict[str, str]:
-    config, where = settings.config.models.get(name, ModelConfig()), f"{CONFIG_FILE}, model {name}"
+    address, key = configured_endpoint(settings, name)
     key_argument, arguments = _KEY_ARGUMENTS.get(prefix, "api_key"), {}
-    if config.base_url:
-        address = expand(config.base_url, where=where)
-        if not address.startswith(("http://", "https://")):
-            raise RetinueError(
-                f"{where}: base_url must start with http:// or https:// once its variables are filled in."
-            )
+    if address:
         arguments[_ADDRESS_ARGUMENTS.get(prefix, "base_url")] = address
         if prefix not in _SIGN_IN_WITHOUT_KEY:
             arguments[key_argument] = "no-key"  # or the provider's usual key would go to a server that is not its own
-    if config.api_key_env:
-        if not (key := settings.variable(config.api_key_env)):
-            raise RetinueError(f"{where}: the environment variable {config.api_key_env} is not set. Put the key in it.")
+    if key:
         arguments[key_argument] = key
     return arguments
 
