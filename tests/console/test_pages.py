@@ -19,9 +19,20 @@ def test_a_program_under_the_gateway_shows_its_prompt_with_or_without_an_answer(
     expect_accessible(page)
 
     lab.model.script = Clerk(lab)
-    page.goto(f"/runs/{lab.run(name, given).run_id}?task=clerk")
-    expect(page.locator(".call", has_text="Tool pay")).to_have_count(2)
+    first = lab.run(name, given | {"extra": {"fee": 1, "to": "ann@example.org"}}).run_id
+    page.goto(f"/runs/{first}?task=clerk")
+    paid = page.locator(".call", has_text="Tool pay")
+    expect(paid).to_have_count(2)
+    expect(paid.first.locator(".entry")).to_have_text(
+        ["invoiceA1", "receiptreceipt-A1 for 4817.25", "fee1", "to[email]"]
+    )
     page.locator(".pane").evaluate("pane => pane.scrollIntoView()")
+    expect_accessible(page)
+
+    second = lab.run(name, {"prompts": ["Invoices A1."], "extra": {"fee": 2, "to": "ann@example.org"}}).run_id
+    page.goto(f"/diff?a={first}&b={second}")
+    expect(page.locator(".sides", has_text="pay.result.fee").locator("del, ins")).to_have_text(["1", "2"])
+    expect(page.locator(".side .entry", has_text="receipt")).to_have_text("receiptreceipt-A2 for 4817.25")
     expect_accessible(page)
 
 

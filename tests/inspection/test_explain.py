@@ -57,9 +57,8 @@ def test_the_first_cause_is_told_from_its_consequences(lab):
     assert (answer.cause.task_key, answer.cause.topic, answer.consequences) == ("each.0", "code", ["each.1", "each.2"])
     assert "bad2 went wrong" in answer.cause.detail and "subagents.py" in answer.cause.detail
     assert "src/retinue" not in answer.cause.detail
-    assert [(found.topic, found.task_key) for found in answer.findings] == [
-        ("tool", "parent/caller.0"), ("tool", "parent/caller.0"), ("retries", "parent/caller.0"),
-    ]  # fmt: skip
+    [other] = answer.findings  # not once more for its calls, and again for its attempts
+    assert other.message.startswith("parent/caller.0 failed after 3 attempts. The tool lookup failed.")
 
     lab.mark("fixed")
     lab.cli(*shlex.split(answer.cause.commands[-1])[1:])
@@ -72,7 +71,7 @@ def test_a_provider_that_keeps_failing(lab):
     answer = lab.json("explain", run)
     assert (answer["cause"]["topic"], answer["cause"]["task_key"]) == ("model", "first")
     assert f"retinue rerun {run} --model solo=MODEL" in answer["cause"]["commands"]
-    assert [found["topic"] for found in answer["findings"]] == ["retries", "model"]
+    assert ("after 2 attempts" in answer["cause"]["message"], answer["findings"]) == (True, [])
 
     task = lab.do.task(run, "first")
     assert (task.instructions.splitlines()[0], task.input, task.tools) == ("Be brief.", "go", ["lookup", "block"])
@@ -90,6 +89,24 @@ def test_a_provider_that_keeps_failing(lab):
     assert [(call.attempt, call.kind) for call in again.calls] == [(0, "model"), (0, "tool"), (1, "model")]
     assert again.calls[2].messages[-2].content == "value of a"
     assert (again.revision, lab.do.task(task.task_id).revision) == (2, 1)
+
+
+def test_retries_are_reported_if_a_task_got_over_the_error(lab):
+    seen = []
+
+    def script(ask):
+        seen.append(ask.prompt)
+        fails = ask.prompt == "never" or seen.count(ask.prompt) == 1
+        return Reply(500, {"error": {"message": f"request {len(seen)}"}}) if fails else "fine"
+
+    lab.model.script = script
+    team = lab.team("""
+    agents: [{name: a, max_retries: 1, backoff: {initial: 10ms}}]
+    steps: [{id: each, agent: a, for_each: "${{ input }}", prompt: "${{ item }}"}]
+    """)
+    assert lab.do.explain(lab.run(team, ["never", "never"]).run_id).findings == []
+    [found] = lab.do.explain(lab.run(team, ["never", "later"]).run_id).findings
+    assert re.fullmatch(r"An attempt failed and was retried 2 times, .* The model \S+ had failed.", found.message)
 
 
 def test_a_bug_of_the_team_is_the_cause(lab):

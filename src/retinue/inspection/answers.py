@@ -95,6 +95,10 @@ class Finding(View):
     """The evidence: an excerpt, or an error's text."""
     commands: list[str] = []
     """What to run next. Words in capitals are to be filled in."""
+    other_run: str | None = None
+    """The id of another run, if the message names one."""
+    until: datetime | None = None
+    """The end of a wait. The message has it in the zone of the machine that wrote it."""
 
 
 class Explanation(View):
@@ -122,6 +126,9 @@ class Difference(View):
     a: str | None
     """An excerpt. Null where that side has nothing."""
     b: str | None
+    a_value: Json = None
+    """What `a` is an excerpt of, if that is an object or a list of up to 4,000 characters as JSON."""
+    b_value: Json = None
 
 
 class Side(View):

@@ -11,6 +11,7 @@ from retinue.inspection.checksums import checksums
 from retinue.inspection.execution import ExecutionReader
 from retinue.inspection.matching import excerpt
 from retinue.inspection.pairing import TaskPair, first_to_differ, pair_tasks, plain_digests, unmatched_calls
+from retinue.inspection.results import result_value
 from retinue.inspection.runs import run_summary, usage_of
 from retinue.inspection.snapshots import SnapshotReader
 from retinue.storage import queries
@@ -22,6 +23,8 @@ _ABSENT: Any = object()
 """Stands for a value that one side does not have, which is not the same as null."""
 _MAX_DIFFERENCES = 5
 """How many are listed for one value."""
+_MAX_VALUE_CHARS = 4000
+"""A larger object or list is given only as an excerpt."""
 
 
 async def diff(a: ExecutionReader, b: ExecutionReader, include_same: bool, limit: int, offset: int) -> Diff:
@@ -78,9 +81,13 @@ async def _differences(a: ExecutionReader, b: ExecutionReader, pair: TaskPair) -
 
     def add(what: DifferenceKind, where: str, left: Json, right: Json) -> None:
         erased = pair.forgotten and what not in ("model", "status")
-        parts = [] if erased else list(islice(differing_parts(where, left, right), _MAX_DIFFERENCES))
+        parts = [] if erased else list(islice(_differing_values(where, left, right), _MAX_DIFFERENCES))
         hidden = "(forgotten)" if pair.forgotten else "(differs in what is masked, or in the order of keys)"
-        differences.extend(Difference(what=what, where=at, a=x, b=y) for at, x, y in parts or [(where, hidden, hidden)])
+        for at, x, y in parts or [(where, hidden, hidden)]:
+            texts = _excerpts(x, y)
+            differences.append(
+                Difference(what=what, where=at, a=texts[0], b=texts[1], a_value=_whole(x), b_value=_whole(y))
+            )
 
     sides = ((a.snapshots, pair.a), (b.snapshots, pair.b))
     for snapshots, task in sides:
@@ -97,7 +104,8 @@ async def _differences(a: ExecutionReader, b: ExecutionReader, pair: TaskPair) -
             add("input", "files", *map(a.snapshots.mask, files))
     for left, right in (await unmatched_calls(a, b, pair))[:_MAX_DIFFERENCES] if pair.calls_differ else ():
         name = next(call.name for call in (left, right) if call)
-        add("calls", a.snapshots.mask(name), _call_value(a.snapshots, left), _call_value(b.snapshots, right))
+        values = _call_value(a.snapshots, pair.a, left), _call_value(b.snapshots, pair.b, right)
+        add("calls", a.snapshots.mask(name), *values)
     if pair.differ("status"):
         add("status", "", pair.a.status, pair.b.status)
     if pair.differ("output"):
@@ -114,7 +122,7 @@ async def _input_files(execution: ExecutionReader) -> dict[str, str]:
     return {file.name: f"sha256 {sums[file.content][:12]}" for file in files}
 
 
-def _call_value(snapshots: SnapshotReader, call: CallRow | None) -> Json:
+def _call_value(snapshots: SnapshotReader, task: TaskOutline, call: CallRow | None) -> Json:
     """What a call asked and got, as one value to compare."""
     if call is None:
         return _ABSENT
@@ -127,7 +135,8 @@ def _call_value(snapshots: SnapshotReader, call: CallRow | None) -> Json:
         return {"read": _artifact_value(snapshots, call.result), "version": (arguments or {}).get("version")}
     if call.format == "error":
         return {"arguments": arguments, "error": snapshots.error_message(call.result)}
-    return {"arguments": arguments, "result": snapshots.shown(call.result)}
+    result = snapshots.shown(call.result)
+    return {"arguments": arguments, "result": result_value(snapshots, result) if task.kind == "gateway" else result}
 
 
 def _artifact_value(snapshots: SnapshotReader, digest: str | None) -> Json:
@@ -136,19 +145,34 @@ def _artifact_value(snapshots: SnapshotReader, digest: str | None) -> Json:
 
 def differing_parts(where: str, a: Json, b: Json) -> Iterator[tuple[str, str | None, str | None]]:
     """Yields the smallest parts that differ: where each is, and an excerpt from either side."""
+    for at, left, right in _differing_values(where, a, b):
+        yield at, *_excerpts(left, right)
+
+
+def _differing_values(where: str, a: Json, b: Json) -> Iterator[tuple[str, Json, Json]]:
     if a == b and as_text(a) == as_text(b):  # in Python, 1 equals True
         return
     if isinstance(a, dict) and isinstance(b, dict):
         for name in a | b:
-            yield from differing_parts(f"{where}.{name}" if where else name, a.get(name, _ABSENT), b.get(name, _ABSENT))
+            at = f"{where}.{name}" if where else name
+            yield from _differing_values(at, a.get(name, _ABSENT), b.get(name, _ABSENT))
     elif isinstance(a, list) and isinstance(b, list):
         end = 0  # their common ending is left out, so that an inserted item shifts nothing
         while end < min(len(a), len(b)) and a[-1 - end] == b[-1 - end]:
             end += 1
         for index, items in enumerate(zip_longest(a[: len(a) - end], b[: len(b) - end], fillvalue=_ABSENT)):
-            yield from differing_parts(f"{where}[{index}]", *items)
+            yield from _differing_values(f"{where}[{index}]", *items)
     else:
-        texts = [None if value is _ABSENT else as_text(value) for value in (a, b)]
-        at = len(os.path.commonprefix([text or "" for text in texts]))  # noqa: RUF071
-        left, right = (text if text is None else excerpt(text, at, at + 40) or '""' for text in texts)
-        yield where, left, right
+        yield where, a, b
+
+
+def _excerpts(a: Json, b: Json) -> tuple[str | None, str | None]:
+    """Of either value, around the place where their texts begin to differ."""
+    texts = [None if value is _ABSENT else as_text(value) for value in (a, b)]
+    at = len(os.path.commonprefix([text or "" for text in texts]))  # noqa: RUF071
+    left, right = (text if text is None else excerpt(text, at, at + 40) or '""' for text in texts)
+    return left, right
+
+
+def _whole(value: Json) -> Json:
+    return value if isinstance(value, dict | list) and len(as_text(value)) <= _MAX_VALUE_CHARS else None

@@ -50,6 +50,11 @@ class ExecutionReader:
         await self.snapshots.load([digest])
         return self.snapshots.unmasked(digest)
 
+    async def error_message(self, digest: str | None) -> str | None:
+        """Loads an error's snapshot, and returns its message as it is stored."""
+        message: str | None = (await self.unmasked(digest) or {}).get("message")
+        return message
+
     async def load(self, tasks: Iterable[TaskOutline]) -> None:
         """Loads the content and the journals of those tasks, in one batch, and notes which had no review."""
         new = {task.task_id: task for task in tasks if task.task_id not in self._journals}

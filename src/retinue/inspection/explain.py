@@ -7,7 +7,7 @@ from datetime import datetime
 from retinue.inspection.answers import Explanation, Finding, Topic
 from retinue.inspection.bodies import body_of
 from retinue.inspection.execution import ExecutionReader
-from retinue.inspection.findings import finding
+from retinue.inspection.findings import FAILED, finding
 from retinue.inspection.formatting import own_frames
 from retinue.inspection.waiting import waiting_for
 from retinue.inspection.warnings import find_warnings
@@ -18,7 +18,6 @@ from retinue.storage.rows import RunRow
 from retinue.types.specs import GROUP_KINDS
 
 _ORDER: list[Topic] = ["input", "tool", "output", "retries", "model", "code", "person", "worker"]
-_FAILED = ("failed", "timed_out")
 _RELAYED = ("task_failed", "TaskFailed")
 """The types of error with which a run or a parent fails because one of its tasks did."""
 
@@ -59,7 +58,7 @@ _REMEDIES: dict[str, tuple[Topic, str, list[str]]] = {
 async def explain(execution: ExecutionReader) -> Explanation:
     """The first cause of failure, its consequences, what else deserves a look, and what an open run waits for."""
     run = execution.run
-    failed = [task for task in execution.tasks if task.status in _FAILED and task.error_type not in _RELAYED]
+    failed = [task for task in execution.tasks if task.status in FAILED and task.error_type not in _RELAYED]
     failed.sort(key=lambda task: task.ended_at or task.created_at)
     first = await _first_cause(execution, failed)
 
@@ -92,7 +91,7 @@ async def _first_cause(execution: ExecutionReader, failed: list[TaskOutline]) ->
     """Follows the run's error down the tree. A task that failed earlier may be one that the team recovered from."""
     task = execution.root
     while task.error_type in _RELAYED:
-        message = (await execution.unmasked(task.error) or {}).get("message", "")
+        message = await execution.error_message(task.error) or ""
         named = [
             child
             for child in execution.children[task.task_id]
@@ -117,14 +116,14 @@ async def _earliest_beside(execution: ExecutionReader, named: TaskOutline) -> Ta
         is_beside = task.ended_at is not None and task.ended_at > named.created_at
         return is_beside and task.key.partition(".")[0] == named.key.partition(".")[0]
 
-    rivals = [task for task in execution.children[parent.task_id] if task.status in _FAILED and counts(task)]
+    rivals = [task for task in execution.children[parent.task_id] if task.status in FAILED and counts(task)]
     return min([named, *rivals], key=lambda task: _failed_at(execution, task))
 
 
 def _failed_at(execution: ExecutionReader, task: TaskOutline) -> datetime:
     """A group ends only when its slowest task has, so its time is that of the first failure within it."""
     within = execution.children[task.task_id] if task.error_type in _RELAYED else []
-    times = [_failed_at(execution, child) for child in within if child.status in _FAILED]
+    times = [_failed_at(execution, child) for child in within if child.status in FAILED]
     return min(times, default=task.ended_at or task.created_at)
 
 
@@ -152,7 +151,7 @@ async def _failure(execution: ExecutionReader, task: TaskOutline, others: int) -
         commands = [command for command in commands if "{key}" not in command and "{agent}" not in command]
     ending = task.status.replace("_", " ").replace("cancelled", "was cancelled")
     attempts = await queries.views.attempts(execution.reader, [task.task_id])
-    failures = sum(attempt.status in _FAILED for attempt in attempts)
+    failures = sum(attempt.status in FAILED for attempt in attempts)
     tries = f" after {failures} attempts" * (failures > 1)
     also = f", as did {others:,} more of {task.agent}" * bool(others)
     detail = error.get("message")

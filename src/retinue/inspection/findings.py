@@ -2,12 +2,15 @@
 
 import shlex
 from collections.abc import Sequence
+from datetime import datetime
 
 from retinue.inspection.answers import Finding, Topic
 from retinue.inspection.execution import ExecutionReader
 from retinue.storage.queries.views import TaskOutline
 from retinue.types.values import Json, as_text
 
+FAILED = ("failed", "timed_out")
+"""The statuses of a task or an attempt that failed."""
 _DETAIL_CHARS = 1500
 
 
@@ -18,6 +21,9 @@ def finding(
     message: str,
     detail: Json = None,
     commands: Sequence[str] = (),
+    *,
+    other_run: str | None = None,
+    until: datetime | None = None,
 ) -> Finding:
     """A finding about a task or the root, with `detail` masked and shortened.
 
@@ -33,7 +39,14 @@ def finding(
         message=message,
         detail=text and text[:_DETAIL_CHARS] + "…" * (len(text) > _DETAIL_CHARS),
         commands=[f"retinue {template.format(**quoted)}" for template in templates],
+        other_run=other_run,
+        until=until,
     )
+
+
+def how_often(times: int, first: TaskOutline) -> str:
+    """Like `3 times, first in classify.0`."""
+    return f"{times:,} times, first in {first.key}" if times > 1 else f"in {first.key}"
 
 
 def name_tasks(tasks: Sequence[TaskOutline]) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from retinue.inspection import messages
 from retinue.inspection.changes import describe
+from retinue.inspection.results import result_value
 from retinue.inspection.reviews import earlier_call, review_views
 from retinue.inspection.runs import task_views, usage_of
 from retinue.inspection.snapshots import SnapshotReader
@@ -61,6 +62,8 @@ async def task_detail(snapshots: SnapshotReader, run: RunRow, task: ShownTask) -
     reviews = await queries.views.task_reviews(reader, task.reused_from or task.task_id)
     views = [_call_view(snapshots, c, children.get(messages.child_key(snapshots, task, c)), facts) for c in calls]
     await _add_changes(snapshots, rows, views)
+    if task.kind == "gateway":
+        _parse_results(snapshots, views)
     return TaskDetail(
         **dict(view),
         run_id=run.run_id,
@@ -108,6 +111,15 @@ async def _add_changes(snapshots: SnapshotReader, calls: Sequence[CallRow], view
         key = snapshots.mask(call.position if call.kind == "tool" else next(reversed(result["output"]), ""))
         if changes.files and (view := by_place.get((call.attempt, key)) or latest.get(key)):
             view.changes = changes
+
+
+def _parse_results(snapshots: SnapshotReader, views: list[CallView]) -> None:
+    for view in views:
+        if view.kind == "tool":
+            view.result = result_value(snapshots, view.result)
+        for message in view.messages:
+            if message.role == "tool":
+                message.content = result_value(snapshots, message.content)
 
 
 def _worth_showing(call: CallRow) -> bool:

@@ -25,7 +25,8 @@ async def waiting_for(execution: ExecutionReader) -> list[Finding]:
     findings = [*await _pauses(execution), *await _open_reviews(execution), *_open_waits(execution, waits)]
     if ahead := await run_ahead(execution.reader, run):
         message = f"It waits for run {ahead.run_id} of its thread to end."
-        findings.append(finding(execution, "thread", root, message, None, [f"explain {_word(ahead.run_id)}"]))
+        commands = [f"explain {_word(ahead.run_id)}"]
+        findings.append(finding(execution, "thread", root, message, None, commands, other_run=ahead.run_id))
     if not await queries.workers.alive(execution.reader, run.task_queue):
         message, commands = f"No worker is alive on the task queue {run.task_queue}.", ["worker", "wait {run} --serve"]
         if run.task_queue.startswith(WRAP_QUEUE_PREFIX):
@@ -44,8 +45,8 @@ async def waiting_for(execution: ExecutionReader) -> list[Finding]:
     if retrying := by_status["retrying"]:
         message = f"Waiting for the next attempt: {name_tasks(retrying)}."
         errors = [row.error for row in await queries.views.attempts(execution.reader, [retrying[0].task_id])]
-        last_error = await execution.unmasked(errors[-1]) or {}
-        findings.append(finding(execution, "retries", retrying[0], message, last_error.get("message")))
+        last_error = await execution.error_message(errors[-1])
+        findings.append(finding(execution, "retries", retrying[0], message, last_error))
     busy = [
         task
         for task in sorted(by_status["running"], key=lambda task: task.started_at or task.created_at)
@@ -106,7 +107,7 @@ def _open_waits(execution: ExecutionReader, waits: dict[str, list[WaitView]]) ->
         topic: Topic = "message" if name else "sleep"
         message = f"{task.key} {describe_wait(wait)}{f', as do {len(others):,} more' * bool(others)}."
         commands = [f"send {{run}} {_word(name)} JSON"] if name else []
-        findings.append(finding(execution, topic, task, message, None, commands))
+        findings.append(finding(execution, topic, task, message, None, commands, until=wait.until))
     return findings
 
 

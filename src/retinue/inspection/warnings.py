@@ -6,10 +6,11 @@ from collections.abc import AsyncIterator, Iterable
 from itertools import groupby
 
 from retinue.inspection import messages
-from retinue.inspection.answers import Finding, Topic
+from retinue.inspection.answers import Finding
 from retinue.inspection.execution import ExecutionReader
-from retinue.inspection.findings import finding, name_tasks
+from retinue.inspection.findings import finding, how_often, name_tasks
 from retinue.inspection.matching import leaves
+from retinue.inspection.setbacks import setbacks
 from retinue.inspection.transcript import replayed_acts
 from retinue.inspection.why import ValueTracer
 from retinue.storage import queries
@@ -46,7 +47,7 @@ async def find_warnings(execution: ExecutionReader, failed: list[TaskOutline]) -
         _partial_inputs(execution, examined),
         _suspect_inputs(execution, [*failed, *unsure[:1]]),
         _doubtful_outputs(execution, succeeded, unsure),
-        _failed_calls(execution),
+        setbacks(execution),
         _empty_results(execution, examined),
         _changed_replays(execution, examined),
         _recorded_warnings(execution),
@@ -68,10 +69,6 @@ def _page_ranges(numbers: Iterable[int]) -> str:
     runs = [[n for _, n in run] for _, run in groupby(enumerate(sorted(numbers)), key=lambda pair: pair[1] - pair[0])]
     listed = ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
     return f"page{'s' * (not listed.isdigit())} {listed}"
-
-
-def _how_often(times: int, first: TaskOutline) -> str:
-    return f"{times:,} times, first in {first.key}" if times > 1 else f"in {first.key}"
 
 
 async def _received_texts(execution: ExecutionReader, task: TaskOutline) -> list[str]:
@@ -149,23 +146,6 @@ async def _doubtful_outputs(
         yield finding(execution, "output", task, message, ", ".join(texts), ["why {run}"])
 
 
-async def _failed_calls(execution: ExecutionReader) -> AsyncIterator[Finding]:
-    """Calls that failed, and attempts that were retried."""
-
-    async def failure(topic: Topic, task_id: str, times: int, error: str | None, message: str) -> Finding:
-        task, detail = execution.by_id[task_id], (await execution.unmasked(error) or {}).get("message")
-        return finding(execution, topic, task, f"{message} {_how_often(times, task)}.", detail)
-
-    for call in await queries.questions.failed_calls(execution.reader, execution.root.task_id):
-        topic: Topic = "model" if call.kind == "model" else "tool"
-        subject = "Delegating to" if call.kind == "delegate" else f"The {topic}"
-        yield await failure(topic, call.task_id, call.times, call.result, f"{subject} {call.name} failed")
-    for attempt in await queries.questions.retried_attempts(execution.reader, execution.root.task_id):
-        ending = {"interrupted": "lost its worker", "timed_out": "timed out"}.get(attempt.status, "failed")
-        message = f"An attempt {ending} and was retried"
-        yield await failure("retries", attempt.task_id, attempt.times, attempt.error, message)
-
-
 async def _empty_results(execution: ExecutionReader, tasks: list[TaskOutline]) -> AsyncIterator[Finding]:
     by_message: dict[str, list[tuple[TaskOutline, CallRow]]] = defaultdict(list)
     nothing = _empty_digests(execution)
@@ -181,7 +161,7 @@ async def _empty_results(execution: ExecutionReader, tasks: list[TaskOutline]) -
     for message, calls in by_message.items():
         first_task, first_call = min(calls, key=lambda pair: pair[1].started_at)
         arguments = execution.snapshots.unmasked(first_call.arguments)
-        yield finding(execution, "tool", first_task, f"{message} {_how_often(len(calls), first_task)}.", arguments)
+        yield finding(execution, "tool", first_task, f"{message} {how_often(len(calls), first_task)}.", arguments)
 
 
 async def _changed_replays(execution: ExecutionReader, tasks: list[TaskOutline]) -> AsyncIterator[Finding]:
@@ -196,7 +176,8 @@ async def _changed_replays(execution: ExecutionReader, tasks: list[TaskOutline])
                         f"{task.key} called {call.name}, which did not run: "
                         f"run {act['run_id']} had made that call with other arguments."
                     )
-                    yield finding(execution, "tool", task, message, await execution.unmasked(act["arguments"]))
+                    arguments = await execution.unmasked(act["arguments"])
+                    yield finding(execution, "tool", task, message, arguments, other_run=act["run_id"])
 
 
 async def _exhausted_loops(execution: ExecutionReader) -> AsyncIterator[Finding]:

@@ -1,7 +1,8 @@
 """An agent on Chat Completions with no library, so that it starts at once.
 
 Its stdin, as JSON, has `prompts` (each a conversation, or a list of user turns), and perhaps `at_once`, `instructions`,
-`keeps` (a file for its history) and `window` (how many of the latest messages it sends).
+`keeps` (a file for its history), `window` (how many of the latest messages it sends) and `extra` (fields with which
+a result goes into a JSON object).
 """
 
 import json
@@ -41,6 +42,8 @@ def converse(prompts):
                 if call["function"]["name"] in ("submit", "final_result"):
                     return call["function"]["arguments"]
                 result = pay(**json.loads(call["function"]["arguments"]))
+                if "extra" in given:
+                    result = json.dumps({"receipt": result, **given["extra"]})
                 messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
             kept.write_text(json.dumps(messages))
     return reply["content"]

@@ -10,20 +10,22 @@ import { field, pageNumber, pager } from "../parts/controls.js";
 import { filledFields } from "../parts/dialog.js";
 import { facts, statusPill } from "../parts/labels.js";
 import { emptyState, errorState, loading } from "../parts/states.js";
+import { valueView } from "../parts/value.js";
 
 const PAGE = 50;
 
-function textWithChanges(tag, text, other) {
+function differenceSide(tag, text, value, other) {
   if (text == null) return h(".side.muted", "Nothing");
+  if (value) return h(".side", valueView(value));
   return h(".side.text", other == null ? text : markChanges(tag, text, other));
 }
 
-const difference = ({ what, where, a, b }) =>
+const difference = ({ what, where, a, b, a_value, b_value }) =>
   h(
     ".sides",
     h("h4", humanize(what), " ", where && h("code", where)),
-    textWithChanges("del", a, b),
-    textWithChanges("ins", b, a),
+    differenceSide("del", a, a_value, b),
+    differenceSide("ins", b, b_value, a),
   );
 
 function runSide(run, letter) {

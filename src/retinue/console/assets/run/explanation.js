@@ -1,22 +1,39 @@
 // What `explain` says of a run, when there is something to say.
 
-import { hasRole, withQuery } from "../lib/api.js";
+import { hasRole, runPath, withQuery } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { pluralize } from "../lib/format.js";
+import { dateTime, pluralize } from "../lib/format.js";
 import { button } from "../parts/controls.js";
 import { notice, withInlineCode } from "../parts/labels.js";
 import { raiseBudget } from "./actions.js";
 import { sendMessage } from "./messages.js";
 
-function finding(view, { task_key, message, detail }) {
-  const link = task_key && h("a.key", { href: withQuery(view.path, { task: task_key }) }, task_key);
-  const at = link ? ` ${message}`.lastIndexOf(` ${task_key}`) : -1;
-  const [before, after] = at < 0 ? [`${message} `, ""] : [message.slice(0, at), message.slice(at + task_key.length)];
+/** A deadline as the server writes it, like `2030-01-31 09:30:00 UTC`. */
+const SERVER_TIME = /\d{4}-\d\d-\d\d \d\d:\d\d:\d\d [^\s,.]*(?=(, as do [\d,]+ more)?\.$)/;
+
+/** The parts with `link` in place of its text, where that last follows `lead`. If it never does, it goes at the end. */
+function withLink(parts, lead, link) {
+  const name = link.textContent;
+  const index = parts.findLastIndex((part) => typeof part === "string" && ` ${part}`.includes(lead + name));
+  if (index < 0) return [...parts, " ", link];
+  const at = ` ${parts[index]}`.lastIndexOf(lead + name) + lead.length - 1;
+  return parts.toSpliced(index, 1, parts[index].slice(0, at), link, parts[index].slice(at + name.length));
+}
+
+function finding(view, { task_key, message, detail, other_run, until }) {
+  const time = until ? SERVER_TIME.exec(message) : null;
+  let parts = time
+    ? [
+        message.slice(0, time.index),
+        h("time", { datetime: until }, dateTime(until)),
+        message.slice(time.index + time[0].length),
+      ]
+    : [message];
+  if (other_run) parts = withLink(parts, " run ", h("a.key", { href: runPath(other_run) }, other_run));
+  if (task_key) parts = withLink(parts, " ", h("a.key", { href: withQuery(view.path, { task: task_key }) }, task_key));
   return h(
     "li",
-    withInlineCode(before),
-    link,
-    withInlineCode(after),
+    parts.map((part) => (typeof part === "string" ? withInlineCode(part) : part)),
     detail && h(".evidence", { tabindex: 0 }, detail),
   );
 }
