@@ -41,6 +41,14 @@ def expect_accessible(page):
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
+def overflowing(locator):
+    """The texts of those elements whose content is larger than they are."""
+    return locator.evaluate_all(
+        """all => all.filter(one => one.scrollWidth > one.clientWidth || one.scrollHeight > one.clientHeight + 1)
+            .map(one => one.textContent)"""
+    )
+
+
 def expect_status(page, status):
     expect(page.locator(".run-head .title .pill")).to_have_text(status)
 

@@ -33,8 +33,9 @@ def visit(browser, console):
     """
     contexts, faults = [], []
 
-    def open_page(path, role="operator", at=console, width=1400, still=False):
-        contexts.append(context := browser.new_context(base_url=at.url, viewport={"width": width, "height": 850}))
+    def open_page(path, role="operator", at=console, width=1400, still=False, zone=None):
+        viewport = {"width": width, "height": 850}
+        contexts.append(context := browser.new_context(base_url=at.url, viewport=viewport, timezone_id=zone))
         context.set_default_timeout(_PATIENCE)
         if role:
             assert context.request.post("/api/sign-in", data={"token": at.tokens[role]}).ok

@@ -1,7 +1,7 @@
 """An eval's report and the plot of `calibrate`, in a browser."""
 
 import pytest
-from console.browsing import expect_accessible, field
+from console.browsing import expect_accessible, field, overflowing
 from evals.moderating import NEW, classifier, evaluate, moderation, review_all
 from playwright.sync_api import expect
 
@@ -17,6 +17,7 @@ def test_a_regression_leads_to_its_diff_and_thresholds_are_plotted(lab, visit):
     run = evaluate(lab, team, id="ev1", agent="classifier", candidates=[{"model": NEW, "name": MARKUP}]).run_id
 
     expect(page.get_by_role("link", name=run)).to_be_visible()  # with no reload
+    assert not overflowing(page.locator(".table"))
     expect_accessible(page)
     page.get_by_role("link", name=run).click()
     expect(page.get_by_role("table", name="Candidates").locator("tbody td:first-child b")).to_have_text(
@@ -24,6 +25,7 @@ def test_a_regression_leads_to_its_diff_and_thresholds_are_plotted(lab, visit):
     )
     expect(page.locator(".difference")).to_contain_text("Too few cases to tell")
     expect(page.locator(".notable .pill")).to_have_text(["Regression", "Changed", "Improvement"])
+    assert not overflowing(page.locator(".table"))
     status = visit(f"/evals/{run}", width=390).locator(".heading .grow")  # an operator has one more button beside it
     assert status.evaluate("status => status.scrollWidth <= status.clientWidth")
     expect_accessible(page)
@@ -41,6 +43,7 @@ def test_a_regression_leads_to_its_diff_and_thresholds_are_plotted(lab, visit):
     expect(page.get_by_role("table", name="Thresholds").locator("tbody td:first-child")).to_have_text(
         ["0", "0.45", "0.7 now", "0.95"]
     )
+    assert not overflowing(page.locator(".table"))
     expect_accessible(page)
     lab.run(team, [4])
     expect(page.locator("main")).to_contain_text("Nobody has reviewed 4 of the outputs")  # with no reload

@@ -1,7 +1,7 @@
 """What a page has to say can be read: nothing is cut off, covered or out of sight."""
 
 import pytest
-from console.browsing import REASONING, expect_accessible, field, press, row
+from console.browsing import REASONING, expect_accessible, field, overflowing, press, row
 from lab import until
 from playwright.sync_api import expect
 from workdirs.coding import bash, coder, edit, folder, plays
@@ -18,14 +18,6 @@ steps:
           - id: branch
             steps: [{id: reconcile_the_ledger, agent: same, input: "${{ input }}"}]
 """
-
-
-def overflowing(locator):
-    """The texts of those elements whose content is larger than they are."""
-    return locator.evaluate_all(
-        """all => all.filter(one => one.scrollWidth > one.clientWidth || one.scrollHeight > one.clientHeight + 1)
-            .map(one => one.textContent)"""
-    )
 
 
 @pytest.mark.parametrize("width", [390, 1400])

@@ -1,8 +1,12 @@
 """The route for messages with its token, and messages, questions and threads in a browser."""
 
+import re
+from datetime import timedelta, timezone
+
 import httpx2
 import pytest
 from console.browsing import field, press
+from lab import until
 from playwright.sync_api import expect
 
 from retinue.testing import Call
@@ -35,15 +39,23 @@ def test_a_sender_can_send_and_do_nothing_else(lab, console):
 
 @pytest.mark.slow
 def test_a_message_is_sent_from_the_runs_page(lab, visit):
-    run = lab.start(lab.team(WAITS), thread="<b>case</b>")
-    page = visit(f"/runs/{run}?task=reply")
+    team = lab.team(WAITS)
+    run, queued = (lab.start(team, thread="<b>case</b>") for _ in range(2))
+    [wait] = until(lambda: [wait for task in lab.do.show(run).tasks for wait in task.waits])
+    page = visit(f"/runs/{queued}", width=390, zone="Asia/Kathmandu")
+    page.locator(".explanation").get_by_role("link", name=run).click()
+    there = wait.until.astimezone(timezone(timedelta(hours=5, minutes=45)))
+    expect(page.locator(".explanation li")).to_have_text(re.compile(rf"until [^-]* {there:%-I:%M:%S}\s{there:%p}\.$"))
+    page.locator(".explanation").get_by_role("link", name="reply").click()
     expect(page.get_by_text("Waiting for the message reply.")).to_be_visible()
     press(page, "Send the message")
     field(page, "text").fill("It is 1042")
     press(page.get_by_role("dialog"), "Send")
     assert lab.wait(run).output == {"text": "It is 1042"}
     page.get_by_role("link", name="<b>case</b>").click()
-    expect(page.locator("tbody tr")).to_have_count(1)
+    expect(page.locator("tbody tr")).to_have_count(2)
+    expect(field(page, team, "cell").first).to_be_in_viewport(ratio=1)
+    lab.do.cancel(queued)
 
 
 @pytest.mark.slow

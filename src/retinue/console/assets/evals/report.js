@@ -53,7 +53,7 @@ function figures({ baseline, candidates, scorers }) {
     orNone(side.usd, (value) => `$${value.toFixed(5)}`),
     orNone(side.seconds, (value) => `${value.toFixed(2)} s`),
   ];
-  return h(".card", table("Candidates", ["Candidate", ...columns.map((name) => `>${name}`)], sides.map(row)));
+  return h(".card.stacked", table("Candidates", ["Candidate", ...columns.map((name) => `>${name}`)], sides.map(row)));
 }
 
 /** The interval as a bar around a line for no difference. `reach` is the difference at either edge. */
@@ -107,7 +107,8 @@ function notable({ run_id, notable: trials, notable_count }) {
   ];
   return [
     h("h2", notable_count ? `${pluralize(notable_count, "trial")} to look at` : "No trial has failed or changed"),
-    trials.length > 0 && h(".card.notable", table("Trials", ["Case", "Candidate", "Outcome", "What"], trials.map(row))),
+    trials.length > 0 &&
+      h(".card.stacked.notable", table("Trials", ["Case", "Candidate", "Outcome", "What"], trials.map(row))),
   ];
 }
 

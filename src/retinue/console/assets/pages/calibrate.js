@@ -87,7 +87,7 @@ function calibration(found) {
     notesView(found.notes),
     outputs > 0 && [
       h(".charts", chart("Share of outputs", work, found), chart("Errors that pass", errors, found)),
-      h(".card", table("Thresholds", columns, thresholds.filter(differs).map(row))),
+      h(".card.stacked", table("Thresholds", columns, thresholds.filter(differs).map(row))),
     ],
   ];
 }

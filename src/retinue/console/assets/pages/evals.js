@@ -31,7 +31,7 @@ async function listPage({ root, signal }) {
   const advice = "`retinue eval TEAM --agent NAME --model MODEL` tries another model on recorded work.";
   const list = (evals) =>
     h(
-      ".card",
+      ".card.stacked",
       evals.length ? table("Evals", columns, evals.slice(0, PAGE).map(row)) : emptyState("shield", "No evals", advice),
     );
   const calibrate = h("a.button", { href: "/calibrate" }, "Calibrate reviews");

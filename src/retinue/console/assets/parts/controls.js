@@ -94,14 +94,18 @@ export function pager(more) {
   );
 }
 
-/** A table. `columns` are its headings, and one that starts with `>` holds numbers. */
+/**
+ * A table. `columns` are its headings, and one that starts with `>` holds numbers. Within an element of the class
+ * `stacked`, a phone shows each row as a block of labelled cells.
+ */
 export function table(label, columns, rows) {
   const variant = (index) => (columns[index].startsWith(">") ? "figure" : "");
-  const head = columns.map((name, index) => h(`th.${variant(index)}`, { scope: "col" }, name.replace(">", "")));
+  const names = columns.map((name) => name.replace(/^>/, ""));
+  const head = names.map((name, index) => h(`th.${variant(index)}`, { scope: "col" }, name));
   const body = rows.map((cells) =>
     h(
       "tr",
-      cells.map((cell, index) => h(`td.${variant(index)}`, cell)),
+      cells.map((cell, index) => h(`td.${variant(index)}`, { "data-column": names[index] }, cell)),
     ),
   );
   return h(".table", { tabindex: 0 }, h("table", { "aria-label": label }, h("thead", h("tr", head)), h("tbody", body)));
