@@ -91,6 +91,7 @@ def test_a_provider_that_keeps_failing(lab):
     assert (again.revision, lab.do.task(task.task_id).revision) == (2, 1)
 
 
+@pytest.mark.slow
 def test_retries_are_reported_if_a_task_got_over_the_error(lab):
     seen = []
 

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 from retinue.inspection.answers import Hop, Trail
 from retinue.inspection.changes import changes_of, version_left
 from retinue.inspection.execution import ExecutionReader
+from retinue.inspection.places import short_arguments
 from retinue.journal.context import RunConfig
 from retinue.journal.files import MERGE_TOOL
 from retinue.storage import queries
@@ -146,13 +147,12 @@ async def _trail(execution: ExecutionReader, step: _Step | None, excerpt: str, p
         return Trail(origin="code", path=[Hop.model_validate(about | hop)])
     call, others = await _tool_call(execution, task, step.call, PurePosixPath(place.rpartition(":")[0]).name)
     await snapshots.load([call.arguments, call.reasoning])
-    arguments = snapshots.shown(call.arguments)
     beside = f", or by one of the {others} beside it" if others > 1 else ", or by the one beside it" * others
     written = {
         "kind": "tool",
         "description": f"written by a call of {call.name}{beside}",
         "name": call.name,
-        "arguments": arguments if len(text := as_text(arguments)) <= _SHOWN_CHARS else text[:_SHOWN_CHARS] + "…",
+        "arguments": short_arguments(snapshots.shown(call.arguments)),
         "attempt": call.attempt,
         "reasoning": snapshots.shown(call.reasoning),
     }

@@ -56,9 +56,6 @@ class ValueLocation:
 
     def hop(self, snapshots: SnapshotReader) -> Hop:
         """The place as the caller may see it."""
-        arguments = snapshots.mask(self.arguments)
-        if len(text := as_text(arguments)) > _ARGUMENT_CHARS:
-            arguments = text[:_ARGUMENT_CHARS] + "…"
         # A reviewer's name is not masked: the record exists to name them.
         name = self.name if self.kind == "review" else snapshots.mask(self.name)
         return Hop(
@@ -68,11 +65,16 @@ class ValueLocation:
             agent=self.task.agent,
             description=self.description.replace("{name}", name or ""),
             name=name,
-            arguments=arguments,
+            arguments=short_arguments(snapshots.mask(self.arguments)),
             attempt=self.call.attempt if self.call else None,
             reasoning=snapshots.mask(self.reasoning),
             **vars(self.hit),
         )
+
+
+def short_arguments(shown: Json) -> Json:
+    """Masked arguments for a `Hop`: as they are, or the start of their text if that is long."""
+    return shown if len(text := as_text(shown)) <= _ARGUMENT_CHARS else text[:_ARGUMENT_CHARS] + "…"
 
 
 class PlaceFinder:

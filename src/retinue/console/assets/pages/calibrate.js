@@ -6,14 +6,13 @@ import { fill, h, patch, svg } from "../lib/dom.js";
 import { number, percent, pluralize } from "../lib/format.js";
 import { keepCurrent, latestOnly } from "../lib/live.js";
 import { currentUrlWith, navigate, setTitle } from "../lib/router.js";
-import { roundStep } from "../parts/chart.js";
+import { gridLines, HEIGHT, legend, plotArea, roundStep } from "../parts/chart.js";
 import { table } from "../parts/controls.js";
 import { Filters, PERIOD } from "../parts/filters.js";
 import { emptyState, errorState, loading, toast } from "../parts/states.js";
 
 const CHOSEN_TEAM = { name: "team", label: "Team", choices: [["", "Choose a team"]] };
 const AGENT = { name: "agent", label: "Agent", choices: [["", "Choose an agent"]] };
-const HEIGHT = 170;
 const MARGIN = { top: 8, right: 14, bottom: 22, left: 46 };
 
 function plot(width, title, series, { thresholds, current }) {
@@ -22,10 +21,7 @@ function plot(width, title, series, { thresholds, current }) {
   const lines = Math.ceil(highest / step);
   const x = (below) => MARGIN.left + below * (width - MARGIN.left - MARGIN.right);
   const y = (share) => HEIGHT - MARGIN.bottom - (share / (lines * step)) * (HEIGHT - MARGIN.top - MARGIN.bottom);
-  const grid = Array.from({ length: lines + 1 }, (_, index) => [
-    svg("line", { x1: x(0), x2: x(1), y1: y(index * step), y2: y(index * step) }),
-    svg("text", { x: x(0) - 8, y: y(index * step) + 4, "text-anchor": "end" }, percent(index * step)),
-  ]);
+  const grid = gridLines({ lines, step, y, left: x(0), right: x(1) }, percent);
   const ticks = [0, 0.2, 0.4, 0.6, 0.8, 1].map((below) =>
     svg("text", { x: x(below), y: HEIGHT - 4, "text-anchor": "middle" }, below),
   );
@@ -49,10 +45,8 @@ function plot(width, title, series, { thresholds, current }) {
 }
 
 function chart(title, series, found) {
-  const area = h(".plot");
-  new ResizeObserver(() => area.clientWidth && fill(area, plot(area.clientWidth, title, series, found))).observe(area);
-  const legend = series.map(({ name, tone }) => h("li", h("i", { "data-status": tone }), name));
-  return h("figure.card.chart", h("figcaption.row.wrap", h("h3.grow", title), h("ul.legend", legend)), area);
+  const area = plotArea((width) => plot(width, title, series, found));
+  return h("figure.card.chart", h("figcaption.row.wrap", h("h3.grow", title), legend(series)), area);
 }
 
 function calibration(found) {

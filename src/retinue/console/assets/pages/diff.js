@@ -6,7 +6,7 @@ import { dollars, duration, elapsed, humanize, number, pluralize, tokens } from 
 import { keepCurrent } from "../lib/live.js";
 import { navigate, query, setTitle } from "../lib/router.js";
 import { markChanges } from "../parts/comparison.js";
-import { field, pageNumber, pager } from "../parts/controls.js";
+import { field, pageNumber, pageOffset, pager } from "../parts/controls.js";
 import { filledFields } from "../parts/dialog.js";
 import { facts, statusPill } from "../parts/labels.js";
 import { emptyState, errorState, loading } from "../parts/states.js";
@@ -103,7 +103,7 @@ export async function diffPage({ root, signal }) {
     knownRuns,
   );
   fill(root, h("header.heading", h("h1", "Compare")), pickers, result);
-  const page = { limit: PAGE, offset: (pageNumber() - 1) * PAGE };
+  const page = { limit: PAGE, offset: pageOffset(PAGE) };
   const option = (run) => h("option", { value: run.run_id }, `${run.team}, ${humanize(run.status)}`);
   const noRuns = () =>
     h(

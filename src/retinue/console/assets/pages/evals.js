@@ -7,13 +7,12 @@ import { fill, h, patch } from "../lib/dom.js";
 import { ago, dollars, NONE, number } from "../lib/format.js";
 import { keepCurrent, poll } from "../lib/live.js";
 import { query, setTitle } from "../lib/router.js";
-import { button, pageNumber, pager, table } from "../parts/controls.js";
+import { button, pageOffset, pager, table } from "../parts/controls.js";
 import { relativeTime, statusPill } from "../parts/labels.js";
 import { emptyState, errorState, loading } from "../parts/states.js";
 
 const PAGE = 50;
 const ENDED = ["succeeded", "failed", "timed_out", "cancelled"];
-const offset = () => (pageNumber() - 1) * PAGE;
 
 async function listPage({ root, signal }) {
   setTitle("Evals");
@@ -37,7 +36,7 @@ async function listPage({ root, signal }) {
   const calibrate = h("a.button", { href: "/calibrate" }, "Calibrate reviews");
   fill(root, h("header.heading", h("h1.grow", "Evals"), calibrate), results);
   await keepCurrent(signal, {
-    load: () => get("/evals", { limit: PAGE + 1, offset: offset() }),
+    load: () => get("/evals", { limit: PAGE + 1, offset: pageOffset(PAGE) }),
     show: (evals) =>
       patch(results, [
         ["list", [evals, evals.map((one) => ago(one.created_at))], () => list(evals)],
@@ -61,7 +60,7 @@ async function reportPage({ root, name, signal }) {
     const [asked, caseNumber] = [++newest, query().case];
     const found = await (caseNumber
       ? reader.get(`${evalPath(name)}/cases/${encodeURIComponent(caseNumber)}`)
-      : reader.get(evalPath(name), { limit: PAGE, offset: offset() }));
+      : reader.get(evalPath(name), { limit: PAGE, offset: pageOffset(PAGE) }));
     const signature = JSON.stringify([found, reader.revealed]);
     if (asked !== newest || signature === drawn) return;
     drawn = signature;
@@ -73,7 +72,7 @@ async function reportPage({ root, name, signal }) {
       hasRole("operator") && button("eye", reader.revealed ? "Mask again" : "Reveal masked text", toggleReveal),
       h("a.button", { href: runPath(found.run_id) }, "Open the run"),
     );
-    const more = () => pager(offset() + PAGE < found.notable_count);
+    const more = () => pager(pageOffset(PAGE) + PAGE < found.notable_count);
     fill(root, heading, caseNumber ? caseView(found) : [reportView(found), more()]);
   }
   await draw();

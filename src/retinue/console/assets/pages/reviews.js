@@ -7,7 +7,7 @@ import { ago, oneLine, percent } from "../lib/format.js";
 import { keepCurrent } from "../lib/live.js";
 import { currentUrlWith, navigate, query, setTitle } from "../lib/router.js";
 import { refreshReviewCount } from "../parts/bar.js";
-import { button, pageNumber, pager } from "../parts/controls.js";
+import { button, pageNumber, pageOffset, pager } from "../parts/controls.js";
 import { Filters, LABEL } from "../parts/filters.js";
 import { relativeTime } from "../parts/labels.js";
 import { emptyState, errorState, toast } from "../parts/states.js";
@@ -81,7 +81,7 @@ export async function reviewsPage({ root, name, signal }) {
       ...filters.values(),
       past: showsPast() || null,
       limit: PAGE + 1,
-      offset: (pageNumber() - 1) * PAGE,
+      offset: pageOffset(PAGE),
     });
     // What is on the screen stays there, even once someone else has decided it: the next key press was meant for it.
     const id = requestedId ?? shownId ?? found[0]?.review_id;

@@ -5,7 +5,7 @@ import { fill, h, patch } from "../lib/dom.js";
 import { ago, dollars, elapsed, humanize, tokens } from "../lib/format.js";
 import { keepCurrent } from "../lib/live.js";
 import { setTitle } from "../lib/router.js";
-import { pageNumber, pager } from "../parts/controls.js";
+import { pageNumber, pageOffset, pager } from "../parts/controls.js";
 import { Filters, LABEL, offerTeams, PERIOD, TEAM } from "../parts/filters.js";
 import { failedTasks, labelLinks, relativeTime, STATUSES, statusPill } from "../parts/labels.js";
 import { startButton } from "../parts/start.js";
@@ -70,7 +70,7 @@ export async function runsPage({ root, signal }) {
   let anyOpen = false;
 
   async function load() {
-    const page = { limit: PAGE + 1, offset: (pageNumber() - 1) * PAGE };
+    const page = { limit: PAGE + 1, offset: pageOffset(PAGE) };
     const [runs] = await Promise.all([get("/runs", { ...filters.values(), ...page }), offerTeams(filters)]);
     return runs;
   }

@@ -2,7 +2,8 @@
 
 import { fill, h, svg } from "../lib/dom.js";
 
-const HEIGHT = 170;
+/** Of a plot, in pixels. */
+export const HEIGHT = 170;
 const MARGIN = { top: 8, right: 4, bottom: 22, left: 54 };
 
 /** The first of 1, 2, 5, 10, 20 and so on that is at least `minStep`. */
@@ -11,7 +12,22 @@ export function roundStep(minStep) {
   return power * [1, 2, 5, 10].find((factor) => factor * power >= minStep);
 }
 
-const legend = (series) =>
+/** A labelled line at zero and at each of `lines` steps above it. `y` gives an amount's place. */
+export const gridLines = ({ lines, step, y, left, right }, format) =>
+  Array.from({ length: lines + 1 }, (_, index) => [
+    svg("line", { x1: left, x2: right, y1: y(index * step), y2: y(index * step) }),
+    svg("text", { x: left - 8, y: y(index * step) + 4, "text-anchor": "end" }, format(index * step)),
+  ]);
+
+/** An element that holds what `draw(width)` gives, and draws it again when its width changes. */
+export function plotArea(draw) {
+  const area = h(".plot");
+  new ResizeObserver(() => area.clientWidth && fill(area, draw(area.clientWidth))).observe(area);
+  return area;
+}
+
+/** The name and the colour of each series. */
+export const legend = (series) =>
   h(
     "ul.legend",
     series.map(({ name, tone }) => h("li", h("i", { "data-status": tone }), name)),
@@ -30,14 +46,9 @@ function plot(width, { title, points, series, label, link, format, minStep = 1 }
   const y = (amount) => HEIGHT - MARGIN.bottom - (amount / (lines * step)) * (HEIGHT - MARGIN.top - MARGIN.bottom);
   const slot = (width - MARGIN.left - MARGIN.right) / points.length;
   const [thickness, labelEvery] = [Math.max(Math.min(slot * 0.7, 36), 1), Math.ceil(76 / slot)];
-  const grid = Array.from({ length: lines + 1 }, (_, index) => [
-    svg("line", { x1: MARGIN.left, x2: width, y1: y(index * step), y2: y(index * step) }),
-    svg(
-      "text",
-      { x: MARGIN.left - 8, y: y(index * step) + 4, "text-anchor": "end" },
-      index ? format(index * step) : "0",
-    ),
-  ]);
+  const grid = gridLines({ lines, step, y, left: MARGIN.left, right: width }, (amount) =>
+    amount ? format(amount) : "0",
+  );
   const column = (point, index) => {
     const middle = MARGIN.left + slot * (index + 0.5);
     let top = 0;
@@ -73,8 +84,7 @@ function plot(width, { title, points, series, label, link, format, minStep = 1 }
  * to `link(point)`, if that gives an address.
  */
 export function columns(options) {
-  const area = h(".plot");
-  new ResizeObserver(() => area.clientWidth && fill(area, plot(area.clientWidth, options))).observe(area);
+  const area = plotArea((width) => plot(width, options));
   return figure(options.title, options.series, area);
 }
 

@@ -75,6 +75,9 @@ export const select = (attributes, choices, chosen) =>
 /** The page that the URL names, starting at 1. */
 export const pageNumber = () => Math.max(parseInt(query().page, 10) || 1, 1);
 
+/** How many items come before that page, if each page has `size`. */
+export const pageOffset = (size) => (pageNumber() - 1) * size;
+
 /** Links to the previous page and, if there is `more`, the next. Null if there is only one page. */
 export function pager(more) {
   const page = pageNumber();
