@@ -39,7 +39,7 @@ def test_the_task_that_failed_first_is_blamed_and_a_failed_call_shows_its_prompt
     lab.wait(run)
     page = visit(f"/runs/{run}?task=sum.1")
     expect(page.locator(".explanation strong")).to_have_text("The run failed because of sum.1.")
-    expect(page.locator(".explanation")).to_contain_text("2 times, first in sum.1")
+    expect(page.locator(".explanation .evidence", has_text="no such key")).to_have_count(1)
     expect(page.locator(".call [data-role=user]")).to_contain_text("The early quarter")
     expect(page.locator(".call")).to_contain_text("Sum the ledger.")
     expect_accessible(page)
