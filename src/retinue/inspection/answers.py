@@ -228,7 +228,7 @@ class Stats(View):
     models: list[StatsRow]
     group_by: str | None = None
     groups: list[StatsRow] = []
-    """The runs by their value of the label `group_by`, the dearest first. Those that lack it have the name ""."""
+    """The runs by their value of the label `group_by`, the costliest first. Those that lack it have the name ""."""
     label_names: list[str] = []
     """The labels that these runs can be grouped by."""
     step_seconds: int
