@@ -10,6 +10,7 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import quote
@@ -17,11 +18,11 @@ from urllib.parse import quote
 sys.path.append(str(Path(__file__).parents[1]))
 
 from lab import open_lab
-from releases import scenario, surface
+from releases import scenario, scenario_0_2, surface
 
 from retinue.stack import Stack
 
-PROJECT = Path(__file__).with_name("project")
+HERE = Path(__file__).resolve().parent
 NEUTRAL_TRACEBACKS = """
 import sys
 from traceback import StackSummary
@@ -37,19 +38,19 @@ StackSummary.format_frame_summary = format_frame
 """The recording worker imports this, so that stored tracebacks name no folder of the machine that it ran on."""
 
 
-def record_runs(target, folder):
-    """Saves the two servers' data, each workflow's history and two exports. Returns the calls made so far."""
+def record_runs(runs, target, folder):
+    """Saves the two servers' data, each workflow's history and the exports. Returns the calls made so far."""
     servers = Stack(folder / "servers")
     (target / "histories").mkdir()
     try:
         files = {"activities/neutral_tracebacks.py": NEUTRAL_TRACEBACKS}
-        with open_lab(folder, servers, source=PROJECT, files=files, env=scenario.ENV) as lab:
-            calls = scenario.leave_runs(lab, PROJECT)
+        with open_lab(folder, servers, source=target, files=files, env=runs.ENV) as lab:
+            calls = runs.leave_runs(lab, target)
             for (run,) in lab.sql("SELECT workflow_id FROM retinue.executions"):
                 history = lab.call(lab.handle(run).fetch_history()).to_json().encode()
                 (target / "histories" / f"{quote(run, safe='')}.json.gz").write_bytes(gzip.compress(history))
-            lab.do.export("finished", target / "export.jsonl")
-            lab.do.export("forked", target / "fork.jsonl")
+            for name, run in runs.EXPORTS.items():
+                lab.do.export(run, target / f"{name}.jsonl")
             dump = [servers.program("pg_dump"), "--no-owner", "--format=custom", f"--file={target}/postgres.dump"]
             subprocess.run([*dump, lab.env["RETINUE_DATABASE_URL"]], check=True)
             exported = lab.do.show("finished").output
@@ -60,16 +61,27 @@ def record_runs(target, folder):
     return calls | {"exported output": exported}
 
 
-def main(name):
-    target = Path(__file__).resolve().with_name(name)
-    shutil.rmtree(target, ignore_errors=True)
-    shutil.copytree(PROJECT, target, ignore=shutil.ignore_patterns("__pycache__"))
+@contextmanager
+def recorded(runs, project, target):
+    """Records a scenario's runs and carries them on. Gives the lab in which they have ended."""
+    shutil.copytree(project, target, ignore=shutil.ignore_patterns("__pycache__"))
     with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
-        before = record_runs(target, Path(first))
-        with scenario.restore(target, Path(second)) as lab:
-            expected = {"before": before, "after": scenario.carry_on(lab, target)}
+        before = record_runs(runs, target, Path(first))
+        with scenario.restore(target, Path(second), runs.ENV) as lab:
+            expected = {"before": before, "after": runs.carry_on(lab, target)}
             (target / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
-            (target / "surface.txt").write_text("".join(f"{line}\n" for line in sorted(surface.list_surface(lab))))
+            yield lab
+
+
+def main(name):
+    target = HERE / name
+    shutil.rmtree(target, ignore_errors=True)
+    with recorded(scenario, HERE / "project", target) as lab:
+        offered = surface.list_surface(lab)
+    with recorded(scenario_0_2, HERE / "project_0_2", target / "since_0_2") as lab:
+        offered_since = surface.list_surface_since_0_2(lab)
+    for folder, lines in ((target, offered), (target / "since_0_2", offered_since)):
+        (folder / "surface.txt").write_text("".join(f"{line}\n" for line in sorted(lines)))
 
 
 if __name__ == "__main__":

@@ -8,13 +8,17 @@ import gzip
 import json
 import runpy
 import subprocess
+import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 from lab import Hold, open_lab, until
 
 from retinue.stack import Stack
 
 ENV = {"RETINUE_TASK_QUEUE": "retinue"}
+EXPORTS = {"export": "finished", "fork": "forked"}
+"""The run that goes into each file."""
 FINISHED = ("finished", "forked", "approved")
 WAITING = ("in-review", "in-output-review", "out-of-budget", "paused")
 KILLED = ("in-model", "in-revision", "in-agent", "in-tool", "in-function")
@@ -72,17 +76,17 @@ def leave_runs(lab, project):
         lab.history(run)
     worker.kill()
     answered = [ask for ask in lab.model.asks if (ask.prompt, model["speaker"](ask), ask.turn) not in holds]
-    return {"tool calls": tool_calls(lab), "model calls": _model_calls(answered, model)}
+    return {"tool calls": tool_calls(lab), "model calls": model_calls(answered, model)}
 
 
 @contextmanager
-def restore(release, folder):
+def restore(release, folder, env=ENV):
     """A lab, with no worker yet, on servers that hold what the release left."""
     (folder / "servers/temporal").mkdir(parents=True)
     (folder / "servers/temporal/temporal.db").write_bytes(gzip.decompress((release / "temporal.db.gz").read_bytes()))
     servers = Stack(folder / "servers")
     try:
-        with open_lab(folder, servers, source=release, env=ENV) as lab:
+        with open_lab(folder, servers, source=release, env=env) as lab:
             command = [servers.program("pg_restore"), "--no-owner", "--dbname", lab.env["RETINUE_DATABASE_URL"]]
             subprocess.run([*command, release / "postgres.dump"], check=True)
             lab.do.migrate()
@@ -118,7 +122,7 @@ def carry_on(lab, release):
     return {
         "outputs": outputs,
         "tool calls": tool_calls(lab),
-        "model calls": _model_calls(lab.model.asks, model),
+        "model calls": model_calls(lab.model.asks, model),
         "resumed requests": {request[0]: _request(asks[request]) for request in UNANSWERED},
         "tasks": rows(
             "run_id, key, kind, status, 'identity', identity, 'version', version", f"{tasks} WHERE depth > 0"
@@ -127,6 +131,13 @@ def carry_on(lab, release):
         "effects": rows("run_id, task_key, tool, key, state, tries", f"({last_tries}) e"),
         "reviews": rows("run_id, review_id, kind, position, decision", "retinue.reviews"),
     }
+
+
+def replay_histories(lab, release):
+    """Raises unless each replays. It takes a process of its own, as all projects have modules of the same names."""
+    assert len(list((release / "histories").iterdir())) >= 9
+    command = [sys.executable, Path(__file__).with_name("replay.py"), release / "histories"]
+    subprocess.run(command, cwd=lab.project, env=lab.env, check=True)
 
 
 def tool_calls(lab):
@@ -147,5 +158,6 @@ def _request(ask):
     return {"messages": messages, "tools": {tool["name"]: sorted(tool["parameters"]["properties"]) for tool in tools}}
 
 
-def _model_calls(asks, model):
+def model_calls(asks, model):
+    """A line for each request: its prompt, its agent and its turn."""
     return sorted(f"{ask.prompt}: {model['speaker'](ask)}, turn {ask.turn}" for ask in asks)

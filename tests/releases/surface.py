@@ -33,6 +33,29 @@ def list_surface(lab):
     }
 
 
+def list_surface_since_0_2(lab):
+    """The events, signals and JSON that only the teams of `scenario_0_2` bring out. Needs a lab of those."""
+    lines = set()
+    for team, run in (("wrapped", "new-program"), ("books", "new-files"), ("pipeline", "new-pipeline")):
+        lines.update(_events(lab, lab.run(team, run, id=run).run_id))
+    [review] = lab.reviews(run := lab.start("asking", "text", id="new-question"))
+    lines.update(_printed(lab, ["reviews"]))
+    signals = {
+        "hint": {"key": "ask", "text": "by a hint", "by": "ops"},
+        "message": {"name": "go", "value": "by a message", "id": "one", "by": "ops"},
+    }
+    for name, payload in signals.items():
+        lab.call(lab.handle(run).signal(name, payload))
+    until(lambda: lab.events(run, "hint_given"))
+    lab.do.decide(review.review_id, "answer", output="that one")
+    for name, payload in signals.items():
+        if f"by a {name}" in lab.wait(run).output:
+            lines.update(f"signal {name}: takes .{key}" for key in payload)
+    shown = (["show", "new-program", "program"], ["show", "new-files", "main"], ["show", run, "ask"])
+    evaluate = ["eval", "mailing", "--run", "mailed", "--agent", "mailer"]
+    return {*lines, *_events(lab, run), *_printed(lab, *shown, ["show", "new-pipeline"], evaluate)}
+
+
 def broken_promises(released, current):
     """What has gone, and what has become required of something that was there before. Other additions are free."""
     subjects = {line.partition(": ")[0] for line in released}
@@ -104,7 +127,12 @@ def _event_payloads(lab):
     """Of new runs, so that all of them were written by the code under test."""
     run = lab.run("office", "fresh", id="fresh").run_id
     lab.wait(lab.do.fork(run, id="fresh-fork"))
-    for event in (*lab.events(run), *lab.events("fresh-fork")):
+    yield from _events(lab, run)
+    yield from _events(lab, "fresh-fork")
+
+
+def _events(lab, run):
+    for event in lab.events(run):
         yield f"event {event.event_type}: exists"
         yield from (f"event {event.event_type}: gives {path}" for path in _paths(event.payload))
 

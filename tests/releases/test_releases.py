@@ -6,8 +6,6 @@
 import functools
 import json
 import re
-import subprocess
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -57,11 +55,7 @@ def first(restored):
 
 @every_release
 def test_histories_replay(release, restored):
-    """In a process of its own, as each release's project has modules of the same names."""
-    lab = restored(release)
-    assert len(list((release / "histories").iterdir())) >= 9
-    command = [sys.executable, Path(__file__).with_name("replay.py"), release / "histories"]
-    subprocess.run(command, cwd=lab.project, env=lab.env, check=True)
+    scenario.replay_histories(restored(release), release)
 
 
 @every_release
@@ -150,11 +144,14 @@ def test_a_changed_fork_is_shown_the_calls_that_the_release_made(release, carrie
 
 @later_releases
 @pytest.mark.parametrize("files", [("export", "fork"), ("fork", "export")])
-def test_import_merges_a_forks_copies_in_either_order(release, files, new_lab):
+def test_a_run_and_its_fork_import_into_one_ledger_in_either_order(release, files, new_lab):
+    """A fork of 0.1.0 has copies of its parent's effects. A later one has marks, with no arguments."""
     lab, acts = new_lab(), sum(row.startswith("finished ") for row in expected(release)["after"]["effects"])
     for name in files:
         lab.do.import_run(release / f"{name}.jsonl")
-        assert len(lab.sql("SELECT 1 FROM retinue.effects WHERE arguments IS NOT NULL")) == acts
+        only_marks = name == files[0] == "fork" and not release.name.startswith("0.1.0")
+        [counts] = lab.sql("SELECT count(*), count(arguments) FROM retinue.effects")
+        assert tuple(counts) == (acts, 0 if only_marks else acts)
     assert ({row[0] for row in lab.sql("SELECT run_id FROM retinue.effects")}, unverified(lab)) == ({"finished"}, [])
 
 
