@@ -20,6 +20,13 @@ from retinue.worker.supervisor import REFUSED, supervise
 
 log = logging.getLogger("retinue")
 
+GC_THRESHOLDS = (50_000, 1, 1)
+"""For Python's garbage collector, which by default takes a seventh of a busy worker's time.
+
+Young objects are collected seldom. Old ones must then follow soon: a workflow that Temporal drops from its cache is old,
+and full of cycles.
+"""
+
 
 @dataclass(frozen=True)
 class WorkerOptions:
@@ -81,7 +88,7 @@ def _run_one_worker(options: WorkerOptions) -> int:
     from retinue.worker.idling import serve_until_idle
     from retinue.worker.worker import serve
 
-    gc.set_threshold(50_000, 10, 10)  # by default, a busy worker spends a seventh of its time collecting
+    gc.set_threshold(*GC_THRESHOLDS)
 
     async def until_signalled() -> None:
         stop = asyncio.Event()
