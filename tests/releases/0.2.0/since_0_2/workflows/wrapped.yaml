@@ -1,0 +1,2 @@
+agents:
+  - {name: program, command: [python3, program.py], gateway: true}
