@@ -23,8 +23,8 @@ log = logging.getLogger("retinue")
 GC_THRESHOLDS = (50_000, 1, 1)
 """For Python's garbage collector, which by default takes a seventh of a busy worker's time.
 
-Young objects are collected seldom. Old ones must then follow soon: a workflow that Temporal drops from its cache is old,
-and full of cycles.
+Young objects are collected seldom. Old ones must then follow soon: a workflow that Temporal drops from its cache is
+old, and full of cycles.
 """
 
 
