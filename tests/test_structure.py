@@ -1,6 +1,7 @@
 """Rules for the source that neither the linter nor the import contracts can hold."""
 
 import ast
+import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -72,3 +73,9 @@ def test_no_class_name_is_defined_twice():
             if isinstance(node, ast.ClassDef):
                 places[node.name].append(f"{path.relative_to(SOURCE)}:{node.lineno}")
     assert {name: found for name, found in places.items() if len(found) > 1} == {}
+
+
+def test_each_possessive_group_ends_in_a_choice_that_fails():
+    """Without `|(?!)` it keeps what its last, failed try consumed, before Python 3.11.5. Debian 12 has 3.11.2."""
+    unguarded = re.compile(r"(?<!\|\(\?!\))\)([*+?]|\{+[\d,]+\}+)\+")
+    assert [str(path.relative_to(SOURCE)) for path in SOURCE.rglob("*.py") if unguarded.search(path.read_text())] == []

@@ -22,7 +22,7 @@ _EXACT_BELOW = 10**15
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _READ_AS_OTHER = re.compile(
     r"\s*+(?:[-=+@'#\uff1d\uff0b\uff0d\uff20]"  # a formula, or a mark that would be taken away
-    rf"|(?:true|false)\s*+\Z|(?=\D*+\d)(?:[\d\s.,:/%()+$€£¥etz-]|[ap]m|{_MONTH})*+\Z)",  # a number, a date or a time
+    rf"|(?:true|false)\s*+\Z|(?=\D*+\d)(?:[\d\s.,:/%()+$€£¥etz-]|[ap]m|{_MONTH}|(?!))*+\Z)",  # a number, date or time
     re.IGNORECASE,
 )
 

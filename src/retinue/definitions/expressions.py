@@ -13,7 +13,7 @@ from retinue.types.errors import RetinueError, suggest
 from retinue.types.values import Json, as_text
 
 _OPEN = "${{"
-_STRING_OR_BRACE = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[{}]""", re.DOTALL)
+_STRING_OR_BRACE = re.compile(r""""(?:[^"\\]|\\.|(?!))*+"|'(?:[^'\\]|\\.|(?!))*+'|[{}]""", re.DOTALL)
 
 
 @dataclass(frozen=True)

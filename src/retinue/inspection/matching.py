@@ -35,13 +35,13 @@ _MARKER = re.compile(
     rf"(?m)^[ \t#>*]{{0,12}}\(?\d{{1,3}}[.)\u3001](?=[\s{_UNSPACED}])|(?<=\S) ?[\[\u3010]\^?\d{{1,3}}[\]\u3011]"
 )
 """The number of a list item or a citation."""
-_MARKUP = r"""[*`~\\\[]|(?<![^\W_])_++|_++(?![^\W_])|\](?:\((?:[^()\n]|\([^()\n]*+\))*+\)|\[[^\]\n]*+\])?"""
+_MARKUP = r"""[*`~\\\[]|(?<![^\W_])_++|_++(?![^\W_])|\](?:\((?:[^()\n]|\([^()\n]*+\)|(?!))*+\)|\[[^\]\n]*+\])?"""
 """One piece of Markdown that a reader does not see: a mark of emphasis or code, an escape, or a link's address."""
 _ENTITIES = {"&": "&(?:amp;)?", "<": "(?:<|&lt;)", ">": "(?:>|&gt;)", '"': '(?:"|&quot;)', "'": "(?:'|&#39;)"}
 _CURRENCY_CODES = "usd|eur|gbp|cny|rmb|jpy|chf|inr|cad|aud|rs"
 _LABEL = re.compile(
     rf"(?<![{LETTER}\d])(?:\d++[-/_]){{0,4}}(?!(?:{_CURRENCY_CODES}|x)-?\d)"
-    rf"(?:[{LETTER}]++_?|(?-i:[A-Z]{{2,}}+)-)\d[{LETTER}\d]*+(?:[-/_.][{LETTER}]*+\d[{LETTER}\d]*+)*+",
+    rf"(?:[{LETTER}]++_?|(?-i:[A-Z]{{2,}}+)-)\d[{LETTER}\d]*+(?:[-/_.][{LETTER}]*+\d[{LETTER}\d]*+|(?!))*+",
     re.IGNORECASE,
 )
 """A name with digits in it, like `2024-Q1`, `FY24` or `INV-1042`."""
@@ -162,14 +162,14 @@ class Needle:
 
 def _without_markup(text: str) -> str:
     """Marks between two digits leave a space, or `2*3` would become 23."""
-    return re.sub(_MARKUP, "", re.sub(rf"(?<=\d)(?:{_MARKUP})++(?=\d)", " ", text)).strip()
+    return re.sub(_MARKUP, "", re.sub(rf"(?<=\d)(?:{_MARKUP}|(?!))++(?=\d)", " ", text)).strip()
 
 
 def _phrase_pattern(texts: list[str], *, skips_markup: bool) -> str:
     """A pattern for those texts with a number between each two, and a group for each number."""
     if not skips_markup:
         return f"({NUMBER})".join(r"\s*+".join(map(re.escape, _GAP.split(text))) for text in texts)
-    unseen, space = f"(?:{_MARKUP})*+", rf"(?:\n[ >]*>|\s|{_MARKUP})*+"
+    unseen, space = f"(?:{_MARKUP}|(?!))*+", rf"(?:\n[ >]*>|\s|{_MARKUP}|(?!))*+"
     tokens: list[str | None] = []  # None stands for a gap
     for text in texts:
         for word in _GAP.split(text):

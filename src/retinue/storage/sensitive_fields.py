@@ -17,7 +17,7 @@ _QUOTED = re.compile(r"""(["'])((?:(?!\1)[^\\]|\\.?|(?!))*+)|\\"((?:[^\\]|\\\\\\
 _BARE = re.compile(
     r"(?:(?i:bearer|basic|token|usd|eur|cny|[$€£¥]) )?(?:[^\s,;&}\"'\\\uff0c\uff1b\u3002]|[, ](?=\d{3}(?!\d))|(?!))++"
 )
-_BRACKETS = re.compile(r'(?<!\\)"(?:[^"\\]|\\.)*+"?|[][{}]', re.DOTALL)
+_BRACKETS = re.compile(r'(?<!\\)"(?:[^"\\]|\\.|(?!))*+"?|[][{}]', re.DOTALL)
 
 
 class SensitiveFields:

@@ -47,7 +47,7 @@ _KEY = re.compile(
 _KEY_HINT = re.compile(r"k[-_]|gh[pousr]_|_pat_|glpat|hf_|xox|xai-|A[KS]IA|AIza|eyJ|earer |-----B")
 _NUMBER_HINT = re.compile(r"[0-9](?:[ ().-]{0,2}[0-9]){6}")
 _NAMED_PHONE = re.compile(
-    rf"{PHONE_WORDS}(?:[\s\"'\\:\uff1a=.#是为-]|is){{0,6}}+(\+?\(?[0-9](?:[ ().-]{{0,2}}[0-9]){{6,14}})(?![0-9])",
+    rf"{PHONE_WORDS}(?:[\s\"'\\:\uff1a=.#是为-]|is|(?!)){{0,6}}+(\+?\(?[0-9](?:[ ().-]{{0,2}}[0-9]){{6,14}})(?![0-9])",
     re.IGNORECASE,
 )
 _DATE = re.compile(r"(?:19|20)\d\d[-.][01]\d[-.][0-3]\d(?!\d)")
