@@ -10,6 +10,8 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -127,11 +129,13 @@ def until_count(harness, query, least):
     return found
 
 
-def one_run(stack, count=200_000):
+def one_run(stack, count=200_000, task_timeout=None):
     """Prints each twentieth of one very wide run. Before the last, a new worker must take the run over."""
     created, step = "SELECT max(n) - 1 FROM retinue.tasks", count // 20
     with serving(stack) as (harness, worker):
-        run = harness.start("fan_out", {"agent": "double", "inputs": list(range(count)), "at_once": 50})
+        run, given = "wide", {"agent": "double", "inputs": list(range(count)), "at_once": 50}
+        options = {"id": run, "task_queue": harness.env["RETINUE_TASK_QUEUE"], "task_timeout": task_timeout}
+        handle = harness.call(harness.call(harness.client.temporal()).start_workflow("fan_out", given, **options))
         done, before = until_count(harness, created, 1), cpu_by_process(stack, worker)
         while done < count - step:
             earlier, done = done, until_count(harness, created, min(done // step * step + step, count))
@@ -141,9 +145,8 @@ def one_run(stack, count=200_000):
 
         worker.kill()
         began, worker = time.perf_counter(), start_serving(harness)
-        until_count(harness, created, done + 1)
+        until_count(harness, created, min(done + 1, count))
         print(f"after kill -9, the next tasks are created in {time.perf_counter() - began:.0f} s", flush=True)
-        handle = harness.call(harness.client.temporal()).get_workflow_handle(run)
         assert harness.call(handle.result()) == [2 * number for number in range(count)]
         stored = harness.call(sql(harness, "SELECT pg_database_size(current_database())")) / count
         print(f"the new worker's peak is {peak_memory(worker):.0f} MB; Postgres holds {stored:,.0f} bytes a task")
@@ -304,7 +307,10 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"Any of {', '.join(parts)}. The last two take long.")
     parser.add_argument("--growth", action="store_true", help=f"Only {', '.join(GROWTH)}: each at two sizes.")
     parser.add_argument("--size", type=int, help="The tasks of one_run, or the runs of open_runs.")
+    parser.add_argument("--task-timeout", type=int, metavar="SECONDS", help="For the workflow tasks of one_run.")
     options = parser.parse_args()
+    if options.task_timeout:
+        parts["one_run"] = partial(one_run, task_timeout=timedelta(seconds=options.task_timeout))
     if unknown := [name for name in options.parts if name not in parts]:
         parser.error(f"No part is called {unknown[0]!r}. Choose from {', '.join(parts)}.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that `timeout` leaves no server behind
