@@ -4,154 +4,13 @@ from collections import Counter
 from types import SimpleNamespace
 
 import pytest
-from lab import by_key, open_lab, until
+from journal.past_lab import FILES, TEAM, again_and_again, approve, delegate
+from lab import open_lab
 from mcp_lab import PLAIN_SERVER
 
 from retinue.agents.pydantic_ai.conversation import _STATE, Conversation
 from retinue.journal.past import Past, Pasts
 from retinue.testing import Call, Reply
-
-PARTS = """
-import re
-
-from activities.marks import in_worker, is_set, note
-from activities.subagents import QUICK
-from activities.tools import block, lookup, pay, repeat, send_mail
-from pydantic_ai import Agent, ModelRetry, RunContext
-from pydantic_ai.capabilities import AbstractCapability
-from temporalio import activity
-
-from retinue import Task, ToolError, subagent, tool
-from retinue.journal.effects import Ledger
-from retinue.journal.journal import Journal
-from retinue.journal.past import Pasts
-from retinue.storage.store import Reader
-
-real_execute, real_take = Reader.execute, Pasts.take
-real_look_up = Ledger.look_up
-
-
-def counted(find):
-    def counted_find(journal, key, request_hash):
-        noted = vars(journal).setdefault("noted", set())
-        if (entry := find(journal, key, request_hash)) and key not in noted:
-            noted.add(key)
-            note("replayed", key)
-        return entry
-
-    return counted_find
-
-
-async def counted_execute(reader, sql, *args):
-    rows = await real_execute(reader, sql, *args)
-    if activity.in_activity() and activity.info().activity_type in ("declared", "own", "function"):
-        if re.search(r"FROM retinue.(calls|reviews|snapshots|tasks t JOIN)", sql):
-            note("rows", f"{activity.info().activity_id} {len(rows)}")
-    return rows
-
-
-def noted_look_up(ledger, intent):
-    note("asked", len(ledger.asked))
-    return real_look_up(ledger, intent)
-
-
-def take_unless_forgetful(pasts, task):
-    past = real_take(pasts, task)
-    return None if is_set("forgetful") else past
-
-
-if in_worker():
-    Journal.lookup, Journal.replayable = counted(Journal.lookup), counted(Journal.replayable)
-    Reader.execute, Pasts.take = counted_execute, take_unless_forgetful
-    Ledger.look_up = noted_look_up
-
-
-@tool
-def forward(to: str) -> str:
-    return send_mail(to)
-
-
-TOOLS = [lookup, pay, repeat, send_mail, forward]
-_agent = Agent(name="own", tools=TOOLS, retries=3)
-
-
-def checked(ctx, number: int):
-    note("checked", number)
-    if number % 2:
-        raise ModelRetry("Even numbers only.")
-
-
-@_agent.tool_plain(args_validator=checked)
-def even(number: int) -> int:
-    return number
-
-
-@_agent.instructions
-def where(ctx: RunContext) -> str:
-    return f"Step {ctx.run_step} of {ctx.prompt}, after {ctx.usage.requests} requests."
-
-
-own = subagent(_agent, delegates=["same"], explain=True, max_retries=0)
-own_reviewed = subagent(_agent, name="own_reviewed", delegates=["same"], explain=True, max_retries=0, review="always")
-
-
-class Counting(AbstractCapability):
-    requests = 0
-
-    async def for_run(self, ctx):
-        return Counting()
-
-    async def before_model_request(self, ctx, request_context):
-        self.requests += 1
-        note("counted", self.requests)
-        return request_context
-
-
-stateful = subagent(Agent(name="stateful", capabilities=[Counting()]), delegates=["same"])
-
-
-@subagent
-async def function(task: Task, text: str) -> str:
-    call, count = text.split()
-    for number in range(int(count)):
-        await (task.delegate("same", [number]) if call == "delegate" else pay(number))
-    return "done"
-
-
-@subagent
-async def alters(task: Task) -> list:
-    (first := await task.delegate("same", [1])).append(2)
-    await task.delegate("same", [])
-    return first
-
-
-@subagent(backoff=QUICK)
-async def declined_at_first(task: Task) -> str:
-    try:
-        sent = await task.call(picky)
-    except ToolError:
-        sent = None
-    await pay(1)
-    if sent is None:
-        await task.call(block, until="fail")
-        raise ConnectionError("nothing was sent")
-    return sent
-
-
-@tool(effect="read")
-def picky() -> str:
-    if note("picky") == 1:
-        raise ToolError("not now")
-    return "sent"
-"""
-TEAM = """
-agents:
-  - {name: declared, tools: [lookup, pay, repeat, send_mail, forward], delegates: [same], max_retries: 0}
-  - {name: declared_reviewed, tools: [lookup, pay, repeat, send_mail, forward], delegates: [same], review: always}
-steps:
-  - {id: lead, agent: %s, input: "${{ input }}"}
-"""
-FILES = {"activities/parts.py": PARTS}
 
 
 @pytest.fixture(scope="module")
@@ -162,25 +21,9 @@ def shared_lab(retinue_servers, tmp_path_factory):
         yield lab
 
 
-def delegate(given):
-    return Call("delegate", agent="same", input=[given], call_reason="it is their job")
-
-
-def again_and_again(ask):
-    call, count = ask.prompt.split()
-    if ask.turn > int(count):
-        return "done"
-    return delegate(ask.turn) if call == "delegate" else Call("pay", amount=ask.turn)
-
-
 def journal_keys(lab, run):
     rows = lab.sql("SELECT position FROM retinue.calls JOIN retinue.tasks USING (task_id) WHERE run_id = $1", run)
     return sorted(key for (key,) in rows)
-
-
-def approve(lab, run, times=1):
-    for _ in range(times):
-        lab.do.decide(lab.reviews(run)[0].review_id, "approve")
 
 
 @pytest.mark.parametrize("call", ["delegate", pytest.param("pay", marks=pytest.mark.slow)])
@@ -336,71 +179,6 @@ def test_an_agent_with_state_of_its_own_goes_through_all_its_turns(lab):
 
 def test_a_function_that_alters_a_result_gets_it_unaltered_in_the_next_attempt(lab):
     assert lab.run(lab.team(TEAM % "alters"), {}).output == [1, 2]
-
-
-class TwoWorkers:
-    """Two workers of one slot each. One is kept busy, so all work goes to the other."""
-
-    def __init__(self, lab):
-        self._lab, self._number = lab, 0
-        lab.start_worker("--slots", "1")
-        self.occupy_free_one()
-        self.wait_until_occupied()
-        lab.start_worker("--slots", "1")
-
-    def occupy_free_one(self):
-        self._number += 1
-        run = self._lab.start("one", {"agent": "work", "input": f"slow{self._number}"})
-        until(lambda: self._lab.call(self._lab.handle(run).describe()).raw_description.pending_activities)
-
-    def wait_until_occupied(self):
-        until(lambda: self._lab.marks(f"waiting-slow{self._number}"))
-
-    def free_other_one(self):
-        self.wait_until_occupied()
-        self._lab.mark(f"slow{self._number - 1}")
-
-
-def workers_of(lab, run):
-    ids = lab.sql(
-        "SELECT worker_id FROM retinue.attempts WHERE task_id = $1 ORDER BY number", by_key(run)["lead"].task_id
-    )
-    return "".join("a" if one == ids[0] else "b" for one in ids)
-
-
-@pytest.mark.slow
-def test_a_worker_catches_up_with_what_another_did_meanwhile(new_lab):
-    lab = new_lab(files=FILES)
-    workers, lab.model.script = TwoWorkers(lab), again_and_again
-    run = lab.start(lab.team(TEAM % "declared"), "pay 4")
-    approve(lab, run)
-    for approvals in (2, 1):
-        lab.reviews(run)
-        workers.occupy_free_one()
-        workers.free_other_one()
-        approve(lab, run, approvals)
-    ended = lab.wait(run)
-    assert (ended.output, workers_of(lab, ended), lab.marks("pay")) == ("done", "aabba", ["1", "2", "3", "4"])
-    assert [ask.turn for ask in lab.model.asks] == [1, 2, 3, 4, 5]
-    turns = [key.removeprefix("turn.") for key in lab.marks("replayed") if key.count(".") == 1]
-    assert "".join(turns) == "1" + "12" + "3" + "234"
-
-
-@pytest.mark.slow
-def test_a_worker_does_not_replay_what_a_failure_elsewhere_has_taken_out(new_lab):
-    lab = new_lab(files=FILES)
-    workers = TwoWorkers(lab)
-    run = lab.start(lab.team(TEAM % "declined_at_first"), {})
-    lab.reviews(run)
-    workers.occupy_free_one()
-    workers.free_other_one()
-    approve(lab, run)
-    until(lambda: lab.marks("waiting-fail"))
-    workers.occupy_free_one()
-    lab.mark("fail")
-    workers.free_other_one()
-    ended = lab.wait(run)
-    assert (ended.output, workers_of(lab, ended)) == ("sent", "aba")
 
 
 def test_a_worker_keeps_only_so_much():

@@ -1,8 +1,8 @@
 """The only module that touches pydantic-ai's private attributes. Each function says why no public API will do.
 
 `pyproject.toml` allows only the versions of pydantic-ai that this was tested with. Before raising that bound, run
-`tests/definitions/test_existing_agents.py`, `tests/journal/test_past.py` and `tests/tools/test_mcp*.py`, which fail if
-one of these attributes has gone or changed its meaning.
+`tests/definitions/test_existing_agents.py`, `tests/journal/test_past*.py` and `tests/tools/test_mcp*.py`, which fail
+if one of these attributes has gone or changed its meaning.
 """
 
 from copy import copy
